@@ -6,13 +6,9 @@
   become: false
   any_errors_fatal: true
   tasks:
-    - name: The declared jobs have succeeded  # noqa: run-once[task]
+    - name: The declared jobs have succeeded
       muster.kube.internal_job_declared:
-        jobs: "{{ muster_jobs | default(omit) }}"
-        pools: "{{ muster_pools | default(omit) if ansible_check_mode else omit }}"
-        kubeconfig: "{{ muster_kubeconfig | default(omit) }}"
-        context: "{{ muster_context | default(omit) }}"
-      run_once: true
+      run_once: true  # noqa: run-once[task]
       delegate_to: localhost
       vars:
         ansible_connection: local

@@ -5,20 +5,20 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: The declared pools are valid  # noqa: run-once[task]
+    - name: The declared pools are valid
       muster.kube.internal_pool_step:
         step: declare
       register: __muster_step
-      run_once: true
+      run_once: true  # noqa: run-once[task]
 
-    - name: The hosts to survey are noted  # noqa: run-once[task]
+    - name: The hosts to survey are noted
       ansible.builtin.set_fact:
         __muster_agenda: "{{ __muster_step.agenda }}"
       delegate_to: "{{ hostvars.localhost.inventory_hostname }}"
       delegate_facts: true
-      run_once: true
+      run_once: true  # noqa: run-once[task]
 
-- name: Survey the machines
+- name: Survey the machines, if any need it
   hosts: "{{ hostvars.localhost.__muster_agenda.survey | default({}) | list or '!all' }}"
   gather_facts: false
   tasks:
@@ -34,18 +34,18 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: The pools are stored, and their nodes labelled and tainted  # noqa: run-once[task]
+    - name: The pools are stored, and their nodes labelled and tainted
       muster.kube.internal_pool_step:
         step: plan
       register: __muster_step
-      run_once: true
+      run_once: true  # noqa: run-once[task]
 
-    - name: The waves are noted  # noqa: run-once[task]
+    - name: The waves are noted
       ansible.builtin.set_fact:
         __muster_agenda: "{{ __muster_step.agenda }}"
       delegate_to: "{{ hostvars.localhost.inventory_hostname }}"
       delegate_facts: true
-      run_once: true
+      run_once: true  # noqa: run-once[task]
 
 - name: Take the waves
   ansible.builtin.import_playbook: internal/waves.yml
@@ -62,7 +62,7 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Every pool is as declared  # noqa: run-once[task]
+    - name: Every pool is as declared
       muster.kube.internal_pool_step:
         step: finish
-      run_once: true
+      run_once: true  # noqa: run-once[task]

@@ -1,5 +1,5 @@
 ---
-- name: "{{ ['Roll the pools', 'Move machines between pools'][__muster_round | default(0)] }}"
+- name: "{{ ['Roll the pools, if they need it', 'Move machines between pools, if any move'][__muster_round | default(0)] }}"
   hosts: "{{ hostvars.localhost.__muster_agenda.rounds[__muster_round].hosts | default('!all') }}"
   serial: "{{ hostvars.localhost.__muster_agenda.rounds[__muster_round].sizes | default([1]) }}"
   gather_facts: false
@@ -11,11 +11,11 @@
   vars:
     __muster_visit: "{{ hostvars.localhost.__muster_agenda.rounds[__muster_round].visit[inventory_hostname] }}"
   tasks:
-    - name: The wave's nodes can be worked on  # noqa: run-once[task]
+    - name: The wave's nodes can be worked on
       muster.kube.internal_pool_step:
         step: open
       register: __muster_opened
-      run_once: true
+      run_once: true  # noqa: run-once[task]
 
     - name: The wave's hosts are as their pool wants them
       when: __muster_visit.tasks_from is truthy
@@ -24,6 +24,7 @@
           ansible.builtin.include_role:
             name: muster.kube.kubelet
             tasks_from: "{{ __muster_entry }}"
+            rolespec_validate: false  # the survey has checked the variables, before any drain
           # Ansible gives all hosts of an include the first one's tasks_from, unless a loop variable tells them apart.
           loop: ["{{ __muster_visit.tasks_from }}"]
           loop_control:
@@ -37,7 +38,7 @@
               id: "{{ __muster_opened.id }}"
               msg: "{{ ansible_failed_result.msg | default('the kubelet role failed', true) }}"
 
-    - name: The wave's nodes are in service, or gone  # noqa: run-once[task]
+    - name: The wave's nodes are in service, or gone
       muster.kube.internal_pool_step:
         step: close
-      run_once: true
+      run_once: true  # noqa: run-once[task]

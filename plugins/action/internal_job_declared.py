@@ -1,42 +1,32 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
+
+from ansible.utils.display import Display
 
 from ..module_utils._errors import InputError
 from ..module_utils._module import Result
 from ..modules.internal_job_declared import MODULE
 from ..plugin_utils._action import InProcessAction, plain
+from ..plugin_utils._inventory import PlayInventory
+from ..plugin_utils._variables import PlaybookVariables
 
 
 class ActionModule(InProcessAction):
-    """The task runs on whichever host comes first, so it looks on the others for variables that this one lacks."""
+    """Takes the module's options from the playbook's variables."""
 
     module = MODULE
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
-        args = self._task.args
+        task_vars = task_vars or {}
+        inventory = PlayInventory(task_vars, self._templar, plain(task_vars["ansible_play_hosts"]))
+        variables = PlaybookVariables(task_vars, self._templar, inventory, Display().warning)
+        wanted = ("kubeconfig", "context", "pools") if self._task.check_mode else ("kubeconfig", "context")
+        variables.warn_of_misspellings()
         try:
-            for option in ("jobs", "kubeconfig", "context", *(["pools"] if self._task.check_mode else [])):
-                if option not in args and (option == "jobs" or args.get("jobs")):
-                    args[option] = _elsewhere(f"muster_{option}", task_vars or {})
-                    if args[option] is None:
-                        del args[option]
+            if jobs := variables.declaration("muster_jobs"):
+                found = {option: variables.anywhere(f"muster_{option}") for option in wanted}
+                self._task.args.update({option: value for option, value in found.items() if value}, jobs=jobs)
         except InputError as error:
             return {"changed": False, "failed": True, "msg": str(error)}
         return super().run(tmp, task_vars)
-
-
-def _elsewhere(variable: str, task_vars: Mapping[str, Any]) -> Any:
-    """The one value that the inventory's hosts give the variable, if any does."""
-    hostvars = task_vars["hostvars"]
-    found: list[tuple[str, Any]] = []
-    for host in dict.fromkeys([task_vars["inventory_hostname"], *task_vars["groups"]["all"]]):
-        own = hostvars[host]
-        if variable in own:
-            found.append((host, plain(own[variable])))
-            if found[-1][1] != found[0][1]:
-                raise InputError(
-                    variable, f"differs between the hosts {found[0][0]} and {host}. Set it once, in group_vars/all."
-                )
-    return found[0][1] if found else None

@@ -13,11 +13,12 @@ from ..module_utils._kubelet.registration import Registration
 from ..module_utils._kubelet.spec import REMOVED_VARIABLES
 from ..module_utils._module import Result
 from ..module_utils._node.model import Order
-from ..plugin_utils._connection import connection_options
-from ..plugin_utils._node.action import NodeAction, run_directory
+from ..plugin_utils._connection import POOLS_CLUSTER, cluster_of_a_machine, connection_options, named_cluster
+from ..plugin_utils._node.action import NodeAction
 from ..plugin_utils._node.supplies import ControllerSupplies
 from ..plugin_utils._node.survey import Survey, Surveyor, claim
 from ..plugin_utils._node.templates import render
+from ..plugin_utils._run_files import kept, run_directory
 
 
 class ActionModule(NodeAction):
@@ -28,6 +29,9 @@ class ActionModule(NodeAction):
         except AnsibleConnectionFailure as error:
             name = str(self.variable("kubelet_hostname") or "").strip().lower()
             return {**_summary(Survey()), "reachable": False, "node_name": name or None, "reasons": [error.message]}
+        # In check mode no wave follows, so this is where --diff shows what would change on a member.
+        if self._task.check_mode and self._task.diff and survey.situation and survey.situation.notes:
+            return {**self.outcome(survey.plan, survey.situation.facts), **_summary(survey)}
         return _summary(survey)
 
     def step_preflight(self) -> Result:
@@ -72,7 +76,8 @@ class ActionModule(NodeAction):
         header = f"node/{registration.name}"
         diff = {"before_header": header, "after_header": header, "before": before, "after": after}
         marked = survey.plan.goal == "present" and before != after
-        return {"changed": bool(survey.outstanding) or marked, "reasons": survey.outstanding, "diff": [diff] * marked}
+        result = {"changed": bool(survey.outstanding) or marked, "reasons": survey.outstanding}
+        return {**result, "diff": diff} if marked else result
 
     def step_restart(self) -> Result:
         if not self._task.check_mode:
@@ -80,7 +85,10 @@ class ActionModule(NodeAction):
         return {"changed": True}
 
     def _connection_options(self) -> dict[str, Any]:
-        return connection_options(self.variable, self.task_vars, self.report.secrets)
+        pools = kept(POOLS_CLUSTER) if "__kubelet_pool" in self.task_vars else None
+        if pools:
+            return connection_options(cluster_of_a_machine(self.variable, self.task_vars, pools), self.report.secrets)
+        return connection_options(named_cluster(self.variable, self.task_vars), self.report.secrets)
 
     def _cluster(self) -> Cluster:
         return Cluster.connect(self._connection_options())
@@ -107,19 +115,12 @@ class ActionModule(NodeAction):
 
 
 def _summary(survey: Survey) -> Result:
-    facts, situation = survey.facts, survey.situation
-    installed = situation.installed_version if situation else None
+    """What the role's next task and the pools' planner go by."""
     return {
         "reachable": True,
-        "node_name": facts.node_name if facts else None,
-        "installed": bool(facts and "kubelet" in facts.parts),
-        "foreign": bool(facts and facts.foreign),
-        "healthy": bool(facts and facts.healthy),
-        "version": str(installed) if installed else None,
-        "wanted_version": survey.plan.notes.get("version"),
+        "node_name": survey.facts.node_name if survey.facts else None,
         "change": survey.level,
         "reasons": [*survey.plan.reasons, *survey.outstanding],
         "problems": list(dict.fromkeys(survey.findings.problems)),
-        "fingerprint": survey.plan.fingerprint,
         "packages": survey.plan.packages,
     }

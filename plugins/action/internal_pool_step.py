@@ -5,32 +5,41 @@ from __future__ import annotations
 import multiprocessing
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 from ..module_utils import _values as values
+from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._kapsule.declared import declared_secrets
-from ..module_utils._module import Reporter, Result
+from ..module_utils._module import Result
 from ..module_utils._pool.lock import Holder
 from ..module_utils._pool.playbook import PoolsRun, Variables
 from ..module_utils._pool.status import show_status
 from ..plugin_utils._action import plain
+from ..plugin_utils._connection import POOLS_CLUSTER, connection_options, named_cluster
 from ..plugin_utils._pool_action import PoolAction
+from ..plugin_utils._run_files import keep, kept
+
+_VARIABLES, _VISIBLE = "the pools' variables", "the hosts within the limit"
 
 
 class ActionModule(PoolAction):
     _VALID_ARGS = frozenset(("step",))
 
-    def act(self, check_mode: bool, report: Reporter) -> Result:
-        step, run = self._task.args["step"], self._pools_run(check_mode, report)
+    def act(self, check_mode: bool) -> Result:
+        step = self._task.args["step"]
         if step == "status":
-            return show_status(run.cluster, report)
+            cluster = named_cluster(self.variables.for_pools, self.task_vars)
+            return show_status(Cluster.connect(connection_options(cluster, self.report.secrets)), self.report)
         if step == "declare":
-            return self._passed_on(run.declare())
+            self._read_variables()
+        run = self._pools_run(check_mode)
+        if step == "declare":
+            return run.declare()
         if step == "plan":
             surveys = {host: self.inventory.variable(host, "__kubelet_survey") for host in self._agenda["survey"]}
-            return self._passed_on(run.plan(self._agenda, surveys))
+            return run.plan(self._agenda, surveys)
         if step == "finish":
             return run.finish(self._agenda)
         visits = self._visits()
@@ -40,40 +49,46 @@ class ActionModule(PoolAction):
         failures = {host: why for host, visit in visits.items() if visit["tasks_from"] and (why := self._failure(host))}
         return run.close_wave(list(visits.values()), failures, plain(self.task_vars["__muster_opened"]["heartbeats"]))
 
-    def surroundings(self) -> Mapping[str, Any]:
-        return super().surroundings() if self._task.args["step"] in ("declare", "status") else self._agenda
+    def visible_hosts(self) -> Iterable[str]:
+        first = self._task.args["step"] in ("declare", "status")
+        return list(plain(self.task_vars["ansible_play_hosts"]) if first else kept(_VISIBLE))
+
+    @property
+    def _reconciling(self) -> bool:
+        return "__muster_reconcile" in self.task_vars
 
     @cached_property
     def _agenda(self) -> dict[str, Any]:
         return dict(plain(self.task_vars["hostvars"]["localhost"]["__muster_agenda"]))
 
-    def _pools_run(self, check_mode: bool, report: Reporter) -> PoolsRun:
-        reconciling = "__muster_reconcile" in self.task_vars
+    def _read_variables(self) -> None:
+        """Once for the whole run, since its later steps run for other hosts, which may have other variables."""
+        self.variables.warn_of_misspellings()
         variables = Variables()
-        if self._task.args["step"] in ("declare", "plan", "finish") and not reconciling:
+        if not self._reconciling:
             variables = Variables(
-                self.setting("muster_pools"),
-                self.setting("muster_jobs") if "__muster_site" in self.task_vars else None,
-                values.boolean(self.setting("muster_force_unlock") or False, "muster_force_unlock"),
+                self.variables.declaration("muster_pools"),
+                self.variables.anywhere("muster_jobs") if "__muster_site" in self.task_vars else None,
+                values.boolean(self.variables.anywhere("muster_force_unlock") or False, "muster_force_unlock"),
             )
-        report.secrets.add(*declared_secrets(variables.muster_pools))
+        keep(_VARIABLES, variables)
+        keep(_VISIBLE, list(self.inventory.visible))
+        keep(POOLS_CLUSTER, named_cluster(self.variables.for_pools, self.task_vars))
+
+    def _pools_run(self, check_mode: bool) -> PoolsRun:
+        variables: Variables = kept(_VARIABLES)
+        self.report.secrets.add(*declared_secrets(variables.muster_pools))
         # This process ends with the task. The lock belongs to ansible-playbook, which forked it.
         parent = multiprocessing.parent_process()
-        holder = Holder.of((parent and parent.pid) or os.getpid())
-        connection = self.connection_options(report)
         return PoolsRun(
-            connection,
-            variables,
-            self.inventory,
-            holder,
-            "reconcile" if reconciling else "playbook",
-            check_mode,
-            report,
+            connection=connection_options(kept(POOLS_CLUSTER), self.report.secrets),
+            variables=variables,
+            inventory=self.inventory,
+            holder=Holder.of((parent and parent.pid) or os.getpid()),
+            mode="reconcile" if self._reconciling else "playbook",
+            check_mode=check_mode,
+            report=self.report,
         )
-
-    def _passed_on(self, result: Result) -> Result:
-        found = {"source": self.source, "visible": self.surroundings()["visible"]}
-        return {**result, "agenda": {**result["agenda"], **found}}
 
     def _visits(self) -> dict[str, Any]:
         """Those of the wave that this batch of hosts stands for."""

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 
 from ..module_utils import _values as values
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._errors import InputError, MusterError
-from ..module_utils._module import Reporter, Result
+from ..module_utils._module import Result
+from ..module_utils._pool.declared import machines_by_pool
 from ..module_utils._pool.policy import timeout
 from ..module_utils._pool.record import Records
+from ..plugin_utils._connection import connection_options, named_cluster
 from ..plugin_utils._node.templates import unit_argument, unit_value
 from ..plugin_utils._pool_action import PoolAction
+from ..plugin_utils._variables import Disagreement
 
 _ENVIRONMENT = {"LC_ALL": "C.UTF-8", "ANSIBLE_INVENTORY_UNPARSED_FAILED": "true"}
 
@@ -24,12 +28,16 @@ def _line(value: object, option: str) -> str:
 
 
 class ActionModule(PoolAction):
-    def act(self, check_mode: bool, report: Reporter) -> Result:
-        if values.choice(self.setting("reconciler_state"), "reconciler_state", ("present", "absent")) == "absent":
+    def visible_hosts(self) -> list[str]:
+        """Management hosts of one play may each look after another cluster."""
+        return [str(self.task_vars["inventory_hostname"])]
+
+    def act(self, check_mode: bool) -> Result:
+        if values.choice(self.variables.own("reconciler_state"), "reconciler_state", ("present", "absent")) == "absent":
             return {"present": False}
         command = self._command()
         environment = {**_ENVIRONMENT, **self._environment()}
-        user = _line(self.setting("reconciler_user"), "reconciler_user").strip()
+        user = _line(self.variables.own("reconciler_user"), "reconciler_user").strip()
         if not re.fullmatch(r"\w[\w.@-]*", user, re.ASCII):
             raise InputError("reconciler_user", f"{values.quoted(user)} is not a user name. Name an existing user.")
         result = {
@@ -37,8 +45,8 @@ class ActionModule(PoolAction):
             "command": command,
             "environment": environment,
             "user": user,
-            "interval": timeout(self.setting("reconciler_interval"), "reconciler_interval"),
-            "timeout": timeout(self.setting("reconciler_timeout"), "reconciler_timeout"),
+            "interval": timeout(self.variables.own("reconciler_interval"), "reconciler_interval"),
+            "timeout": timeout(self.variables.own("reconciler_timeout"), "reconciler_timeout"),
             # env finds a bare command name in the PATH that reconciler_environment may set.
             "exec_start": " ".join(map(unit_argument, ["/usr/bin/env", *command])),
             "assignments": [
@@ -46,39 +54,38 @@ class ActionModule(PoolAction):
                 for name, value in sorted(environment.items())
             ],
         }
-        self._refuse_a_pools_machine(report)
+        # Where other hosts' variables name several clusters, nothing says which of them this timer is for.
+        with contextlib.suppress(Disagreement):
+            self._refuse_a_pools_machine()
         return result
 
     def _command(self) -> list[str]:
-        inventories = values.sequence(self.setting("reconciler_inventory"), "reconciler_inventory")
+        inventories = values.sequence(self.variables.own("reconciler_inventory"), "reconciler_inventory")
         if not inventories:
             raise InputError("reconciler_inventory", "is missing. Give the inventory's path on the management host.")
-        command = [_line(self.setting("reconciler_ansible_playbook"), "reconciler_ansible_playbook")]
+        command = [_line(self.variables.own("reconciler_ansible_playbook"), "reconciler_ansible_playbook")]
         command.append("muster.kube.reconcile")
         for inventory in (_line(item, "reconciler_inventory") for item in inventories):
             if not inventory.startswith(("/", "~")):
                 raise InputError("reconciler_inventory", f"{values.quoted(inventory)} is relative. Give its full path.")
             command.append(f"--inventory={inventory}")
-        extra = values.sequence(self.setting("reconciler_extra_args"), "reconciler_extra_args")
+        extra = values.sequence(self.variables.own("reconciler_extra_args"), "reconciler_extra_args")
         return [*command, *(_line(item, "reconciler_extra_args") for item in extra)]
 
     def _environment(self) -> dict[str, str]:
-        given = values.mapping(self.setting("reconciler_environment"), "reconciler_environment")
+        given = values.mapping(self.variables.own("reconciler_environment"), "reconciler_environment")
         for name in given:
             if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
                 raise InputError("reconciler_environment", f"{values.quoted(name)} cannot name a variable. Correct it.")
         return {name: _line(value, f"reconciler_environment.{name}") for name, value in given.items()}
 
-    def _refuse_a_pools_machine(self, report: Reporter) -> None:
+    def _refuse_a_pools_machine(self) -> None:
         host = str(self.task_vars["inventory_hostname"])
-        pools = []
-        for index, item in enumerate(values.sequence(self.setting("muster_pools"), "muster_pools")):
-            entry = values.mapping(item, f"muster_pools[{index}]")
-            patterns = values.sequence(entry.get("machines"), f"muster_pools[{index}].machines")
-            if patterns and host in self.inventory.match(",".join(map(str, patterns))):
-                pools.append(entry.get("name"))
-        if not pools and self.setting("muster_kubeconfig"):
-            records = Records(Cluster.connect(self.connection_options(report))).own
+        declared = machines_by_pool(self.variables.anywhere("muster_pools"), self.inventory)
+        pools = [name for name, machines in declared.items() if host in machines]
+        if not pools and self.variables.for_pools("muster_kubeconfig"):
+            cluster = named_cluster(self.variables.for_pools, self.task_vars)
+            records = Records(Cluster.connect(connection_options(cluster, self.report.secrets))).own
             pools = [name for name, record in records.items() if host.lower() in {*record.spec.by_key, *record.members}]
         if pools:
             raise MusterError(

@@ -56,6 +56,7 @@ from typing import Any
 from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 
+from ..module_utils._clients.kubeconfig import NoCredentials
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._errors import MusterError
 from ..module_utils._pool.info import inventory_hosts
@@ -77,6 +78,9 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
             hosts = inventory_hosts(
                 Cluster.connect(with_located_credentials(given, {"ansible_inventory_sources": [path]}))
             )
+        except NoCredentials:
+            # group_vars are read after the inventory's sources, so muster_kubeconfig is not known yet.
+            raise AnsibleParserError(f"kubeconfig: no cluster is named. Add kubeconfig: PATH to {path}.") from None
         except MusterError as error:
             raise AnsibleParserError(str(error)) from None
         strict = self.get_option("strict")

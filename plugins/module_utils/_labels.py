@@ -12,6 +12,7 @@ from ._errors import InputError
 
 PREFIX = "muster.kube/"
 POOL_LABEL = f"{PREFIX}pool"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
 SYSTEM_NAMESPACE = "muster-system"
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
@@ -52,6 +53,11 @@ def label_value(value: object, option: str) -> str:
     if word and not _WORD.fullmatch(word):
         raise InputError(option, f"{values.quoted(word)} is not a valid value. {_WORD_RULE}.")
     return word
+
+
+def unset_label(key: str, node: str) -> str | None:
+    """What a label that we no longer set goes back to. Local volumes and pod affinity rely on the host name's."""
+    return node if key == HOSTNAME_LABEL else None
 
 
 def parse_labels(value: object, option: str) -> dict[str, str]:

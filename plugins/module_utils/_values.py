@@ -10,7 +10,7 @@ import ast
 import difflib
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -48,6 +48,12 @@ def quoted(value: object) -> str:
     return shown if len(shown) <= 80 else f"{shown[:76]}...{shown[0]}"
 
 
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """Names for a sentence, cut short when there are many."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def suggestion(word: str, known: Collection[str]) -> str:
     """The remedy for a word that is not among the known ones."""
     by_lower = {name.lower(): name for name in known}
@@ -75,7 +81,9 @@ def boolean(value: object, option: str) -> bool:
 def integer(value: object, option: str, *, minimum: int = 0, maximum: int = 2**31 - 1) -> int:
     match = re.fullmatch(r"([+-]?[0-9]{1,30})(\.0+)?", str(value).strip())
     if not match:
-        raise InputError(option, f"{quoted(value)} is not a whole number. Write digits only, such as {minimum + 1}.")
+        raise InputError(
+            option, f"{quoted(value)} is not a whole number. Write digits only, such as {max(minimum, 1)}."
+        )
     number = int(match[1])
     if not minimum <= number <= maximum:
         raise InputError(option, f"{number} is out of range. Use a number from {minimum} to {maximum}.")

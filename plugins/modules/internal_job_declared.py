@@ -27,12 +27,12 @@ EXAMPLES = r"""
 
 RETURN = r"""
 jobs:
-  description: As M(muster.kube.job_set) returns it.
+  description: Each job's status, by its name.
   returned: unless the input was refused
   type: dict
 """
 
-from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS
+from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS, FROM_VARIABLES
 from ..module_utils._job import declared, results
 from ..module_utils._job.sensitive import secrets_in
 from ..module_utils._job.task import run_jobs
@@ -44,8 +44,10 @@ ARGUMENT_SPEC = {**CONNECTION_OPTIONS, "jobs": {"type": "raw"}, "pools": {"type"
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     wanted = declared.parse_declared(params["jobs"])
     promised = declared.declared_pool_names(params["pools"]) if check_mode and wanted.jobs else set()
-    jobs, diff = run_jobs(wanted, params, check_mode, report, dict.fromkeys(promised, ()))
-    return {**results.of_set(declared.SET_NAME, jobs), "diff": diff}
+    jobs, diff = run_jobs(wanted, {**params, FROM_VARIABLES: True}, check_mode, report, dict.fromkeys(promised, ()))
+    # Ansible prints a failed task's whole result on one line, which would push the message off the screen.
+    statuses = {name: job["status"] for name, job in jobs.items()}
+    return {**results.of_set(declared.SET_NAME, jobs), "jobs": statuses, "diff": diff}
 
 
 MODULE = Module(ARGUMENT_SPEC, run, find_secrets=secrets_in)

@@ -6,18 +6,47 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS, inline_secrets
+from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS, FROM_VARIABLES, inline_secrets, resolve_access
+from ..module_utils._errors import InputError
+from ..module_utils._kubelet import certificates
 from ..module_utils._secrets import Secrets
 from ._paths import with_located_credentials
 
+#: The key under which the pools playbook keeps its `named_cluster`, for its later steps and for the kubelet role.
+POOLS_CLUSTER = "the pools' cluster"
 
-def connection_options(
-    variable: Callable[[str], Any], task_vars: Mapping[str, Any], secrets: Secrets
-) -> dict[str, Any]:
-    """What a module would be given: muster_kubeconfig and muster_context, over the K8S_AUTH_* variables."""
-    options = {name: variable(f"muster_{name}") for name in ("kubeconfig", "context")}
-    for name, option in CONNECTION_OPTIONS.items():
-        _read, (fallback,) = option["fallback"]
-        options[name] = options.get(name) or os.environ.get(fallback)
-    secrets.add(options["api_key"], *inline_secrets(options))
+
+def _from_environment(option: str) -> str | None:
+    _read, (variable,) = CONNECTION_OPTIONS[option]["fallback"]
+    return os.environ.get(variable)
+
+
+def named_cluster(variable: Callable[[str], Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
+    """muster_kubeconfig and muster_context, over the K8S_AUTH_* variables. The token is not among them."""
+    options = {option: _from_environment(option) for option in CONNECTION_OPTIONS if option != "api_key"}
+    options.update({option: value for option in ("kubeconfig", "context") if (value := variable(f"muster_{option}"))})
     return with_located_credentials(options, task_vars)
+
+
+def connection_options(cluster: Mapping[str, Any], secrets: Secrets) -> dict[str, Any]:
+    """What a module would be given."""
+    options = {**cluster, "api_key": _from_environment("api_key"), FROM_VARIABLES: True}
+    secrets.add(options["api_key"], *inline_secrets(options))
+    return options
+
+
+def cluster_of_a_machine(
+    variable: Callable[[str], Any], task_vars: Mapping[str, Any], pools: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A pool's machine joins the pools' cluster. It may name another way there, but not another cluster."""
+    own = named_cluster(lambda name: variable(name) or pools[name.removeprefix("muster_")], task_vars)
+    if own != pools:
+        ours, theirs = (resolve_access({**cluster, FROM_VARIABLES: True}) for cluster in (own, pools))
+        mine, pools_own = (set(certificates.blocks(access.ca or "")) for access in (ours, theirs))
+        if ours.server != theirs.server and mine and pools_own and not mine & pools_own:
+            raise InputError(
+                "muster_kubeconfig" if own["kubeconfig"] != pools["kubeconfig"] else "muster_context",
+                f"this host's leads to {ours.server}, and the pools are in another cluster, at {theirs.server}. "
+                "Set it once, in group_vars/all.",
+            )
+    return own

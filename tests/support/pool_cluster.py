@@ -124,5 +124,8 @@ class Inventory:
     def match(self, pattern):
         return [name for name in self.names if {name, "workers"} & set(pattern.split(","))]
 
+    def strays(self, pattern):
+        return [term for term in pattern.split(",") if not self.match(term)]
+
     def variable(self, host, name):
         return self.variables.get(name)

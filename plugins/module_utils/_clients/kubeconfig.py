@@ -20,6 +20,8 @@ from .._errors import InputError, MusterError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 PLUGIN_TIMEOUT = 60
+#: Among the connection options, this marks those that came from muster_kubeconfig and muster_context.
+FROM_VARIABLES = "from_variables"
 
 
 def _option(variable: str, kind: str, **more: Any) -> dict[str, Any]:
@@ -73,6 +75,15 @@ def inline_secrets(params: Mapping[str, Any]) -> list[str]:
 
 def resolve_access(params: Mapping[str, Any]) -> Access:
     """Options win over the kubeconfig, which is the named one, else KUBECONFIG, else ~/.kube/config, else the pod's."""
+    try:
+        return _resolve(params)
+    except InputError as error:
+        if params.get(FROM_VARIABLES) and error.option in ("kubeconfig", "context"):
+            raise type(error)(f"muster_{error.option}", error.problem) from None
+        raise
+
+
+def _resolve(params: Mapping[str, Any]) -> Access:
     given = {name: params[name] for name in CONNECTION_OPTIONS if params.get(name) not in (None, "")}
     self_contained = "host" in given and ("api_key" in given or "client_cert" in given)
     if "kubeconfig" in given:
@@ -135,8 +146,8 @@ def _from_surroundings(context: str | None, has_host: bool) -> Access:
         return Access()
     raise NoCredentials(
         "kubeconfig",
-        "none was given, KUBECONFIG is not set and ~/.kube/config does not exist. "
-        "Set muster_kubeconfig (in a module, kubeconfig) to the cluster's kubeconfig file.",
+        "none was given, KUBECONFIG is not set and ~/.kube/config does not exist. Set it to the cluster's kubeconfig "
+        "file. Playbooks and roles read the variable muster_kubeconfig, and modules their option kubeconfig.",
     )
 
 

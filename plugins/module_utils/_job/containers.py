@@ -76,6 +76,17 @@ def _words(value: object, option: str) -> list[str]:
     return [re.sub(r"\${2,}(?![$(])", lambda found: found[0] * 2, text) for text in texts]
 
 
+def shell_operator(command: object) -> str | None:
+    """The first unquoted word of a text command that only a shell would act on."""
+    if not isinstance(command, str):
+        return None
+    try:
+        words = shlex.split(command, posix=False)
+    except ValueError:
+        return None
+    return next((word for word in words if word in ("&&", "||", "|", ">", ">>", "<", "2>&1", ";")), None)
+
+
 def variable_value(value: object, option: str) -> str:
     return "" if value is None else clean_text(value, option)
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .._errors import InputError
-from .._labels import POOL_LABEL, Taint
+from .._labels import HOSTNAME_LABEL, POOL_LABEL, Taint
 from . import matrix, names
 from .containers import Object, literal
 from .merge import overlay
@@ -226,7 +226,7 @@ def _affinity(given: Object, spec: JobSpec, node: str | None) -> Object:
     required = "requiredDuringSchedulingIgnoredDuringExecution"
     near = {
         "labelSelector": {"matchLabels": {names.RUN_LABEL: spec.run_label}},
-        "topologyKey": "kubernetes.io/hostname",
+        "topologyKey": HOSTNAME_LABEL,
     }
     terms = [*given.get("podAffinity", {}).get(preferred, ()), {"weight": 100, "podAffinityTerm": near}]
     affinity = overlay(given, {"podAffinity": {preferred: terms}})

@@ -6,6 +6,7 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from .._values import listed
 from . import diagnose
 from .containers import Object
 from .views import JobView, PodView
@@ -175,8 +176,7 @@ def observed(job: JobView, pods: tuple[PodView, ...], cause: diagnose.Cause | No
     message = cause.sentence() if cause else ""
     failed = [str(index) for index, part in enumerate(parts) if part.status == "failed"]
     if job.entries and failed and cause:
-        listed = ", ".join(failed[:20]) + (", ..." if len(failed) > 20 else "")
-        message += f" Failed matrix entries: {listed} ({len(failed)} of {job.entries})."
+        message += f" Failed matrix entries: {listed(failed, 20)} ({len(failed)} of {job.entries})."
     for part in parts:
         if cause and part.status in ("pending", "running"):
             part.status, part.reason = "failed", cause.reason

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from .._module import Result
+from .._values import listed
 from . import manifest, outcome, views
 from .outcome import Outcome
 from .plan import Step
@@ -61,5 +62,7 @@ def of_set(name: str, jobs: Mapping[str, Result]) -> Result:
     counts = Counter(entry["status"] for entry in jobs.values())
     tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
     more = len(complaints) - _MOST_COMPLAINTS
-    lines = [*complaints[:_MOST_COMPLAINTS], *([f"{more} more failures are under 'jobs'."] if more > 0 else [])]
+    lines = [*complaints[:_MOST_COMPLAINTS], *([f"{more} more jobs failed."] if more > 0 else [])]
+    if passed_over := [job for job, entry in jobs.items() if entry["status"] == "skipped"]:
+        lines.append(f"Skipped: {listed(passed_over)}.")
     return {**result, "failed": True, "msg": "\n".join([f"The set '{name}' did not succeed: {tally}.", *lines])}

@@ -73,6 +73,8 @@ class JobSpec:
     present: bool
     needs: tuple[str, ...]
     isolated: bool
+    #: A word of the command that suggests that its author expects a shell.
+    shell_operator: str | None
 
     @cached_property
     def id(self) -> str:
@@ -139,6 +141,7 @@ class JobSpec:
             present=present,
             needs=tuple(dict.fromkeys(option("needs", _each(any_name), ()))) if present else (),
             isolated=option("isolated", values.boolean, True),
+            shell_operator=containers.shell_operator(options.get("command")),
         )
         if spec.present:
             _check_together(spec)

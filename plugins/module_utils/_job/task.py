@@ -28,6 +28,12 @@ def run_jobs(
     wanted: SetSpec, params: Params, check_mode: bool, report: Reporter, known_taints: survey.Taints | None = None
 ) -> tuple[dict[str, Result], Result]:
     """Each job's result by its name, and the diff."""
+    for job in wanted.jobs:
+        if job.shell_operator and job.present:
+            report.warn(
+                f"No shell runs the command of job '{job.name}', so its '{job.shell_operator}' is only an argument. "
+                "Write the command as [sh, -c, '...'], or quote that word."
+            )
     cluster = _connect(wanted, params)
     wanted = wanted.in_namespace(survey.default_namespace(cluster))
     settings = (
@@ -42,6 +48,9 @@ def run_jobs(
         launch.rehearse(cluster, to_run)
     diff = results.diff(steps.values())
     if check_mode:
+        for name, step in steps.items():
+            if step.changes:
+                report.progress(f"{name}: would {'run' if step.runs else 'be deleted'}")
         return {name: results.predicted(step) for name, step in steps.items()}, diff
 
     # A lone job's TTL is set when its result is recorded.

@@ -13,6 +13,7 @@ from .._errors import InputError
 from .._labels import POOL_LABEL
 from .._module import Reporter, Result
 from .._pool.placement import record_placement
+from .._pool.spec import with_kubelet_config
 from .pool import PROVIDER, Config
 from .reconcile import reconcile
 from .spec import OPTIONS, Wanted, check_config, with_default_bounds
@@ -66,9 +67,7 @@ def apply_declared(entry: Mapping[str, Any], cluster: Cluster, check_mode: bool,
 
 
 def parse_declared(entry: Mapping[str, Any]) -> Wanted:
-    if "kubelet_args" in entry and "kubelet_config" in entry:
-        raise InputError("kubelet_args", "is another name for kubelet_config, which is given too. Keep one.")
-    wanted = Wanted.parse({"kubelet_config": entry.get("kubelet_args"), **entry})
+    wanted = Wanted.parse(with_kubelet_config(entry))
     if not wanted.present:
         return wanted
     for needed in ("node_type", "size"):

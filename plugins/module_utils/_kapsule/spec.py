@@ -11,7 +11,7 @@ from .. import _values as values
 from .._errors import InputError
 from .._labels import parse_taints
 from .._pool.names import pool_name
-from .._pool.spec import parse_pool_labels, parse_state, parse_tags, parse_version
+from .._pool.spec import check_startup_taints, parse_pool_labels, parse_state, parse_tags, parse_version
 from . import locality
 from .pool import EXTERNAL, NAME_TAG, WAIT_TIMEOUT, Config, node_type
 
@@ -129,10 +129,7 @@ def check_config(known: Mapping[str, Any]) -> None:
             raise InputError("size", f"{size} is above max_size, {most}. With autoscaling, start within the bounds.")
     if all(known.get(key) == 0 for key in _POLICY):
         raise InputError("upgrade_policy", "allows no surge and no unavailable node, so nothing could roll. Raise one.")
-    lasting = {taint.identity for taint in known.get("taints", ())}
-    for taint in known.get("startup_taints", ()):
-        if taint.identity in lasting:
-            raise InputError("startup_taints", f"'{taint}' is in taints too. Keep it in one of them.")
+    check_startup_taints(known.get("startup_taints", ()), known.get("taints", ()), "startup_taints")
     for feature in ("autoscaling", "autohealing"):
         if known.get(feature) and known.get("node_type") == EXTERNAL:
             raise InputError(feature, "does not exist for external pools, whose nodes you add. Set it to false.")

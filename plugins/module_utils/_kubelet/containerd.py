@@ -120,5 +120,7 @@ def _drop_in(spec: ContainerdSpec, proxy: Mapping[str, str], render: Render) -> 
     drop_in = render("containerd/muster.conf.j2", environment=environment, overrides=spec.service_overrides)
     files = [File(f"{layout.UNITS}/{layout.CONTAINERD}.d/muster.conf", drop_in, restarts=True)]
     if environment:
-        files.append(File(environment, render("containerd/proxy.env.j2", proxy=proxy), 0o600, True, secret=True))
+        files.append(
+            File(environment, render("containerd/proxy.env.j2", proxy=proxy), 0o600, restarts=True, secret=True)
+        )
     return files

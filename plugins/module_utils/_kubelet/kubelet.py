@@ -144,7 +144,14 @@ def wanted(
     files = [
         File(layout.BINARY, binary.blob, 0o755, restarts=True),
         File(f"{layout.UNITS}/{layout.KUBELET}", unit_text, 0o600, restarts=True, essential=unit([])),
-        File(layout.CONFIG, config_text, 0o600, True, secret="staticPodURLHeader" in config, essential=config_file()),
+        File(
+            layout.CONFIG,
+            config_text,
+            0o600,
+            restarts=True,
+            secret="staticPodURLHeader" in config,
+            essential=config_file(),
+        ),
         File(f"{layout.UNITS}/{layout.TARGET}", render("kubelet/kubernetes.target.j2")),
         File(f"{layout.UNITS}/kubernetes.slice", render("kubelet/kubernetes.slice.j2")),
         File("/etc/modules-load.d/muster-kubelet.conf", render("kubelet/modules.conf.j2", modules=layout.MODULES)),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._errors import MusterError
-from .._labels import PREFIX, Taint
+from .._labels import HOSTNAME_LABEL, PREFIX, Taint, unset_label
 
 ANNOTATION = f"{PREFIX}kubelet-marks"
 FORMAT = 1
@@ -17,7 +17,7 @@ _OPEN_NAMESPACES = ("kubelet.kubernetes.io", "node.kubernetes.io")
 _OPEN_LABELS = {
     *(f"{space}/{name}" for space in ("kubernetes.io", "beta.kubernetes.io") for name in ("os", "arch")),
     *(f"{space}.kubernetes.io/{name}" for space in ("topology", "failure-domain.beta") for name in ("zone", "region")),
-    "kubernetes.io/hostname",
+    HOSTNAME_LABEL,
     "beta.kubernetes.io/instance-type",
 }
 
@@ -101,11 +101,12 @@ def drift(node: Mapping[str, Any], wanted: Marks, pools: Marks, remembered: Keys
     note = json.dumps({"format": FORMAT, **wanted.keys}) if wanted != NONE else None
     if before == wanted and note == (node["metadata"].get("annotations") or {}).get(ANNOTATION):
         return Drift(before, wanted, None)
+    unset = {key: unset_label(key, node["metadata"].get("name", "")) for key in before.labels}
     patch: dict[str, Any] = {
         "metadata": {
             "resourceVersion": node["metadata"].get("resourceVersion"),
             "annotations": {ANNOTATION: note},
-            "labels": {**dict.fromkeys(before.labels), **wanted.labels},
+            "labels": {**unset, **wanted.labels},
         }
     }
     if before.taints != wanted.taints:

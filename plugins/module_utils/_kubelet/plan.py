@@ -10,7 +10,19 @@ from .._node import layout
 from .._node.layout import KUBELET, TARGET
 from .._node.model import Facts
 from .._values import Version
-from . import binary, config, containerd, containerd_config, credentials, kubelet, parts, preflight, seeding, versions
+from . import (
+    advice,
+    binary,
+    config,
+    containerd,
+    containerd_config,
+    credentials,
+    kubelet,
+    parts,
+    preflight,
+    seeding,
+    versions,
+)
 from .containerd_spec import ContainerdSpec
 from .parts import Change, Render
 from .reading import Findings
@@ -22,6 +34,8 @@ from .supplies import Supplies
 
 #: From the mildest. `quiet` changes files or images and restarts nothing.
 LEVELS = ("none", "quiet", "restart", "drain", "join")
+#: The kubelet's notes whose change disturbs running pods, in a user's words.
+_MOVES = {"runtime": "runtime", "endpoint": "runtime", "cgroup_driver": "cgroup driver", "data_dir": "data directory"}
 
 
 @dataclass
@@ -40,7 +54,6 @@ class Plan:
     #: The KubeletConfiguration and the kubelet's notes, as they will be.
     config: dict[str, Any] = field(default_factory=dict, repr=False)
     notes: dict[str, Any] = field(default_factory=dict, repr=False)
-    fingerprint: str = ""
 
     @property
     def level(self) -> str:
@@ -66,7 +79,8 @@ class Plan:
         for name in (unit, TARGET) if unit == KUBELET else (unit,):
             if name not in facts.enabled:
                 self.enable.append(name)
-                self.reasons.update({f"{name} is not enabled": "quiet"} if change.name in facts.parts else {})
+                if change.name in facts.parts:
+                    self.reasons[f"{name} is not enabled"] = "quiet"
 
 
 def for_containerd(spec: ContainerdSpec, facts: Facts, supplies: Supplies, render: Render, findings: Findings) -> Plan:
@@ -92,7 +106,8 @@ def for_kubelet(situation: Situation, supplies: Supplies, render: Render, findin
     if spec.state == "present":
         return _present(situation, supplies, render, findings)
     if not situation.notes:
-        findings.warnings += ["This host's kubelet is not the role's, so it was left alone."] * bool(facts.foreign)
+        if facts.foreign:
+            findings.warnings.append("This host's kubelet is not the role's, so it was left alone.")
         return Plan(goal=spec.state)
     if spec.pool and not situation.by_pool and not spec.allow_upgrade:
         findings.problems.append(_pools_own(situation, f"make it {spec.state}"))
@@ -133,7 +148,7 @@ def _present(situation: Situation, supplies: Supplies, render: Render, findings:
     program, inherited, held, cni = None, None, credentials.Credentials(), []
     with findings.collected():
         program = binary.find(spec, facts.arch, situation.installed_version, situation.server_version, supplies)
-        findings.problems += filter(None, [versions.skew_problem(program.version, situation.server_version)])
+        versions.check_skew(program.version, situation.server_version)
     with findings.collected():
         inherited = kubelet.inheritance(situation)
     with findings.collected():
@@ -165,14 +180,9 @@ def _present(situation: Situation, supplies: Supplies, render: Render, findings:
             # The kubelet overwrites this file as it bootstraps.
             write = plan.changes[-1].write
             write += [file for file in wanted.files if file.path == layout.KUBECONFIG and file not in write]
-        _include_membership(plan, situation, findings)
-        _warn(plan, situation, version, findings)
-        essences = {
-            path: entry["essence"] for each in plan.changes if each.part for path, entry in each.part["files"].items()
-        }
-        plan.fingerprint = parts.digest_of(
-            [essences, held.watched, spec.marks.lines(), plan.seeding and plan.seeding.wanted]
-        )
+        _include_joining(plan, situation)
+        _include_upgrades(plan, situation, findings)
+        findings.warnings += advice.warnings(plan, situation, version)
     _include_packages(plan, facts, findings)
     if not situation.may_take_over:
         conflicts = [path for change in plan.changes for path in change.conflicts]
@@ -214,12 +224,12 @@ def _include_runtime(plan: Plan, situation: Situation, supplies: Supplies, rende
         _include_containerd(plan, situation.containerd, facts, wanted)
 
 
-def _include_membership(plan: Plan, situation: Situation, findings: Findings) -> None:
-    """Joining, taking over, and the changes that want a drain first."""
-    spec, facts, before, after = situation.spec, situation.facts, situation.notes, plan.notes
+def _include_joining(plan: Plan, situation: Situation) -> None:
+    """Joining, joining again, and taking over."""
+    spec, facts = situation.spec, situation.facts
     plan.takeover = bool(facts.foreign or facts.overriding or (spec.takeover and facts.edited_runtime_config))
     unregistered = spec.register_node and situation.node is None
-    if not (before or facts.foreign):
+    if not (situation.notes or facts.foreign):
         plan.reasons = {"the host has no kubelet": "join"}
     elif unregistered:
         plan.reasons["the node is not registered"] = "join"
@@ -230,20 +240,18 @@ def _include_membership(plan: Plan, situation: Situation, findings: Findings) ->
     if facts.foreign:
         plan.reasons["takeover"] = "drain"
 
+
+def _include_upgrades(plan: Plan, situation: Situation, findings: Findings) -> None:
+    """The changes that want a drain first. Outside a pool, only a patch release needs no permission."""
+    spec, facts, before, after = situation.spec, situation.facts, situation.notes, plan.notes
     old, new = situation.installed_version, Version.parse(after["version"], "kubelet_version")
-    named = {
-        "runtime": "runtime",
-        "endpoint": "runtime",
-        "cgroup_driver": "cgroup driver",
-        "data_dir": "data directory",
-    }
-    moves = [
-        f"{name} {before[key]} to {after[key]}" for key, name in named.items() if before and before[key] != after[key]
-    ]
-    plan.clear_pods = any(before[key] != after[key] for key in ("endpoint", "cgroup_driver", "data_dir") if before)
+    moved = [key for key in _MOVES if before and before[key] != after[key]]
+    moves = [f"{_MOVES[key]} {before[key]} to {after[key]}" for key in moved]
+    plan.clear_pods = bool(set(moved) - {"runtime"})
     patches: list[str] = []
     if old and old != new:
         (patches if old.series == new.series else moves).append(f"version {old} to {new}")
+        plan.reasons.pop(f"{posixpath.basename(layout.BINARY)} changed", None)
     release = situation.containerd.version
     if before and release and spec.runtime == "containerd" and str(release) != facts.containerd_version:
         patches.append(f"containerd {facts.containerd_version} to {release}")
@@ -257,25 +265,3 @@ def _include_membership(plan: Plan, situation: Situation, findings: Findings) ->
             f"Changing the {' and the '.join(moves)} disturbs running pods, and outside a pool nothing drains the "
             "node. Drain it, then set kubelet_allow_upgrade: true."
         )
-
-
-def _warn(plan: Plan, situation: Situation, version: Version, findings: Findings) -> None:
-    facts, change = situation.facts, plan.changes[-1]
-    paths = {*facts.files, *(file.path for file in change.write)} - set(change.remove)
-    networks = sorted(
-        posixpath.basename(path)
-        for path in paths
-        if posixpath.dirname(path) == layout.CNI_CONFIG and path.endswith((".conf", ".conflist", ".json"))
-    )
-    if len(networks) > 1 and (situation.spec.cni_config or situation.spec.cni_config_dir):
-        findings.warnings.append(
-            f"{layout.CNI_CONFIG} holds {', '.join(networks)}, and containerd loads only the first."
-        )
-    if plan.level == "join" and not plan.config.get("clusterDNS") and not situation.spec.standalone:
-        findings.warnings.append("The cluster's DNS address was not found. Set kubelet_cluster_dns.")
-    runtime = situation.containerd.version or containerd.packaged_version(facts)
-    if runtime and situation.spec.runtime == "containerd":
-        advice = [versions.runtime_advice(version, runtime)] if plan.level in ("join", "drain") else []
-        if plan.seeding and plan.seeding.arriving and not versions.can_pin(runtime):
-            advice.append(f"containerd {runtime} cannot pin images, so a run puts back any that the kubelet collects.")
-        findings.warnings += filter(None, [" ".join(filter(None, advice))])

@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from .._clients.kubernetes import ApiError, Cluster, Object, path
+from .._clients.system_namespace import create_in_system_namespace
 from .._clock import Deadline, format_time, parse_time
 from .._labels import PREFIX, SYSTEM_NAMESPACE
 from . import certificates
@@ -121,14 +122,8 @@ def record(cluster: Cluster, node: Object, certificate: certificates.Subject | N
     }
     if cluster.find(where):
         cluster.replace(where, body)
-        return
-    if not cluster.find(path("namespaces", SYSTEM_NAMESPACE)):
-        try:
-            cluster.create(path("namespaces"), {"metadata": {"name": SYSTEM_NAMESPACE}})
-        except ApiError as error:
-            if error.status != 409:
-                raise
-    cluster.create(path("configmaps", namespace=SYSTEM_NAMESPACE), body)
+    else:
+        create_in_system_namespace(cluster, "configmaps", body)
 
 
 def _records(cluster: Cluster) -> list[tuple[Object, dict[str, Any]]]:

@@ -158,7 +158,8 @@ class KubeletSpec:
         return spec
 
 
-_state = one_of("present", "stopped", "absent")
+def _state(value: object, option: str) -> str:
+    return values.choice(value, option, ("present", "stopped", "absent"))
 
 
 def _settings(read: Reader, serving: str) -> dict[str, Any]:

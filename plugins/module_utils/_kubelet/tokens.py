@@ -15,6 +15,7 @@ from pathlib import Path
 from .._clients.kubernetes import ApiError, Cluster, Object, path
 from .._clock import format_time, parse_time
 from .._labels import PREFIX
+from .._processes import started
 
 LABEL = f"{PREFIX}bootstrap-token"
 MINTER = f"{PREFIX}minter"
@@ -71,7 +72,7 @@ def minted(cluster: Cluster, node_name: str, lifetime: float = LIFETIME) -> Iter
 
 def _is_abandoned(token: Object) -> bool:
     space, _, pid = (token["metadata"].get("annotations") or {}).get(MINTER, "").rpartition(" ")
-    if space and space == _process_space() and not Path("/proc", pid, "fd", "0").exists():
+    if space and space == _process_space() and pid.isdecimal() and not started(int(pid)):
         return True
     try:
         return parse_time(base64.b64decode(token["data"]["expiration"]).decode()) < time.time()

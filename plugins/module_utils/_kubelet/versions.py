@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from .._errors import InputError
 from .._values import Version
 
 #: The first with containerRuntimeEndpoint in its config file.
@@ -31,16 +32,21 @@ def choose(
     return server if server and goal and server.series == goal.series else goal
 
 
-def skew_problem(version: Version, server: Version | None) -> str | None:
+def within_skew(kubelet: Version, server: Version) -> bool:
+    return kubelet.major == server.major and 0 <= server.minor - kubelet.minor <= MOST_MINORS_BEHIND
+
+
+def check_skew(version: Version, server: Version | None) -> None:
     if version.series < OLDEST:
-        return f"kubelet_version: {version} is too old for this role. Use {Version(*OLDEST)} or newer."
-    if server is None or (version.major == server.major and 0 <= server.minor - version.minor <= MOST_MINORS_BEHIND):
-        return None
+        raise InputError("kubelet_version", f"{version} is too old for this role. Use {Version(*OLDEST)} or newer.")
+    if server is None or within_skew(version, server):
+        return
     cause = "newer than" if version.series > server.series else f"more than {MOST_MINORS_BEHIND} minor releases behind"
     oldest = Version(*max(OLDEST, (server.major, server.minor - MOST_MINORS_BEHIND)))
-    return (
-        f"kubelet_version: {version} is {cause} the API server ({server}), which is outside the version skew. "
-        f"Use {oldest} to {Version(*server.series)}."
+    raise InputError(
+        "kubelet_version",
+        f"{version} is {cause} the API server ({server}), which is outside the version skew. "
+        f"Use {oldest} to {Version(*server.series)}.",
     )
 
 

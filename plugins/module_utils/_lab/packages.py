@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import importlib.util
 import os
 import sys
@@ -11,10 +10,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._errors import MusterError
+from .._processes import take_lock
 from .shell import run, users_directory
 from .spec import RELEASES
 
 INSTALLER = "py-rattler==0.30.0"
+#: Longer than any one download or image build may take.
+LOCK_TIMEOUT = 2500
 
 # In a process of its own, because rattler's threads do not survive the forks that Ansible makes.
 _INSTALL = """
@@ -71,9 +74,10 @@ class Bundle:
 
 @contextmanager
 def locked(cache: Path) -> Iterator[None]:
-    """Keeps two processes from filling the cache at once. Every holder's own work has a timeout."""
+    """Keeps two processes from filling the cache at once."""
     with users_directory(cache), (cache / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not take_lock(lock.fileno(), LOCK_TIMEOUT):
+            raise MusterError(f"Another run has been filling {cache} for {LOCK_TIMEOUT} s. Stop it, then run again.")
         yield
 
 

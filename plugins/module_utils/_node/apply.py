@@ -110,7 +110,8 @@ def _change(transaction: files.Transaction, before: dict[str, Any], touched: set
             os.unlink(stale)
         files.write(layout.BOOTSTRAP_KUBECONFIG, io.BytesIO(order.bootstrap.encode()), 0o600)
     if order.restart:
-        touched.update({KUBELET} & set(order.restart))
+        if KUBELET in order.restart:
+            touched.add(KUBELET)
         _start(KUBELET, notes, order.timeout, "restart" if KUBELET in order.restart else "start")
     if TARGET in order.enable:
         system.run("systemctl", "start", "--no-block", TARGET)
@@ -131,7 +132,8 @@ def _undo(transaction: files.Transaction, touched: set[str]) -> str:
     good = record.last_good["parts"] if record.last_good else record.parts
     try:
         if KUBELET in transaction.order.restart and "kubelet" not in good and record.last_good:
-            system.attempt("systemctl", "disable", TARGET, *[KUBELET] * (KUBELET not in record.last_good["active"]))
+            ours = [TARGET] if KUBELET in record.last_good["active"] else [TARGET, KUBELET]
+            system.attempt("systemctl", "disable", *ours)
         was_up = transaction.roll_back()
         system.run("systemctl", "daemon-reload")
         for unit in (unit for unit in (CONTAINERD, KUBELET) if unit in touched):

@@ -9,6 +9,7 @@ from typing import Any
 
 from .._clock import Deadline
 from .._errors import MusterError
+from .._processes import started
 from . import layout, probe, system
 from .runtime import Runtime
 
@@ -39,11 +40,11 @@ def _failure(unit: str, what: str, since: float) -> MusterError:
 
 def _wait(unit: str, missing: Callable[[], str | None], since: float, timeout: float) -> None:
     """`missing` says what is not true yet. A service that exits meanwhile fails at once."""
-    pid = system.units([unit])[unit]["MainPID"]
+    pid = int(system.units([unit])[unit]["MainPID"])
     lacking = None
     for _attempt in Deadline(timeout).attempts(first=0.05, longest=0.2):
         lacking = missing()
-        if pid == "0" or system.read(f"/proc/{pid}/stat").rpartition(")")[2].split()[:1] in ([], ["Z"]):
+        if not pid or not started(pid):
             raise _failure(unit, "exited as it started", since)
         if lacking is None:
             return

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
@@ -11,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from .._clock import Deadline
 from .._errors import MusterError
+from .._processes import take_lock
 from . import layout
 from .model import Owned, Part
 
@@ -84,14 +83,6 @@ class Record:
 def signature(path: str) -> str:
     status = os.stat(path)
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-
-
-def take_lock(descriptor: int, timeout: float) -> bool:
-    for _attempt in Deadline(timeout).attempts(first=0.02, longest=0.5):
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-    return False
 
 
 @contextlib.contextmanager

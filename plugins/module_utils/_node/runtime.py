@@ -71,7 +71,8 @@ class Runtime:
         system.run(*self._ctr, "remove", name)
 
     def load(self, archive: io.BufferedIOBase, source: str, *, all_platforms: bool, snapshotter: str | None) -> None:
-        flags = [*["--all-platforms"] * all_platforms, *([f"--snapshotter={snapshotter}"] if snapshotter else [])]
+        flags = ["--all-platforms"] if all_platforms else []
+        flags += [f"--snapshotter={snapshotter}"] if snapshotter else []
         command = ["timeout", str(TRANSFER_TIMEOUT), *self._ctr, "import", *flags, "-"]
         with tempfile.TemporaryFile() as said:
             process = subprocess.Popen(

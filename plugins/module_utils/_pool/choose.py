@@ -9,8 +9,9 @@ from enum import IntEnum, auto
 
 from .._errors import MusterError
 from .._labels import is_dns_name
+from .._values import listed
 from .marks import already_on
-from .model import Member, Record, World, listed
+from .model import Member, Record, World
 from .spec import PICKERS, PoolSpec
 
 CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
@@ -86,7 +87,7 @@ class Spares:
             if not spec.takeover:
                 return "" if spec.adopt else "already in the cluster (set adopt or takeover)"
         if host.access == "unreachable":
-            return "unreachable" if key in self._retiring else self._fault("unreachable")
+            return host.unreachable if key in self._retiring else self._fault(host.unreachable)
         if host.problems and key not in self._others.freed:
             return self._fault(f"unfit ({' '.join(host.problems).rstrip('.')})")
         if self._world.mode == "module" and not is_dns_name(host.node):

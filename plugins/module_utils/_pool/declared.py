@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -10,9 +11,10 @@ from .. import _values as values
 from .._errors import InputError
 from .._kapsule import declared as kapsule
 from .._kapsule.pool import PROVIDER as KAPSULE
-from .model import Access, Host, Record
+from .._values import listed
+from .model import Access, Host, Plan, Record
 from .names import OWN, pool_name
-from .spec import MOST_MACHINES, OPTIONS, TRAITS, Machine, PoolSpec, parse_state
+from .spec import MOST_MACHINES, OPTIONS, TRAITS, Machine, PoolSpec, parse_state, with_kubelet_config
 
 _KEYS = ("provider", "kubelet_args", *OPTIONS)
 
@@ -29,6 +31,9 @@ class Inventory(Protocol):
     def match(self, pattern: str) -> list[str]:
         """The hosts of an Ansible pattern, whatever the limit."""
 
+    def strays(self, pattern: str) -> list[str]:
+        """The terms of the pattern that should add hosts, and are neither a group nor a match for any host."""
+
     def variable(self, host: str, name: str) -> Any:
         """None if the host does not have it."""
 
@@ -43,9 +48,22 @@ class Declared:
     #: How errors name the entry.
     option: str
     options: dict[str, Any]
+    #: `machines`, as one Ansible pattern.
+    pattern: str = ""
 
     def spec(self, current: PoolSpec | None) -> PoolSpec:
         return PoolSpec.parse(self.options, f"{self.option}.", current=current, whole=True)
+
+    def refuse_retiring_by_a_typo(self, plan: Plan, inventory: Inventory) -> None:
+        """Ansible passes over a misspelt name in a pattern, and the member that it meant would then be retired."""
+        spec = plan.record.spec
+        left_out = [step.node for step in plan.steps if step.verb == "retire" and step.machine not in spec.by_key]
+        if spec.present and left_out and (strays := inventory.strays(self.pattern)):
+            raise InputError(
+                f"{self.option}.machines",
+                f"{values.quoted(strays[0])} matches no host of the inventory, and {listed(left_out)} would be "
+                "retired for not being among the machines. Correct that name, or take it out if this is meant.",
+            )
 
 
 def parse_declared(muster_pools: object, inventory: Inventory) -> list[Declared]:
@@ -55,6 +73,7 @@ def parse_declared(muster_pools: object, inventory: Inventory) -> list[Declared]
         option = f"muster_pools[{index}]"
         entry = values.mapping(item, option)
         provider = values.choice(entry.get("provider") or OWN, f"{option}.provider", (OWN, KAPSULE))
+        pattern = _pattern(entry.get("machines"))
         if provider == KAPSULE:
             name = kapsule.check_declared(entry, option)
         else:
@@ -63,16 +82,29 @@ def parse_declared(muster_pools: object, inventory: Inventory) -> list[Declared]
         present = parse_state(entry.get("state") or "present", f"{option}.state") == "present"
         if name in pools:
             raise InputError(f"{option}.name", f"'{name}' is the name of {pools[name].option} too. Keep one.")
-        pools[name] = Declared(name, provider, present, option, entry)
+        pools[name] = Declared(name, provider, present, option, entry, pattern)
         if provider == OWN:
             pools[name].spec(None)
     return list(pools.values())
 
 
+def machines_by_pool(muster_pools: object, inventory: Inventory) -> dict[str, list[str]]:
+    """The hosts that each entry's `machines` matches. Nothing else of the list is checked."""
+    items = values.sequence(muster_pools, "muster_pools")
+    entries = [values.mapping(item, f"muster_pools[{index}]") for index, item in enumerate(items)]
+    patterns = {str(entry.get("name")): _pattern(entry.get("machines")) for entry in entries}
+    return {name: inventory.match(pattern) for name, pattern in patterns.items() if pattern}
+
+
+def _pattern(machines: object) -> str:
+    """Unchecked: `_machines` says what is wrong with it."""
+    with contextlib.suppress(InputError):
+        return ",".join(str(item).strip() for item in values.sequence(machines, "machines", commas=True))
+    return ""
+
+
 def _own_options(entry: dict[str, Any], option: str, inventory: Inventory) -> dict[str, Any]:
-    if "kubelet_args" in entry and "kubelet_config" in entry:
-        raise InputError(f"{option}.kubelet_args", "is another name for kubelet_config, which is given too. Keep one.")
-    options = {"kubelet_config": entry.get("kubelet_args"), **entry}
+    options = with_kubelet_config(entry, f"{option}.")
     if str(entry.get("state")).strip().lower() == "absent":
         # The record knows the members, so the group that they came from may be gone already.
         return {**options, "machines": None}
@@ -122,7 +154,7 @@ def _host(name: str, inventory: Inventory, surveys: Mapping[str, Any]) -> Host:
     if name not in surveys:
         return Host(name, node, access)
     if survey.get("reachable") is False or survey.get("unreachable"):
-        return Host(name, node, "unreachable")
+        return Host(name, node, "unreachable", reasons=tuple(survey.get("reasons") or ()))
     if "change" not in survey:
         return Host(name, node, access, "none", problems=(str(survey.get("msg") or "its survey failed."),))
     return Host(name, node, access, survey["change"], tuple(survey.get("reasons") or ()), tuple(survey["problems"]))

@@ -6,7 +6,8 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .model import Member, Node, Record, Wave, listed
+from .._values import listed
+from .model import Member, Node, Record, Wave
 from .names import OWN
 from .roster import runs_version
 from .spec import PoolSpec
@@ -68,6 +69,13 @@ def describe(record: Record, nodes: Mapping[str, Node], timestamps: tuple[str | 
     }
 
 
+def summary(record: Record, nodes: Mapping[str, Node]) -> str:
+    members = [nodes[member.node] for member in record.members.values() if member.counts and member.node in nodes]
+    versions = sorted({node.version.lstrip("v") for node in members} - {""})
+    ready = f"{sum(node.ready for node in members)} of {record.spec.size} nodes ready"
+    return f"Pool '{record.spec.name}': {ready}" + (f", at {' and '.join(versions)}" if versions else "")
+
+
 def plan_rows(waves: Iterable[Wave]) -> list[dict[str, Any]]:
     return [
         {"wave": number, "verb": step.verb, "machine": step.machine, "node": step.node, "reason": step.reason}
@@ -90,8 +98,11 @@ def diff(before: Record | None, after: Record, drifted: Sequence[str]) -> dict[s
         return "".join(f"{line}\n" for line in shown)
 
     header = f"pool {after.spec.name}"
-    stale = f"labels or taints to correct on: {listed(drifted)}\n" if drifted else ""
-    return {"before_header": header, "after_header": header, "before": lines(before) + stale, "after": lines(after)}
+    old, new = lines(before), lines(after)
+    if drifted:
+        old += f"nodes whose labels or taints differ: {listed(drifted)}\n"
+        new += "nodes whose labels or taints differ: none\n"
+    return {"before_header": header, "after_header": header, "before": old, "after": new}
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from .._clients.kubernetes import ApiError, Cluster, Query, Unreachable, path
 from .._clock import Deadline
 from .._errors import MusterError
-from .model import listed
+from .._values import listed
+from .model import Node, Record, Step
 from .nodes import PARALLEL, in_parallel
 from .pods import CORDON_TAINT, Pod
 from .policy import DrainPolicy
@@ -23,6 +24,14 @@ class Target:
     ready: bool
     #: Given up for dead: each pod gets one try, and nothing is refused.
     dead: bool
+
+
+def targets_of(steps: Iterable[Step], records: Mapping[str, Record], nodes: Mapping[str, Node]) -> dict[str, Target]:
+    return {
+        step.node: Target(records[step.pool].spec.drain, nodes[step.node].ready, step.dead)
+        for step in steps
+        if step.drains and step.node in nodes
+    }
 
 
 def list_pods(cluster: Cluster, query: Query | None = None) -> Iterator[Pod]:

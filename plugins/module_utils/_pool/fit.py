@@ -6,10 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from .._labels import Taint
+from .._labels import HOSTNAME_LABEL, Taint
 from .pods import Json, Pod, satisfies, selects
-
-HOSTNAME_LABEL = "kubernetes.io/hostname"
 
 
 @dataclass(eq=False)

@@ -22,6 +22,10 @@ class FleetPlan:
     waves: tuple[Wave, ...]
 
     @property
+    def records(self) -> dict[str, Record]:
+        return {name: plan.record for name, plan in self.plans.items()}
+
+    @property
     def warnings(self) -> list[str]:
         return [warning for plan in self.plans.values() for warning in plan.warnings]
 

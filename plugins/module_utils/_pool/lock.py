@@ -12,16 +12,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._clients.kubernetes import ApiError, Cluster, Object, path
+from .._clients.system_namespace import create_in_system_namespace
 from .._clock import Deadline, format_time, parse_time
 from .._errors import MusterError
 from .._labels import SYSTEM_NAMESPACE
-from .store import create_in_system_namespace
+from .._processes import UNKNOWN_START, started
 
 LEASE = "pools"
 #: Covers the time between two steps, on top of what a step asks for.
 MARGIN = 120
 _PATH = path("leases", LEASE, namespace=SYSTEM_NAMESPACE)
 _CHECK_EVERY = 2
+_RENEWAL_PATIENCE = 30
 
 
 class Locked(MusterError):
@@ -40,26 +42,11 @@ def _read(file: str) -> str:
 
 
 def _birth(pid: int) -> str:
-    """Tells a process from a later one with its pid. Empty if it has ended."""
-    if not os.path.exists("/proc/self/stat"):
-        with contextlib.suppress(PermissionError):
-            try:
-                os.kill(pid, 0)
-            except ProcessLookupError:
-                return ""
-        return "alive"
-    status = _read(f"/proc/{pid}/stat").rpartition(")")[2].split()
-    if not status:
-        # With hidepid, another user's process cannot be read, but it can still be told from none.
-        try:
-            os.kill(pid, 0)
-        except PermissionError:
-            return "alive"
-        except (ProcessLookupError, OverflowError):
-            return ""
-    if not status or status[0] in "ZX":
-        return ""
-    return _digest(_read("/proc/sys/kernel/random/boot_id"), status[19])
+    """Tells a process from a later one with its pid, also after a reboot. Empty if it has ended."""
+    start = started(pid)
+    if start is None or start == UNKNOWN_START:
+        return start or ""
+    return _digest(_read("/proc/sys/kernel/random/boot_id"), start)
 
 
 def _digest(*parts: str) -> str:
@@ -91,7 +78,7 @@ class Holder:
 
     def outlived(self, other: Holder) -> bool:
         same_controller = (self.controller, self.machine) == (other.controller, other.machine)
-        return same_controller and _birth(other.pid) not in (other.birth, "alive")
+        return same_controller and _birth(other.pid) not in (other.birth, UNKNOWN_START)
 
 
 class Lock:
@@ -123,8 +110,10 @@ class Lock:
 
     def renew(self, seconds: int) -> None:
         """Confirms that the lock is still this run's, and keeps it for the next step's `seconds`."""
-        while not self._write(self._own_lease(), seconds):
-            time.sleep(0.1)
+        for _ in Deadline(_RENEWAL_PATIENCE).attempts():
+            if self._write(self._own_lease(), seconds):
+                return
+        raise MusterError(f"The Lease {SYSTEM_NAMESPACE}/{LEASE} keeps changing. Stop what edits it, and run again.")
 
     def check(self) -> None:
         """For loops that wait. Asks the API server only now and then."""

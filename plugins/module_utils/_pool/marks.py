@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from .._labels import POOL_LABEL, Taint
+from .._labels import POOL_LABEL, Taint, unset_label
 from .model import Member, Node, Record
 from .spec import PoolSpec
 
@@ -55,11 +55,8 @@ def release_patch(node: Node, member: Member, record: Record) -> dict[str, Any]:
 def _patch(
     node: Node, labels: dict[str, str], taints: list[Taint], unwanted: set[str], leave: set[tuple[str, str]]
 ) -> dict[str, Any]:
-    relabel: dict[str, str | None] = {
-        key: None for key, value in node.labels.items() if key not in labels and f"{key}={value}" in unwanted
-    }
-    relabel.update({key: value for key, value in labels.items() if node.labels.get(key) != value})
-
+    dropped = {key: unset_label(key, node.name) for key, value in node.labels.items() if f"{key}={value}" in unwanted}
+    relabel = {key: value for key, value in {**dropped, **labels}.items() if node.labels.get(key) != value}
     carried = node.taints
     missing = [taint for taint in taints if taint not in carried]
     replaced = {taint.identity for taint in missing}

@@ -126,8 +126,15 @@ class Host:
     access: Access = "reachable"
     #: What the kubelet role would do there. None if the host was not surveyed.
     change: Change | None = None
+    #: Why it would do that, or why the host is unreachable.
     reasons: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
+
+    @property
+    def unreachable(self) -> str:
+        """The word, with the last line of what ssh said."""
+        said = "".join("".join(self.reasons).strip().splitlines()[-1:]).rpartition("via ssh: ")[2].rstrip(".")
+        return f"unreachable ({said[:200]})" if said else "unreachable"
 
 
 @dataclass(frozen=True)
@@ -192,9 +199,3 @@ class Plan:
     @property
     def steps(self) -> list[Step]:
         return [step for wave in self.waves for step in wave]
-
-
-def listed(names: Iterable[str], most: int = 8) -> str:
-    """Names for a sentence, cut short when there are many."""
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from .._errors import MusterError
+from .._values import listed
 from .choose import Others, Spares, TooFewMachines, first_to_leave
-from .model import Member, Plan, Record, Step, World, listed
+from .model import Member, Plan, Record, Step, World
 from .roster import Standing, runs_version, take_roll
 from .waves import Schedule
-
-_OUT_OF_REACH = {
-    "hidden": "hidden by --limit, and left as it is. Run without --limit",
-    "unreachable": "unreachable, and left as it is. Restore ssh to it and run again",
-    "missing": (
-        "not in the inventory, and left as it is. Put it back (outside the pool's machines, to retire it), "
-        "or delete its Node if the machine is gone for good"
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -253,24 +246,33 @@ class _Planner:
             cordoned={key for key, s in cordoned.items() if s.node and not s.node.our_cordon},
         )
 
+    def _troubles(self, key: str, standing: Standing) -> Iterator[tuple[str, bool]]:
+        """Why a member that stays is not as declared, and whether that fails the run."""
+        host, mode = standing.host, self.world.mode
+        untouched = standing.member.adopted and not self.spec.takeover
+        due = key in self.held
+        if host.access == "hidden":
+            yield "hidden by --limit, so left alone. Run without --limit.", due
+        elif host.access == "missing" and mode == "module":
+            yield "not among its machines, and stays a member.", due
+        elif host.access == "missing":
+            remedy = "Put it back (outside the pool's machines, to retire it), or delete its Node if it is gone"
+            yield f"not in the inventory, so left alone. {remedy}.", due or mode == "playbook"
+        elif host.access == "unreachable" and not untouched:
+            yield f"{host.unreachable}, so left alone. Restore ssh and run again.", due or mode == "playbook"
+        elif host.problems and key in self.roll and not untouched and mode == "playbook":
+            yield f"unfit, so left alone. {' '.join(host.problems)}", True
+        if untouched and standing.node and not runs_version(standing.node, self.spec.version):
+            yield f"adopted, so not moved to {self.spec.version}. Set takeover for that.", False
+
     def _report(self, schedule: Schedule) -> None:
         troubles: dict[tuple[str, bool], list[str]] = defaultdict(list)
         for key, standing in self.staying.items():
-            host, member = standing.host, standing.member
-            untouched = member.adopted and not self.spec.takeover
-            if host.access in _OUT_OF_REACH and not (untouched and host.access == "unreachable"):
-                serious = key in self.held or (host.access != "hidden" and self.world.mode == "playbook")
-                unlisted = host.access == "missing" and self.world.mode == "module"
-                cause = "not among its machines, and stays a member" if unlisted else _OUT_OF_REACH[host.access]
-                troubles[f"{cause}.", serious].append(host.name)
-            elif host.problems and key in self.roll and not untouched and self.world.mode == "playbook":
-                troubles[f"unfit, and left as it is. {' '.join(host.problems)}", True].append(host.name)
-            if untouched and standing.node and not runs_version(standing.node, self.spec.version):
-                troubles[f"adopted, so not moved to {self.spec.version}. Set takeover for that.", False].append(
-                    host.name
-                )
+            for trouble in self._troubles(key, standing):
+                troubles[trouble].append(standing.host.name)
         for (cause, serious), names in troubles.items():
-            (self.obstacles if serious else self.warnings).append(f"member {listed(names)}: {cause}")
+            who = f"{'members' if names[1:] else 'member'} {listed(names)}"
+            (self.obstacles if serious else self.warnings).append(f"{who}: {cause}")
         if self.newcomers:
             for cause in sorted(self.spares.faults):
                 self.warnings.append(f"passed over {listed(self.spares.passed_over[cause])}: {cause}.")

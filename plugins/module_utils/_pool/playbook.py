@@ -20,13 +20,14 @@ from .._kapsule.declared import apply_declared
 from .._kubelet.serving import approve_renewals
 from .._kubelet.tokens import remove_leftovers
 from .._module import Reporter, Result
+from .._values import listed
 from . import agenda as agendas
 from .declared import Declared, Inventory, find_hosts, parse_declared
-from .describe import diff, plan_table, wave_title
-from .drain import list_pods
+from .describe import diff, plan_table, summary, wave_title
+from .drain import list_pods, refuse_losses, targets_of, tenants
 from .fleet import FleetPlan, plan_fleet
 from .lock import Holder, Lock, Locked
-from .model import Mode, Node, Step, World, listed
+from .model import Mode, Node, Step, World
 from .names import OWN
 from .nodes import list_nodes
 from .pods import Pod
@@ -86,6 +87,7 @@ class PoolsRun:
                 apply_declared(pool.options, self.cluster, True, self.report)
         if not own or records is None:
             return {"agenda": _IDLE}
+        self.report.progress(f"Cluster: {self.cluster.access.server}")
         try:
             if not self.variables.force_unlock:
                 self.lock.check_free()
@@ -102,6 +104,7 @@ class PoolsRun:
             if plan and plan.record.spec != (current := records.current_spec(pool.name)):
                 check_kubelet(self.cluster, plan.record.spec, current, f"{pool.option}.")
                 check_size(plan.record)
+                pool.refuse_retiring_by_a_typo(plan, self.inventory)
         return {"agenda": {**_IDLE, "active": True, "survey": agendas.to_survey(draft, world)}}
 
     def _check_jobs(self, records: Records | None) -> None:
@@ -148,7 +151,7 @@ class PoolsRun:
             for plan in fleet.plans.values() if locking else ():
                 settle(self.cluster, plan, records, nodes)
             result["changed"] |= self._upkeep()
-        rounds = agendas.rounds(fleet.waves, {name: plan.record for name, plan in fleet.plans.items()}, world)
+        rounds = agendas.rounds(fleet.waves, fleet.records, world)
         waves = sum(len(play["sizes"]) for play in rounds)
         later = (
             ["Some machines move more often than one run can follow. Run again."] if waves < len(fleet.waves) else []
@@ -178,7 +181,16 @@ class PoolsRun:
             self.report.progress(table)
         for warning in fleet.warnings:
             self.report.warn(warning)
+        if self.check_mode:
+            self._foresee_refusals(fleet, nodes)
         return {"changed": bool(diffs or fleet.waves), "diff": diffs}
+
+    def _foresee_refusals(self, fleet: FleetPlan, nodes: Mapping[str, Node]) -> None:
+        targets = targets_of((step for wave in fleet.waves for step in wave), fleet.records, nodes)
+        try:
+            refuse_losses(tenants(self.cluster, targets), targets)
+        except MusterError as refusal:
+            self.report.warn(f"A real run would stop. {refusal}")
 
     def _upkeep(self) -> bool:
         """Before the waves, so that a roll that keeps failing cannot let certificates expire."""
@@ -237,6 +249,10 @@ class PoolsRun:
             raise MusterError(" ".join(obstacles), **result)
         for record in stored:
             wait_until_ready(self.cluster, record, nodes, self.report.progress)
+            self.report.progress(summary(record, nodes))
+        undeclared = set(records.entries if records and own else ()) - {pool.name for pool in self.declared}
+        if undeclared:
+            self.report.progress(f"Not in muster_pools, so left alone: {listed(sorted(undeclared))}")
         return result
 
     def _apply_kapsule_pools(self) -> Result:

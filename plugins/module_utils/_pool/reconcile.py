@@ -8,29 +8,37 @@ from dataclasses import replace
 from .._clients.kubernetes import Cluster
 from .._clock import Deadline
 from .._errors import InputError, MusterError
-from .._kubelet import schema
+from .._kubelet import schema, versions
+from .._labels import HOSTNAME_LABEL
+from .._values import Version, listed
 from . import marks
-from .model import Node, Plan, Record, listed
+from .model import Node, Plan, Record
 from .nodes import Patch, edit_nodes, find_nodes, uncordon
 from .record import Records
 from .spec import PoolSpec
 
-_OLDEST_KUBELET = 3
-
 
 def check_kubelet(cluster: Cluster, spec: PoolSpec, current: PoolSpec | None, prefix: str = "") -> None:
-    """Refuses a config or a version that no kubelet of this cluster could run with, before it is stored."""
-    if spec.present and spec.kubelet_config:
-        schema.validate(spec.kubelet_config, f"{prefix}kubelet_config", spec.version or cluster.version())
-    if not spec.version or not spec.present or (current and current.version == spec.version):
+    """Refuses what no kubelet of this cluster should run with, before it is stored."""
+    if not spec.present:
         return
-    server = cluster.version()
-    if spec.version.major != server.major or not 0 <= server.minor - spec.version.minor <= _OLDEST_KUBELET:
+    if spec.kubelet_config:
+        schema.validate(spec.kubelet_config, f"{prefix}kubelet_config", spec.version or cluster.version())
+    if HOSTNAME_LABEL in spec.labels and spec.bounds[1] > 1 and not (current and HOSTNAME_LABEL in current.labels):
         raise InputError(
-            f"{prefix}version",
-            f"a kubelet of {spec.version} cannot work with an API server of {server}. Use a version from "
-            f"{server.major}.{server.minor - _OLDEST_KUBELET} to {server.major}.{server.minor}.",
+            f"{prefix}labels",
+            f"'{HOSTNAME_LABEL}' tells nodes apart, for local volumes and pod affinity, so a pool cannot give all of "
+            "its nodes one value. Use another key.",
         )
+    if spec.version and not (current and current.version == spec.version):
+        server = cluster.version()
+        if not versions.within_skew(spec.version, server):
+            oldest = Version(server.major, server.minor - versions.MOST_MINORS_BEHIND)
+            raise InputError(
+                f"{prefix}version",
+                f"a kubelet of {spec.version} cannot work with an API server of {server}. Use a version from "
+                f"{oldest} to {Version(*server.series)}.",
+            )
 
 
 def _marking(record: Record) -> Callable[[Node], Patch]:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from .._clients.kubernetes import Cluster, path
 from .._clock import Deadline
 from .._errors import MusterError
+from .._values import listed
 from . import marks
-from .drain import Target, drain, refuse_losses, tenants
+from .drain import drain, refuse_losses, targets_of, tenants
 from .lock import Lock, LockLost
-from .model import Node, Step, Wave, listed
+from .model import Node, Step, Wave
 from .nodes import cordon, edit_nodes, find_nodes, in_parallel, uncordon
 from .progress import after_closing, after_opening
 from .record import Records
@@ -23,6 +24,8 @@ _HOST_WORK, _PER_HOST = 1800, 30
 _FIRST_REPORT = 15
 #: How long a node gets to come back from healing, or a passing fault elsewhere to clear.
 _SHORT_WAIT = 60
+#: What a step of each verb tried to do to its host, for the error.
+_ATTEMPTS = {"join": "join", "update": "update", "drain": "update", "retire": "clean"}
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,9 @@ class Roll:
             f"Pool '{s.pool}' could not {_ATTEMPTS[s.verb]} {s.node}: {why}." for s, why in failed if s.verb != "heal"
         ]
         if stopping:
-            raise MusterError(f"{' '.join(stopping[:5])} The roll stops here. Correct the cause, and run again.")
+            causes = " ".join(stopping[:5])
+            remedy = "" if causes.endswith("run again.") else " Correct the cause, and run again."
+            raise MusterError(f"{causes} The roll stops here.{remedy}")
         return [f"Pool '{step.pool}': a restart did not heal {step.node}: {why}." for step, why in failed]
 
     def _adopted(self, step: Step) -> bool:
@@ -107,11 +112,7 @@ class Roll:
 
     def _drain(self, steps: Collection[Step]) -> None:
         nodes = find_nodes(self.cluster, [step.node for step in steps])
-        targets = {
-            step.node: Target(self.records.own[step.pool].spec.drain, nodes[step.node].ready, step.dead)
-            for step in steps
-            if step.node in nodes
-        }
+        targets = targets_of(steps, self.records.own, nodes)
         if not targets:
             return
         try:
@@ -164,6 +165,3 @@ class Roll:
             if not pending:
                 break
         return failures
-
-
-_ATTEMPTS = {"join": "join", "update": "update", "drain": "update", "retire": "clean"}

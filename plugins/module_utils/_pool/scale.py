@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from .fit import HOSTNAME_LABEL, Bin, place
+from .._labels import HOSTNAME_LABEL
+from .fit import Bin, place
 from .model import Member, Node, Record, Shape, World
 from .plan import Wish
 from .pods import Json, Pod, amounts, selects

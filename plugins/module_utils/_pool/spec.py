@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -108,7 +108,7 @@ class PoolSpec:
         if "size" not in merged and not absent:
             raise InputError(f"{prefix}size", "is missing. Say how many nodes the pool has, such as size: 3.")
         spec = cls(**{key: parse(merged.get(key, default), prefix + key) for key, (parse, default) in _FIELDS.items()})
-        _check_taints(spec, prefix)
+        check_startup_taints(spec.startup_taints, spec.taints, f"{prefix}startup_taints")
         return spec if absent else _with_bounds(spec, prefix, current, sized="size" in given)
 
     @property
@@ -178,11 +178,18 @@ def _with_bounds(spec: PoolSpec, prefix: str, current: PoolSpec | None, *, sized
     return replace(spec, size=max(low, min(size, high)), min_size=low, max_size=high)
 
 
-def _check_taints(spec: PoolSpec, prefix: str) -> None:
-    lasting = {taint.identity for taint in spec.taints}
-    for taint in spec.startup_taints:
-        if taint.identity in lasting:
-            raise InputError(f"{prefix}startup_taints", f"'{taint}' is in taints too. Keep it in one of them.")
+def check_startup_taints(startup: Iterable[Taint], lasting: Iterable[Taint], option: str) -> None:
+    taken = {taint.identity for taint in lasting}
+    for taint in startup:
+        if taint.identity in taken:
+            raise InputError(option, f"'{taint}' is in taints too. Keep it in one of them.")
+
+
+def with_kubelet_config(entry: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """An entry of muster_pools may give it under Scaleway's name."""
+    if "kubelet_args" in entry and "kubelet_config" in entry:
+        raise InputError(f"{prefix}kubelet_args", "is another name for kubelet_config, which is given too. Keep one.")
+    return {"kubelet_config": entry.get("kubelet_args"), **entry}
 
 
 def parse_state(value: object, option: str) -> str:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._clients.kubernetes import Cluster
 from .._job.listing import list_jobs
+from .._kubelet.discovery import if_permitted
 from .._kubelet.serving import expiring
 from .._labels import POOL_LABEL
 from .._module import Reporter, Result
 from .describe import describe, table
+from .lock import Holder, Lock, Locked
+from .model import Node
 from .nodes import list_nodes
 from .record import Records
+
+Row = Sequence[Any]
 
 MOST_ROWS = 30
 _WELL = ("ready", "succeeded")
@@ -20,25 +26,16 @@ _WELL = ("ready", "succeeded")
 
 def show_status(cluster: Cluster, report: Reporter) -> Result:
     records, nodes = Records(cluster), list_nodes(cluster)
-    pool_rows: list[Sequence[Any]] = []
-    node_rows: list[Sequence[Any]] = []
+    pool_rows: list[Row] = []
+    node_rows: list[Row] = []
     for name, entry in sorted(records.entries.items()):
+        pool = _own(records, name, nodes) if name in records.own else _providers(name, nodes)
+        ready = sum(member["status"] == "ready" for member in pool["nodes"])
         taints = ",".join(map(str, entry.taints))
-        if name in records.own:
-            pool = describe(records.own[name], nodes, records.timestamps(name))
-            members = [(member["name"], member["status"]) for member in pool["nodes"]]
-            size = f"{pool['size']} ({pool['min_size']} to {pool['max_size']})" if pool["autoscaling"] else pool["size"]
-            summary = (pool["status"], size, pool["version"])
-        else:
-            labelled = [node for node in nodes.values() if node.labels.get(POOL_LABEL) == name]
-            members = [(node.name, "ready" if node.ready else "not_ready") for node in labelled]
-            summary = (None, None, None)
-        ready = sum(status == "ready" for _, status in members)
-        pool_rows.append((name, summary[0], entry.provider, ready, *summary[1:], taints))
-        for member, status in members:
-            node = nodes.get(member)
-            cordon = ",cordoned" if node and node.cordoned else ""
-            node_rows.append((member, status + cordon, name, node and node.version.lstrip("v")))
+        pool_rows.append((name, pool["status"], entry.provider, ready, pool["size"], pool["version"], taints))
+        for member in pool["nodes"]:
+            status = member["status"] + (",cordoned" if member["cordoned"] else "")
+            node_rows.append((member["name"], status, name, member["version"]))
     newest_first = sorted(list_jobs(cluster, None), key=lambda job: job["created_at"], reverse=True)
     job_rows = [(j["name"], j["status"], j["namespace"], j["pool"], j["node"], j["rc"]) for j in newest_first]
     sections = (
@@ -47,6 +44,8 @@ def show_status(cluster: Cluster, report: Reporter) -> Result:
         _section("jobs", ("JOB", "STATUS", "NAMESPACE", "POOL", "NODE", "RC"), job_rows),
     )
     report.progress("\n\n".join(sections) + "\n")
+    with if_permitted():
+        _tell_of_the_lock(cluster, report)
     for name, expiry in sorted(expiring(cluster).items()):
         report.warn(
             f"The serving certificate of {name} expires at {expiry}. Run muster.kube.pools to approve a new one."
@@ -54,7 +53,36 @@ def show_status(cluster: Cluster, report: Reporter) -> Result:
     return {}
 
 
-def _section(kind: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+def _own(records: Records, name: str, nodes: Mapping[str, Node]) -> dict[str, Any]:
+    pool = describe(records.own[name], nodes, records.timestamps(name))
+    bounds = f" ({pool['min_size']} to {pool['max_size']})" if pool["autoscaling"] else ""
+    return {**pool, "size": f"{pool['size']}{bounds}"}
+
+
+def _providers(name: str, nodes: Mapping[str, Node]) -> dict[str, Any]:
+    """Of a cloud pool, the cluster knows only the nodes."""
+    members = [
+        {
+            "name": node.name,
+            "status": "ready" if node.ready else "not_ready",
+            "cordoned": node.cordoned,
+            "version": node.version.lstrip("v"),
+        }
+        for node in nodes.values()
+        if node.labels.get(POOL_LABEL) == name
+    ]
+    return {"status": None, "size": None, "version": None, "nodes": members}
+
+
+def _tell_of_the_lock(cluster: Cluster, report: Reporter) -> None:
+    try:
+        if Lock(cluster, Holder.of(os.getpid())).check_free():
+            report.warn("A run was interrupted while it changed the pools. Run muster.kube.pools to finish its work.")
+    except Locked as held:
+        report.progress(f"{held}\n")
+
+
+def _section(kind: str, header: Sequence[str], rows: Sequence[Row]) -> str:
     """A long table keeps the rows that need attention."""
     if len(rows) <= MOST_ROWS:
         return table([header, *rows]) if rows else f"No {kind}."

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from .._clients.kubernetes import ApiError, Cluster, Object, path
+from .._clients.system_namespace import create_in_system_namespace
 from .._errors import MusterError
 from .._labels import POOL_LABEL, PREFIX, SYSTEM_NAMESPACE, Taint, parse_taints
 from .names import record_name
@@ -78,22 +79,6 @@ def config_map_for(pool: str, provider: str, taints: Iterable[Taint]) -> Object:
             "taints": json.dumps([str(taint) for taint in sorted(taints)]),
         },
     }
-
-
-def create_in_system_namespace(cluster: Cluster, resource: str, body: Object) -> Object:
-    """Creates the namespace too, the first time. Those who made it beforehand need no right to."""
-    collection = path(resource, namespace=SYSTEM_NAMESPACE)
-    try:
-        return cluster.create(collection, body)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-    try:
-        cluster.create(path("namespaces"), {"metadata": {"name": SYSTEM_NAMESPACE}})
-    except ApiError as error:
-        if error.status != 409:
-            raise
-    return cluster.create(collection, body)
 
 
 def put(cluster: Cluster, wanted: Object, current: Mapping[str, Object] | None) -> Object:

@@ -7,14 +7,12 @@ import contextlib
 import difflib
 import gc
 import json
-import pickle
 import tarfile
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
@@ -29,6 +27,7 @@ from ...module_utils._node import layout
 from ...module_utils._node.files import BUNDLE
 from ...module_utils._node.model import Facts, Import, Order, Question
 from .._action import plain
+from .._run_files import keep, kept, run_directory
 from . import templates
 from .cache import Cache
 
@@ -37,13 +36,6 @@ _BUNDLED_BELOW = 64 << 20
 
 display = Display()
 templates.compile_all()
-
-
-def run_directory() -> Path:
-    """Private to this ansible-playbook, and deleted when it ends."""
-    directory = Path(constants.DEFAULT_LOCAL_TMP) / "muster"  # type: ignore[attr-defined]
-    directory.mkdir(mode=0o700, exist_ok=True)
-    return directory
 
 
 class NodeAction(ActionBase):
@@ -95,7 +87,7 @@ class NodeAction(ActionBase):
                 continue
             # Other roles use this prefix too, so only a near miss is worth a word.
             endings = [each[len(role) :] for each in known]
-            for close in difflib.get_close_matches(name[len(role) :], endings, n=1, cutoff=0.87):
+            for close in difflib.get_close_matches(name[len(role) :], endings, n=1, cutoff=0.85):
                 self.report.warn(f"{name} is not a variable of the {role} role. Did you mean {role}{close}?")
         findings.stop_at_problems()
         return found
@@ -149,15 +141,15 @@ class NodeAction(ActionBase):
         return {"changed": bool(plan.reasons), "reasons": list(plan.reasons), "restarted": plan.restart, "diff": diff}
 
     def keep(self, survey: object) -> None:
-        """For the role's later tasks. A registered variable would put the plan's secrets within reach of -v."""
-        self._kept.write_bytes(pickle.dumps(survey))
+        """For the role's later tasks on this host."""
+        keep(self._key, survey)
 
     def kept(self) -> Any:
-        return pickle.loads(self._kept.read_bytes())
+        return kept(self._key)
 
     @property
-    def _kept(self) -> Path:
-        return run_directory() / parts.digest_of([type(self).__module__, plain(self.task_vars["inventory_hostname"])])
+    def _key(self) -> str:
+        return f"{type(self).__module__} {self.task_vars['inventory_hostname']}"
 
     def _call(self, module: str, request: Question | Order) -> dict[str, Any]:
         with self._unlogged():
@@ -173,9 +165,13 @@ class NodeAction(ActionBase):
 
     @contextlib.contextmanager
     def _unlogged(self) -> Iterator[None]:
-        """At -vvv ssh prints a module's whole reply, and the host's own config may hold passwords."""
+        """At -vvv ssh prints a module's whole reply, and the host's own config may hold passwords.
+
+        Only then, because this also hides why a host is unreachable.
+        """
         context = self._connection._play_context
-        before, context.no_log = context.no_log, True
+        before = context.no_log
+        context.no_log = before or max(display.verbosity, display.log_verbosity) >= 3
         try:
             yield
         finally:

@@ -20,7 +20,7 @@ from ...module_utils._clock import Deadline
 from ...module_utils._errors import InputError, MusterError
 from ...module_utils._kubelet.parts import Blob, digest_of
 from ...module_utils._kubelet.sources import Source, is_url, shown
-from ...module_utils._node.record import take_lock
+from ...module_utils._processes import take_lock
 
 SILENCE = 30
 LONGEST_WAIT = 3600

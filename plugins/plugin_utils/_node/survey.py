@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._clients.kubeconfig import NoCredentials
+from ...module_utils._clients.kubeconfig import CONNECTION_OPTIONS, NoCredentials
 from ...module_utils._clients.kubernetes import Cluster
 from ...module_utils._errors import InputError
 from ...module_utils._kubelet import certificates, credentials, discovery, plan
@@ -93,7 +93,7 @@ class Surveyor:
         ca = None
         if spec.ca_cert and not credentials.on_host(spec.ca_cert, self.supplies):
             ca = credentials.authority(spec.ca_cert, "kubelet_ca_cert", self.supplies)
-        named = any(self.connection.values())
+        named = any(self.connection[option] for option in CONNECTION_OPTIONS)
         try:
             cluster = Cluster.connect(self.connection) if named or _has_ambient_cluster() else None
         except NoCredentials:
@@ -134,8 +134,8 @@ def _with_server(situation: Situation) -> Situation:
     ca = situation.ca or (None if situation.spec.ca_cert else situation.facts.certificates.get(layout.CA))
     if not server:
         raise InputError(
-            "kubeconfig",
-            "none was given, so there is no cluster to join. Set muster_kubeconfig, or kubelet_api_server, "
+            "muster_kubeconfig",
+            "is not set, so there is no cluster to join. Set it, or kubelet_api_server, "
             "kubelet_ca_cert and kubelet_bootstrap_token.",
         )
     if not ca and not situation.spec.ca_cert:

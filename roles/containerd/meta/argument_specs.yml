@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Installs and configures containerd for Kubernetes
+    short_description: containerd, set up for Kubernetes
     author: The muster.kube maintainers (!UNKNOWN)
     description:
       - See C(docs/containerd.md) for what the role lays down and how it behaves.

@@ -1,9 +1,10 @@
 ---
 argument_specs:
   main:
-    short_description: Makes a systemd host a worker of an existing Kubernetes cluster, and keeps it that way
+    short_description: A Kubernetes worker
     author: The muster.kube maintainers (!UNKNOWN)
     description:
+      - Makes a systemd host a worker of an existing Kubernetes cluster, and keeps it that way.
       - See C(docs/kubelet.md) for what the role lays down and how it behaves.
     options:
       kubelet_state:

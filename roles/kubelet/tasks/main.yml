@@ -7,5 +7,6 @@
   register: __kubelet_plan
 
 - name: The host and its Node are as planned
-  ansible.builtin.include_tasks: change.yml
+  # A blank host has no package index to check against, so check mode only lists what would be installed.
+  ansible.builtin.include_tasks: "{{ 'install' if __kubelet_plan.packages and not ansible_check_mode else 'change' }}.yml"
   when: __kubelet_plan.change | default("none") != "none"

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: A real control plane and blank workers in unprivileged containers
+    short_description: A real cluster in containers
     description:
       - Runs the lab on the controller, and writes an inventory and a kubeconfig for it.
       - It needs root or sudo on Debian or Ubuntu, and installs the packages that it uses.

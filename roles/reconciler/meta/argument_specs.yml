@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: A systemd timer that heals and autoscales node pools
+    short_description: A timer that heals and scales pools
     description:
       - Runs the playbook C(muster.kube.reconcile) on a timer. Apply it to a management host, never to a pool's machine.
       - That host needs Ansible, this collection and its Python packages, an inventory, a kubeconfig and ssh to the machines.

@@ -123,7 +123,7 @@ def test_a_damaged_file_is_refused_without_quoting_it(tmp_path, content, words):
 
 def test_what_is_missing_is_named(document):
     assert "kubeconfig: /nowhere does not exist" in refusal(kubeconfig="/nowhere")
-    assert "Set muster_kubeconfig" in refusal()
+    assert "kubeconfig: none was given" in refusal()
     assert "context: the kubeconfig has no context 'tset'. Did you mean 'test'?" in refusal(
         kubeconfig=document, context="tset"
     )

@@ -53,6 +53,22 @@ def test_the_playbook_never_takes_jobs_that_it_cannot_read_for_none(tmp_path):
     undefined.fails("'misspelt' is undefined")
 
 
+def test_a_failed_set_names_what_was_skipped_and_dumps_no_logs(api, bench):
+    jobs = [{"name": "fine", "env": {"SAY": "all is well"}}, {"name": "bad", "env": {"EXIT": 1}}]
+    jobs.append({"name": "after", "needs": "bad"})
+    variables = {
+        "muster_kubeconfig": api.kubeconfig,
+        "muster_jobs": [{**job, "image": "busybox:1", "namespace": bench.namespace} for job in jobs],
+    }
+    output = Run("muster.kube.jobs", variables=variables).fails("Skipped: after.").output
+    assert "all is well" not in output.partition("fatal:")[2]
+
+
+def test_a_misspelt_list_of_jobs_is_not_passed_over_in_silence():
+    run = Run("muster.kube.jobs", variables={"muster_job": [{"name": "a"}]}).succeeds()
+    assert "Did you mean muster_jobs?" in run.output
+
+
 def test_only_check_mode_accepts_a_pool_that_is_declared_and_not_yet_made(api, bench):
     variables = {
         "muster_kubeconfig": api.kubeconfig,
@@ -62,6 +78,7 @@ def test_only_check_mode_accepts_a_pool_that_is_declared_and_not_yet_made(api, b
     check, real = (Run("muster.kube.jobs", *args, variables=variables) for args in (["--check", "--diff"], []))
     assert check.succeeds().changed == 1
     assert "busybox:1" in check.output
+    assert "work: would run" in check.output
     real.fails("muster_jobs[0].pool: there is no pool 'to-come'")
     assert bench.list("jobs") == []
 

@@ -65,7 +65,7 @@ def test_labels_and_taints_follow_the_pool_both_ways_and_other_peoples_stay(pool
     assert [str(taint) for taint in find_placement(cluster, "web", "pool")] == ["t=2:NoSchedule"]
 
     cluster.patch(path("nodes", "a"), {"metadata": {"labels": {"y": None, "x": "1"}}})
-    assert "to correct on: a" in pool()["diff"]["before"]
+    assert "labels or taints differ: a" in pool()["diff"]["before"]
     assert pool(state="absent")["pool"] is None
     assert nodes["a"].labels == {MADE_HERE: "", "had": "before", "x": "1"}
     assert (nodes.taints("a"), nodes.cordoned()) == (["theirs:NoSchedule"], [])
@@ -201,3 +201,15 @@ def test_a_name_belongs_to_one_provider_and_an_unknown_one_lists_the_known(pool,
     pool("cloud", size=0, fails="already exists with the provider kapsule")
     with pytest.raises(InputError, match="pools are: cloud, web"):
         find_placement(cluster, "wbe", "pool")
+
+
+def test_the_host_name_label_is_never_shared_and_never_lost(pool, nodes):
+    label = "kubernetes.io/hostname"
+    for name in ("a", "b"):
+        nodes.add(name, labels={label: name})
+    pool(machines=["a", "b"], size=2, adopt=True, labels={label: "x"}, fails="tells nodes apart")
+    pool(machines=["a"], size=1, adopt=True, labels={label: "x"})
+    assert nodes["a"].labels[label] == "x"
+    pool(labels={})
+    assert nodes["a"].labels[label] == "a"
+    assert not pool(labels={})["changed"]

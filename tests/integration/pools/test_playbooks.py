@@ -43,15 +43,18 @@ def test_check_prints_the_waves_and_a_killed_roll_is_finished_by_the_next_run(pl
         first.wait_for("Wave 2 of 2: drain b in web")
         first.wait_for("to finish its Job")
         play("pools", pools=tainted).fails(f"locked by another run: pid {first.process.pid} on ")
+        assert f"pid {first.process.pid} on " in play("status").succeeds().output
     finally:
         first.kill()
     assert nodes.cordoned() == ["b"]
+    assert "A run was interrupted" in play("status").succeeds().output
 
     pods.set_phase("job", "Succeeded")
     finished = play("pools", pools=tainted).succeeds()
     assert (nodes.taints("b"), nodes.cordoned(), cluster.find(LEASE)) == (["t:NoExecute"], [], None)
     assert nodes["a.example"].labels["topology.kubernetes.io/zone"] == "z1"
     assert "WARNING" not in finished.output.replace("CryptographyDeprecationWarning", "")
+    assert f"Pool 'web': 2 of 2 nodes ready, at {RELEASE}" in finished.output
 
 
 def test_a_limit_or_a_dropped_host_retires_nothing_and_is_never_passed_over_in_silence(play, pool, nodes):
@@ -60,6 +63,35 @@ def test_a_limit_or_a_dropped_host_retires_nothing_and_is_never_passed_over_in_s
     play("pools", "--limit=A.example", pools=smaller, group="workers").fails("member b: hidden by --limit")
     play("pools", pools=smaller, workers=["b"], group="workers").fails("member a.example: not in the inventory")
     assert [node.labels["muster.kube/pool"] for node in nodes.all().values()] == ["web", "web"]
+
+
+def test_a_misspelt_name_among_the_machines_retires_nothing(play, pool, nodes):
+    pool(machines=["a.example", "b"], size=2, adopt=True)
+    run = play("pools", pools=[POOL | {"size": 1, "machines": ["A.example", "bb"]}])
+    run.fails("muster_pools[0].machines: 'bb' matches no host of the inventory, and b would be retired")
+    assert nodes["b"].labels["muster.kube/pool"] == "web"
+    play("pools", pools=[POOL | {"machines": ["workers", "long-gone"]}]).succeeds()
+    play("pools", pools=[POOL | {"size": 1, "machines": "workers:!b"}]).succeeds()
+    assert "muster.kube/pool" not in nodes["b"].labels
+
+
+def test_check_mode_names_the_cluster_and_foresees_a_drain_that_would_be_refused(play, pool, pods, api):
+    pool(machines=["a.example", "b"], size=2, adopt=True)
+    pods.add("bare", "b", None)
+    said = " ".join(play("pools", "--check", pools=[{"name": "web", "state": "absent"}]).succeeds().output.split())
+    assert f"Cluster: {api.url}" in said
+    assert f"A real run would stop. The drain is refused: pod {pods.namespace}/bare on b has no controller" in said
+
+
+def test_a_pool_that_is_left_out_of_the_list_is_named(play, pool):
+    pool(machines=["b"], size=1, adopt=True)
+    run = play("pools", pools=[{"name": "wbe", "state": "absent"}]).succeeds()
+    assert "Not in muster_pools, so left alone: web" in run.output
+
+
+def test_an_unreachable_machine_is_reported_in_sshs_words(play):
+    run = play("pools", pools=[{"name": "new", "machines": "unrelated", "size": 1}])
+    run.fails("unrelated: unreachable (ssh: connect to host 127.0.0.1", "Connection refused")
 
 
 def test_bad_jobs_stop_site_before_any_pool_changes(play, nodes):

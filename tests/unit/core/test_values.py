@@ -104,3 +104,9 @@ def test_no_input_escapes_as_another_exception(typed):
             parse(typed, "it")
         except InputError as error:
             assert "it" in error.option
+
+
+@pytest.mark.parametrize(("minimum", "example"), [(-(2**63), 1), (0, 1), (20, 20)])
+def test_the_example_in_an_error_is_one_that_a_person_would_write(minimum, example):
+    with pytest.raises(InputError, match=rf"such as {example}\.$"):
+        values.integer("lots", "maxPods", minimum=minimum)

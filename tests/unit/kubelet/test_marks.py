@@ -53,3 +53,10 @@ def test_only_the_labels_that_a_kubelet_accepts_go_on_its_command_line():
     ]
     refused = ["node-role.kubernetes.io/x", "node-restriction.kubernetes.io/x", "kubernetes.io/role", "a.k8s.io/x"]
     assert list(filter(kubelet_may_set, allowed + refused)) == allowed
+
+
+def test_a_host_name_label_that_is_no_longer_set_goes_back_to_the_nodes_name():
+    label = "kubernetes.io/hostname"
+    node = {"metadata": {"name": "n", "labels": {label: "x", "a": "1"}}, "spec": {}}
+    patch = drift(node, NONE, NONE, {"labels": [label, "a"], "taints": []}).patch
+    assert patch["metadata"]["labels"] == {label: "n", "a": None}

@@ -45,7 +45,7 @@ def test_a_blank_host_joins_and_then_nothing_is_planned(planner):
         [layout.CONTAINERD, layout.KUBELET],
     )
     again = planner.plan(first.applied())
-    assert (again.plan.reasons, again.written, again.plan.fingerprint) == ({}, {}, first.plan.fingerprint)
+    assert (again.plan.reasons, again.written) == ({}, {})
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,6 @@ def test_an_edit_disturbs_no_more_than_it_must_and_then_settles(planner, edit, l
     before = planner.plan()
     edited = planner.plan(before.applied(), **edit)
     assert (edited.plan.level, edited.plan.restart) == (level, [f"{name}.service" for name in restarts])
-    assert edited.plan.fingerprint != before.plan.fingerprint
     assert planner.plan(edited.applied(), **edit).plan.reasons == {}
 
 
@@ -97,7 +96,7 @@ def test_a_node_registers_with_its_pools_marks_which_never_change_the_host_after
     assert "--node-labels=a=1,b=2 " in first.unit
     assert [taint["key"] for taint in first.config["registerWithTaints"]] == ["s", "t"]
     later = planner.plan(first.applied(), pool={"labels": {"c": "3"}}, kubelet_labels={"b": "2"})
-    assert (later.plan.level, later.plan.fingerprint) == ("none", first.plan.fingerprint)
+    assert later.plan.level == "none"
 
 
 @pytest.mark.parametrize(

@@ -101,20 +101,16 @@ def test_two_blank_hosts_cannot_claim_one_name(site):
 def test_a_survey_reports_settled_unfit_and_unreachable_hosts_without_failing(site):
     once = {site.b: {"kubelet_config": {"maxPod": 3}}, site.c: {"ansible_port": 1}}
     a, b, c = site.survey(site.a, site.b, site.c, once=once).values()
-    assert (a["change"], a["installed"], a["healthy"], a["node_name"], a["problems"]) == (
-        "none",
-        True,
-        True,
-        site.a,
-        [],
-    )
-    assert (b["change"], b["installed"], len(b["problems"])) == ("join", False, 1)
+    assert (a["change"], a["node_name"], a["problems"]) == ("none", site.a, [])
+    assert (b["change"], len(b["problems"])) == ("join", 1)
     assert not c["reachable"]
 
 
 def test_a_host_lost_under_a_pool_fails_the_role_even_where_that_is_ignored(site):
     once = {site.c: {"ansible_port": 1, "__kubelet_pool": {"name": "big"}}}
-    site.run(site.c, play=[{**ROLE[0], "ignore_unreachable": True}], once=once).fails("The host is unreachable")
+    site.run(site.c, play=[{**ROLE[0], "ignore_unreachable": True}], once=once).fails(
+        "The host is unreachable", "Connection refused"
+    )
 
 
 def test_restarting_needs_a_kubelet_of_ours(site):

@@ -26,13 +26,17 @@ class Site:
         self.pools = {pool["name"]: dict(pool) for pool in CONVERGED["muster_pools"]}
         self.host_vars = {name: {} for name in lab.workers}
 
-    def start(self, playbook="pools", *args, once=None, host_vars=None, **variables):
+    def start(self, playbook="pools", *args, once=None, host_vars=None, kubeconfig_on_localhost=False, **variables):
         """`once` and `host_vars` hold changes, by pool and by host, for this run only."""
         pools = [pool | (once or {}).get(name, {}) for name, pool in self.pools.items()]
         hosts = {name: known | (host_vars or {}).get(name, {}) for name, known in self.host_vars.items()}
         self.lab.write_inventory(
             self._file, None, hosts, muster_pools=pools, muster_kubeconfig=self._kubeconfig, **variables
         )
+        if kubeconfig_on_localhost:
+            written = yaml.safe_load(self._file.read_text())["all"]
+            written["hosts"] = {"localhost": {"muster_kubeconfig": written["vars"].pop("muster_kubeconfig")}}
+            self._file.write_text(yaml.safe_dump({"all": written}))
         return self.lab.play(f"muster.kube.{playbook}", *args, inventory=self._file)
 
     def members(self, pool):

@@ -24,7 +24,7 @@ def test_a_pool_grows_and_only_the_newcomer_gets_the_startup_taint(site, lab):
         "labels": {"node-role.kubernetes.io/ci": ""},
         "startup_taints": ["new:NoSchedule"],
     }
-    site.start().succeeds()
+    assert "skipping: [" not in site.start().succeeds().output
 
     assert site.members("steady") == {a: "ready", b: "ready"}
     nodes = site.nodes()
@@ -121,6 +121,8 @@ def test_a_config_and_a_role_variable_roll_with_no_drain_and_an_unreachable_memb
     serving = workloads.await_serving("steady", 2)
     site.pools["steady"]["kubelet_config"] = {"maxPods": 42}
     site.host_vars[b]["kubelet_serving_certificate"] = "cluster"
+    foreseen = site.start("pools", "--check", "--diff").succeeds().output
+    assert (foreseen.count("+maxPods: 42"), foreseen.count("+serverTLSBootstrap: true")) == (2, 1)
     site.start(host_vars={d: no_ssh()}).fails(f"Wave 2 of 2: update {b}", f"member {d}: unreachable")
 
     assert [site.configz(name)["maxPods"] for name in (a, b)] == [42, 42]
@@ -199,11 +201,11 @@ def test_an_empty_autoscaling_pool_grows_for_a_job_and_for_a_pending_pod_and_shr
     lab.kubectl("delete", "jobs", "--namespace=default", "--selector=muster.kube/pool=burst")
 
 
-def test_a_machine_leaves_one_pool_and_joins_another_in_one_run(site, lab):
+def test_a_machine_changes_pool_in_one_run_and_needs_no_kubeconfig_of_its_own(site, lab):
     b = lab.workers[1]
     site.pools["burst"]["state"] = "absent"
     site.pools["heir"] = {"name": "heir", "machines": b, "size": 1, "taints": ["life=heir:NoSchedule"]}
-    site.start().succeeds()
+    site.start(kubeconfig_on_localhost=True).succeeds()
     assert (site.members("burst"), site.members("heir")) == ({}, {b: "ready"})
     assert [str(taint) for taint in site.nodes()[b].taints if taint.key == "life"] == ["life=heir:NoSchedule"]
 

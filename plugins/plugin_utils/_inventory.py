@@ -1,0 +1,56 @@
+"""The inventory, as a task on the controller sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.inventory.manager import split_host_pattern
+from ansible.template import Templar, trust_as_template
+
+from ..module_utils._errors import InputError
+from ._action import plain
+
+
+class PlayInventory:
+    def __init__(self, task_vars: Mapping[str, Any], templar: Templar, visible: Iterable[str]) -> None:
+        self._hostvars, self._groups, self._templar = task_vars["hostvars"], task_vars["groups"], templar
+        self._definitions: dict[str, Mapping[str, Any]] = {}
+        self._variables: dict[str, Mapping[str, Any]] = {}
+        self.names: list[str] = plain(self._groups["all"])
+        #: The hosts that --limit leaves, in the play's order.
+        self.visible = dict.fromkeys(visible)
+
+    @property
+    def controller(self) -> str:
+        """What this inventory calls localhost."""
+        return str(self.definitions("localhost")["inventory_hostname"])
+
+    def match(self, pattern: str) -> list[str]:
+        lookup = trust_as_template("query('ansible.builtin.inventory_hostnames', pattern)")
+        try:
+            return list(plain(self._templar.evaluate_expression(lookup, local_variables={"pattern": pattern})))
+        except AnsibleError:
+            return []
+
+    def strays(self, pattern: str) -> list[str]:
+        known = {*self.names, *self._groups}
+        terms = [term for term in split_host_pattern(pattern) if term not in known and not term.startswith(("!", "&"))]
+        return [term for term in terms if not self.match(term)]
+
+    def definitions(self, host: str) -> Mapping[str, Any]:
+        """The host's variables as they are written, with no template worked out."""
+        if host not in self._definitions:
+            self._definitions[host] = self._hostvars.raw_get(host)
+        return self._definitions[host]
+
+    def variable(self, host: str, name: str) -> Any:
+        if name not in self.definitions(host):
+            return None
+        if host not in self._variables:
+            self._variables[host] = self._hostvars[host]
+        try:
+            return plain(self._variables[host][name])
+        except AnsibleError as error:
+            raise InputError(f"{name} of {host}", f"cannot be worked out: {error}") from None

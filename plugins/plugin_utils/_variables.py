@@ -1,0 +1,151 @@
+"""Finds the playbooks' variables wherever the user keeps them: in group_vars/all, on a group, or on the play.
+
+The playbooks' controller steps run once, for whichever host comes first, and that host may not have them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.template import Templar
+
+from ..module_utils._errors import InputError
+from ..module_utils._pool.declared import machines_by_pool
+from ._action import plain
+from ._inventory import PlayInventory
+
+#: Groups of hosts to look at in turn. The first in which a host has the variable decides.
+Places = Iterable[Iterable[str]]
+_NAMES = ("muster_pools", "muster_jobs", "muster_kubeconfig", "muster_context", "muster_force_unlock")
+
+
+class Disagreement(InputError):
+    """Hosts with an equal say give one variable different values."""
+
+
+class PlaybookVariables:
+    def __init__(
+        self, task_vars: Mapping[str, Any], templar: Templar, inventory: PlayInventory, warn: Callable[[str], None]
+    ) -> None:
+        self._task_vars, self._templar, self._inventory, self._warn = task_vars, templar, inventory, warn
+        self._here = str(task_vars["inventory_hostname"])
+        self._own: dict[str, Any] = {}
+
+    def own(self, name: str) -> Any:
+        """As the task's own host and play have it."""
+        if name not in self._own:
+            try:
+                self._own[name] = plain(self._templar.template(self._task_vars.get(name)))
+            except AnsibleError as error:
+                raise InputError(name, f"cannot be worked out: {error}") from None
+        return self._own[name]
+
+    def warn_of_misspellings(self) -> None:
+        """With a misspelt muster_kubeconfig, a run would go to whatever cluster kubectl points at."""
+        for name, written in self._task_vars.items():
+            # The inventory plugin gives each host the name of its pool.
+            plugins_own = name == "muster_pool" and not isinstance(written, (list, dict))
+            if name.lower().startswith("must") and name not in _NAMES and not plugins_own:
+                for meant in difflib.get_close_matches(name.lower(), _NAMES, n=1, cutoff=0.9):
+                    self._warn(f"{name} is not a variable of muster.kube. Did you mean {meant}?")
+
+    def anywhere(self, name: str) -> Any:
+        """The controller's value, else the one of the hosts that --limit leaves, else the one of the others."""
+        return self._find(name, self._everywhere())
+
+    def declaration(self, name: str) -> Any:
+        """The same for a list, where people may expect a group's to be added to that of group_vars/all."""
+        value = self.anywhere(name)
+        if self._here == self._inventory.controller and name in self._task_vars and not self._set_by_the_play(name):
+            for host in self._holders(name, self._inventory.visible):
+                if not self._written_alike(name, self._here, host):
+                    self._warn(f"The {name} of {host} is ignored, because localhost has another. Keep one list.")
+                    break
+        return value
+
+    def for_pools(self, name: str) -> Any:
+        """muster_kubeconfig or muster_context. A host that has no part in the pools may belong to another cluster."""
+        value = self._find(name, self._places_of_the_pools())
+        if value is None and (others := self._holders(name, self._inventory.visible)):
+            self._warn(
+                f"The {name} of {others[0]} is not used for the pools, because that host has no part in them. "
+                "To use it, set it in group_vars/all."
+            )
+        return value
+
+    def _everywhere(self) -> Places:
+        inventory = self._inventory
+        first = [inventory.controller] if inventory.controller in inventory.visible else []
+        return first, inventory.visible, [inventory.controller], inventory.names
+
+    def _places_of_the_pools(self) -> Iterator[Iterable[str]]:
+        declaring = self._first_holders("muster_pools", self._everywhere())
+        if not declaring and not self._set_by_the_play("muster_pools"):
+            yield from self._everywhere()
+            return
+        yield [self._here] if self._here == self._inventory.controller else []
+        yield declaring
+        # status and reconcile work from the records, whatever is wrong with the list.
+        machines: dict[str, list[str]] = {}
+        with contextlib.suppress(InputError):
+            machines = machines_by_pool(self.anywhere("muster_pools"), self._inventory)
+        yield [host for hosts in machines.values() for host in hosts]
+        yield [self._inventory.controller]
+
+    def _find(self, name: str, places: Places) -> Any:
+        if self._set_by_the_play(name):
+            return self.own(name)
+        if self._needs_a_listed_host(name):
+            listed = [host for host in self._inventory.visible if host != self._inventory.controller]
+            places = listed, self._inventory.names
+        holders = self._first_holders(name, places)
+        return self._agreed(name, holders) if holders else None
+
+    def _needs_a_listed_host(self, name: str) -> bool:
+        """Unless the inventory lists it, localhost lacks what a value may be made of, such as inventory_dir."""
+        controller = self._inventory.controller
+        try:
+            self._value(name, controller)
+        except InputError:
+            return controller not in self._inventory.names and bool(self._holders(name, self._inventory.names))
+        return False
+
+    def _agreed(self, name: str, holders: list[str]) -> Any:
+        first, value = holders[0], self._value(name, holders[0])
+        # One list is one declaration, even if a template in it gives each host something else. Text may be any list.
+        is_text = isinstance(self._inventory.definitions(first)[name], str)
+        for host in holders[1:]:
+            if (is_text or not self._written_alike(name, first, host)) and self._value(name, host) != value:
+                raise Disagreement(
+                    name,
+                    f"differs between the hosts {first} and {host}. Set it once, in group_vars/all, "
+                    "or choose between them with --limit.",
+                )
+        return value
+
+    def _value(self, name: str, host: str) -> Any:
+        """Hosts that write it as the task's own host does get the play's variables in their templates too."""
+        if host == self._here:
+            return self.own(name)
+        try:
+            return self._inventory.variable(host, name)
+        except InputError:
+            if name in self._task_vars and self._written_alike(name, self._here, host):
+                return self.own(name)
+            raise
+
+    def _first_holders(self, name: str, places: Places) -> list[str]:
+        return next(filter(None, (self._holders(name, hosts) for hosts in places)), [])
+
+    def _holders(self, name: str, hosts: Iterable[str]) -> list[str]:
+        return [host for host in hosts if name in self._inventory.definitions(host)]
+
+    def _written_alike(self, name: str, one: str, other: str) -> bool:
+        return bool(self._inventory.definitions(one).get(name) == self._inventory.definitions(other).get(name))
+
+    def _set_by_the_play(self, name: str) -> bool:
+        return name in self._task_vars and self._task_vars[name] != self._inventory.definitions(self._here).get(name)
