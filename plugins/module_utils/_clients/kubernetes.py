@@ -98,6 +98,7 @@ class Cluster:
         self._renewal = threading.Lock()
         self._answered = False
         self._warming_up = Deadline(0)
+        self._granted: set[tuple[str, str, bool]] = set()
         self.access = find_access()
         self._pool = connection_pool(self.access)
 
@@ -222,6 +223,7 @@ class Cluster:
         payload = None if body is None else json.dumps(body, separators=(",", ":")).encode()
         deadline, first_contact = Deadline(patience), Deadline(FIRST_CONTACT_PATIENCE)
         pause, renewed, repeated = 0.1, False, False
+        right = (method, url_path, preload)
         while True:
             access = self.access
             headers = {"Accept": "application/json, */*", "User-Agent": "muster.kube"}
@@ -241,6 +243,7 @@ class Cluster:
                 )
                 self._answered = True
                 if reply.status < 300:
+                    self._granted.add(right)
                     return reply
                 failure = ApiError(method, url_path, reply.status, reply.data, repeated=repeated)
             except (urllib3.exceptions.HTTPError, OSError) as error:
@@ -253,6 +256,10 @@ class Cluster:
                     self._renew(access)
                     renewed = True
                     continue
+                # A restart can fall between two requests, or a load balancer hide it. These are then its only signs.
+                if reply.status in (502, 503, 504) or (reply.status in (401, 403) and right in self._granted):
+                    self._granted.discard(right)
+                    self._warming_up = Deadline(WARM_UP)
                 if reply.status in (401, 403) and not self._warming_up.passed:
                     time.sleep(0.5)
                     continue

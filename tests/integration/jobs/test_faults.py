@@ -55,6 +55,14 @@ def test_a_set_finishes_through_broken_watches(bench, stand_in, proxy, kinds):
     assert_each_ran_once(bench.set(*DIAMOND), bench, stand_in)
 
 
+@pytest.mark.parametrize("sign", ["a right that is gone", "a gateway's error"])
+def test_the_refusals_of_a_server_that_has_restarted_unseen_are_waited_out(bench, stand_in, proxy, sign):
+    if sign == "a gateway's error":
+        proxy.inject(503, CREATE_JOB)
+    proxy.inject(403, CREATE_JOB, times=3, after=int(sign == "a right that is gone"))
+    assert_each_ran_once(bench.set(*DIAMOND), bench, stand_in)
+
+
 def test_a_job_finishes_behind_a_proxy_that_lets_no_watch_through(bench, proxy):
     proxy.inject(502, "watch=1", times=10**6)
     assert succeeded(bench.job())["stdout"] == "done"
