@@ -41,7 +41,7 @@ test-machines: toolchain
 	@failed=; for scenario in $(SCENARIOS); do \
 	  $(AS_ROOT) env molecule test --no-command-borders -s $$scenario || failed="$$failed $$scenario"; \
 	done; [ -z "$$failed" ] || { echo "These scenarios failed:$$failed"; exit 1; }
-	$(AS_ROOT) env pytest -q tests/lab
+	$(AS_ROOT) env pytest -q tests/lab -m "$(MUSTER_TEST_MARKS)"
 
 test-full: export MUSTER_TEST_MARKS := full or not full
 test-full: test test-newest  ## the same, with the OS and version matrix and the big inputs

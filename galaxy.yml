@@ -1,7 +1,7 @@
 ---
 namespace: muster
 name: kube
-version: 0.1.0
+version: 0.1.1
 readme: README.md
 authors:
   - The muster.kube maintainers

@@ -9,6 +9,7 @@ import yaml
 
 from support import ROOT, until
 from support.ansible import Run, environment
+from support.commands import example, shell
 from support.documentation import yaml_blocks
 
 LABEL = "--filter=label=muster.kube/lab=muster"
@@ -69,7 +70,7 @@ def test_the_installed_demo_runs_the_main_job_and_lab_down_leaves_nothing(source
     sh("ansible-galaxy", "collection", "install", source(tmp_path), env=env, cwd=home)
     volumes_before = sh("podman", "volume", "ls", "--quiet")
     try:
-        output = Run("muster.kube.demo", env=env, cwd=home).succeeds().output
+        output = shell(example("docs/lab.md", "ansible-playbook muster.kube.demo"), cwd=home, **env)
         for words in ("step 3 of 3, on the pool builders", "hello from the pool general"):
             assert words in output
         ending = output.rpartition("hello from the pool general")[2]

@@ -14,6 +14,8 @@ import yaml
 
 from support import ROOT
 from support.ansible import environment
+from support.api_tier import free_ports
+from support.commands import example, shell
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 SHIPPED = {
@@ -106,6 +108,16 @@ def test_an_execution_environment_gets_every_python_package_that_the_plugins_imp
     report = tool("ansible-builder", "introspect", home / "collections")
     declared = yaml.safe_load(report[report.index("---") :])["python"]
     assert {re.match(r"[\w-]+", line)[0] for line in declared} == needed
+
+
+def test_the_readmes_commands_install_all_that_a_module_needs(tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    env = {"PATH": f"{tmp_path / 'venv/bin'}{os.pathsep}{os.defpath}", "ANSIBLE_COLLECTIONS_PATH": tmp_path}
+    steps = [example("README.md", "pip install"), example("README.md", "ansible-galaxy")]
+    shell("\n".join(["pip install ansible-core", *steps]), **env)
+    options = f"host=127.0.0.1:{free_ports(1)[0]} api_key=none query=[].name"
+    said = shell(f"ansible localhost -m muster.kube.node_pool_info -a '{options}' || true", cwd=tmp_path, **env)
+    assert "Cannot reach the API server at https://127.0.0.1" in said
 
 
 def test_galaxy_imports_it_without_a_warning(tool, package):

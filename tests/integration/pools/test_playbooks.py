@@ -65,6 +65,15 @@ def test_a_limit_or_a_dropped_host_retires_nothing_and_is_never_passed_over_in_s
     assert [node.labels["muster.kube/pool"] for node in nodes.all().values()] == ["web", "web"]
 
 
+def test_another_controllers_lock_holds_until_it_is_forced(play, pool, cluster):
+    pool(machines=["b"], size=1, adopt=True)
+    lease = {"metadata": {"name": "pools"}, "spec": {"holderIdentity": "elsewhere/1/a/b", "leaseDurationSeconds": 900}}
+    cluster.create(LEASE.removesuffix("/pools"), lease)
+    play("pools").fails("locked by another run: pid 1 on elsewhere")
+    play("pools", "-e", "muster_force_unlock=true").succeeds()
+    assert cluster.find(LEASE) is None
+
+
 def test_a_misspelt_name_among_the_machines_retires_nothing(play, pool, nodes):
     pool(machines=["a.example", "b"], size=2, adopt=True)
     run = play("pools", pools=[POOL | {"size": 1, "machines": ["A.example", "bb"]}])

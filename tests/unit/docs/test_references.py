@@ -1,4 +1,4 @@
-"""What the pages point at exists: links, commands and tables."""
+"""What the pages point at exists: links and tables."""
 
 import re
 
@@ -8,8 +8,6 @@ import yaml
 from support import ROOT
 from support.documentation import PAGES
 
-TARGETS = set(re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
-
 
 def anchors(file):
     headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
@@ -17,16 +15,13 @@ def anchors(file):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_a_pages_links_and_commands_lead_somewhere(page):
+def test_a_pages_links_lead_somewhere(page):
     file = ROOT / page
     text = file.read_text()
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
         linked = file.parent / target if target else file
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), anchor
-    assert set(re.findall(r"(?:^|`)make (?:-j2 )?([a-z-]+)", text, re.MULTILINE)) <= TARGETS
-    for name in re.findall(r"ansible-(?:playbook|doc) [^`\n]*?muster\.kube\.(\w+)", text):
-        assert any(ROOT.glob(f"p*/**/{name}.*")) or (ROOT / "roles" / name).is_dir(), name
 
 
 def test_the_readme_lists_every_page():

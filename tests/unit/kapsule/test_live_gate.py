@@ -1,22 +1,15 @@
 """The live test itself, run against the fake, so that it cannot rot between the rare runs on an account."""
 
-import os
-import subprocess
-import sys
-
-from support import ROOT
+from support.commands import example, shell
 
 
 def test_the_live_test_is_deselected_unless_asked_for_and_passes_against_the_fake(fake):
-    def pytest(*args):
-        command = [sys.executable, "-m", "pytest", "-q", "tests/live", *args]
-        env = {**os.environ, **fake.environment, "MUSTER_LIVE_CLUSTER_ID": fake.cluster_id}
-        return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, timeout=300, check=False)
-
-    assert "1 deselected" in pytest("-m", "full or not full").stdout
+    written = example("docs/kapsule.md", "MUSTER_LIVE_CLUSTER_ID=").replace("<uuid>", fake.cluster_id.split("/")[-1])
+    unasked = written.replace("-m live", "-m 'full or not full' || true")
+    assert "1 deselected" in shell(unasked, **fake.environment)
     assert fake.requests == []
     fake.on_request = lambda request: fake.settle()
-    asked = pytest("-m", "live")
-    assert "1 passed" in asked.stdout, asked.stdout
+    setup = example("docs/kapsule.md", "make toolchain")
+    assert "1 passed" in shell(f"{setup}\n{written}", **fake.environment)
     assert fake.writes
     assert fake.names == []

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from support import until
+from support.commands import example
 
 HOME = "/opt/reconciler test"
 SCRIPT = """#!/usr/bin/python3
@@ -55,6 +56,7 @@ def test_the_timer_runs_the_reconcile_playbook_again_and_again_until_it_is_remov
     until(lambda: len(on_host("cat /tmp/reconciler-runs").splitlines()) >= 2, "the timer has fired twice")
     arguments = ["muster.kube.reconcile", f"--inventory={HOME}/inventory", f"--extra-vars={ODD}"]
     assert json.loads(on_host("head -1 /tmp/reconciler-runs")) == [arguments, ODD, 65534]
+    assert "muster-reconciler.service" in on_host(example("docs/day-two.md", "journalctl"))
     assert on_host("systemctl is-enabled muster-reconciler.timer") == "enabled"
 
     absent = {"reconciler_state": "absent"}
