@@ -21,7 +21,8 @@ from ..plugin_utils._connection import POOLS_CLUSTER, connection_options, named_
 from ..plugin_utils._pool_action import PoolAction
 from ..plugin_utils._run_files import keep, kept
 
-_VARIABLES, _VISIBLE = "the pools' variables", "the hosts within the limit"
+_VARIABLES = "the pools' variables"
+_VISIBLE = "the hosts within the limit"
 
 
 class ActionModule(PoolAction):
@@ -69,7 +70,7 @@ class ActionModule(PoolAction):
             variables = Variables(
                 self.variables.declaration("muster_pools"),
                 self.variables.anywhere("muster_jobs") if "__muster_site" in self.task_vars else None,
-                values.boolean(self.variables.anywhere("muster_force_unlock") or False, "muster_force_unlock"),
+                values.boolean(self.variables.for_pools("muster_force_unlock") or False, "muster_force_unlock"),
             )
         keep(_VARIABLES, variables)
         keep(_VISIBLE, list(self.inventory.visible))

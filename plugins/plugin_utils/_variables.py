@@ -68,7 +68,9 @@ class PlaybookVariables:
         return value
 
     def for_pools(self, name: str) -> Any:
-        """muster_kubeconfig or muster_context. A host that has no part in the pools may belong to another cluster."""
+        """For muster_kubeconfig and the like. A host that has no part in the pools may belong to another cluster."""
+        if name not in self._task_vars and not self._first_holders(name, self._everywhere()):
+            return None
         value = self._find(name, self._places_of_the_pools())
         if value is None and (others := self._holders(name, self._inventory.visible)):
             self._warn(
@@ -91,7 +93,7 @@ class PlaybookVariables:
         yield declaring
         # status and reconcile work from the records, whatever is wrong with the list.
         machines: dict[str, list[str]] = {}
-        with contextlib.suppress(InputError):
+        with contextlib.suppress(InputError, AnsibleError):
             machines = machines_by_pool(self.anywhere("muster_pools"), self._inventory)
         yield [host for hosts in machines.values() for host in hosts]
         yield [self._inventory.controller]

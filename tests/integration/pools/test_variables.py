@@ -1,7 +1,10 @@
 """Where the playbooks' variables may be set. Every host is a closed port, and so is the other cluster."""
 
+import json
+
 import pytest
 import yaml
+from ansible.parsing.vault import VaultLib, VaultSecret
 
 from ansible_collections.muster.kube.plugins.module_utils._pool.info import find_pools
 from support.ansible import Run
@@ -93,3 +96,13 @@ def test_a_misspelt_variable_and_a_wrong_context_are_named_as_the_user_wrote_the
     run = play(all={"muster_pools": WEB, "muster_kubconfig": "here.conf", "muster_context": "prod"})
     run.fails("muster_context: the kubeconfig has no context 'prod'")
     assert "muster_kubconfig is not a variable of muster.kube. Did you mean muster_kubeconfig?" in run.output
+
+
+@pytest.mark.parametrize("group", ["all", "webs"])
+def test_the_reconciler_needs_no_vault_password_for_a_list_that_it_ignores(play, tmp_path, group):
+    sealed = VaultLib([("", VaultSecret(b"unknown"))]).encrypt("a key").decode()
+    (tmp_path / "group_vars").mkdir()
+    (tmp_path / f"group_vars/{group}.yml").write_text(
+        f"muster_pools: [{{name: cloud, secret_key: !vault {json.dumps(sealed)}}}]"
+    )
+    play(playbook="muster.kube.reconcile", dbs=HERE, ambient="here.conf").succeeds()
