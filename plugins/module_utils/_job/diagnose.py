@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._clock import format_time
 from .views import ContainerView, JobView, Notice, PodView, Sight
@@ -187,7 +187,12 @@ def pod_failure(pod: PodView) -> Cause:
         return Cause("PodDeleted", f"lost its pod {pod.name}, which was deleted", "Run it again, or set retries.")
     if container.rc is None:
         return Cause("Error", f"failed{_where(pod)} with no exit code", f"See kubectl describe pod {pod.name}.")
-    return exit_failure(container.rc, inside + _where(pod))
+    cause = exit_failure(container.rc, inside + _where(pod))
+    if container.rc == 128 + signal.SIGKILL and container.memory_limit:
+        # containerd misses an OOM kill that comes before it has begun to watch for one.
+        remedy = f"It may have passed its memory limit of {container.memory_limit}: raise resources.limits.memory."
+        return replace(cause, remedy=remedy)
+    return cause
 
 
 def exit_failure(rc: int, where: str = "") -> Cause:

@@ -140,3 +140,10 @@ def test_outputs_that_no_result_could_hold_are_left_out(written):
 def test_cleaning_up_waits_its_time_and_spares_what_is_healthy(job, seen, age, reason):
     removals = cleanup.choose([job], {job.uid: (seen,)}, 3600, 10 + age)
     assert [removal.reason for removal in removals] == ([reason] if reason else [])
+
+
+@pytest.mark.parametrize(("rc", "limit", "hinted"), [(137, "24Mi", True), (137, None, False), (1, "24Mi", False)])
+def test_a_kill_that_the_runtime_does_not_explain_points_at_the_memory_limit(rc, limit, hinted):
+    seen = pod({"terminated": {"exitCode": rc, "reason": "Error"}}, phase="Failed")
+    cause = diagnose.pod_failure(replace(seen, containers=(replace(seen.main, memory_limit=limit),)))
+    assert (cause.reason, "memory limit of 24Mi" in cause.sentence()) == ("Error", hinted)

@@ -15,7 +15,8 @@ PRIVATE = "a-value-that-no-message-shows"
 FAILURES = {
     "exit": ({"command": sh("seq 30 >&2; echo it broke >&2; exit 7")}, "Error", ["exit code 7", "it broke", "\n30"]),
     "memory": (
-        {"command": ["tail", "/dev/zero"], "resources": {"limits": {"memory": "24Mi"}}},
+        # The pause lets containerd begin to watch for the kill.
+        {"command": sh("sleep 2; exec tail /dev/zero"), "resources": {"limits": {"memory": "24Mi"}}},
         "OOMKilled",
         ["memory limit of 24Mi"],
     ),
