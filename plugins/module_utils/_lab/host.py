@@ -1,4 +1,4 @@
-"""Whether this host can carry a lab, and the packages that it needs for one."""
+"""Whether this host can carry a lab, and the packages and kernel modules that it needs for one."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 
 from .._errors import MusterError
+from .._node import system
 from . import machines
 from .shell import run
 from .spec import Lab
@@ -25,6 +26,7 @@ PACKAGES = {
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",
     "busybox-static": "/usr/share/doc/busybox-static",
 }
+BRIDGE_SETTINGS = Path("/proc/sys/net/bridge")
 GIB = 1 << 30
 LEAST_MEMORY_GIB = 3
 LEAST_DISK_GIB = 5
@@ -45,6 +47,16 @@ def install(packages: list[str]) -> None:
     # One unrelated source that is down fails the update, and need not stop the lab.
     run(*apt, "update", env=env, timeout=600, check=False)
     run(*apt, "install", "--no-install-recommends", *packages, env=env, timeout=1800)
+
+
+def load_modules(modules: list[str]) -> None:
+    """The machines share this kernel, and cannot load into it what their kubelets need."""
+    for module in modules:
+        run("modprobe", module, env=system.environment())
+    if "br_netfilter" in modules:
+        # Loading it sends the traffic of the host's own bridges through its firewall. Each machine has its own switch.
+        for switch in BRIDGE_SETTINGS.glob("bridge-nf-call-*"):
+            switch.write_text("0")
 
 
 def check_fit(lab: Lab) -> None:

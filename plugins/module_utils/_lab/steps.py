@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._node import system
 from . import busybox, control_plane, host, inventory, machine_image, machines, packages
 from .shell import run, users_directory
 from .spec import SANDBOX_IMAGE, WORKLOAD_IMAGE, Lab
@@ -29,8 +30,15 @@ class Work:
 def _host(lab: Lab) -> Work:
     host.check_fit(lab)
     machines.check_same(lab)
-    missing = host.missing_packages()
-    return Work([f"install {package}" for package in missing], lambda: host.install(missing))
+    missing, modules = host.missing_packages(), system.absent_modules()
+
+    def prepare() -> None:
+        if missing:
+            host.install(missing)
+        host.load_modules(modules)
+
+    changes = [*(f"install {package}" for package in missing), *(f"load the kernel module {name}" for name in modules)]
+    return Work(changes, prepare)
 
 
 def _binaries(lab: Lab) -> Work:

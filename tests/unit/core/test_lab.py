@@ -51,3 +51,13 @@ def test_an_unfit_host_is_told_everything_that_is_missing_at_once(monkeypatch):
         host.check_fit(Lab.parse(PARAMS))
     for words in ("needs root", "podman, runc", "GiB of memory", "route to 10.8.0.0/14 on tun0"):
         assert words in str(caught.value)
+
+
+@pytest.mark.parametrize(("modules", "setting"), [(["br_netfilter", "overlay"], "0"), (["overlay"], "1")])
+def test_loading_a_module_leaves_the_hosts_own_bridges_as_they_were(monkeypatch, tmp_path, modules, setting):
+    loaded, switch = [], tmp_path / "bridge-nf-call-iptables"
+    switch.write_text("1")
+    monkeypatch.setattr(host, "BRIDGE_SETTINGS", tmp_path)
+    monkeypatch.setattr(host, "run", lambda *command, **_: loaded.append(command))
+    host.load_modules(modules)
+    assert (loaded, switch.read_text()) == ([("modprobe", module) for module in modules], setting)
