@@ -87,7 +87,7 @@ class Spares:
             if not spec.takeover:
                 return "" if spec.adopt else "already in the cluster (set adopt or takeover)"
         if host.access == "unreachable":
-            return host.unreachable if key in self._retiring else self._fault(host.unreachable)
+            return host.why_unreachable if key in self._retiring else self._fault(host.why_unreachable)
         if host.problems and key not in self._others.freed:
             return self._fault(f"unfit ({' '.join(host.problems).rstrip('.')})")
         if self._world.mode == "module" and not is_dns_name(host.node):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -131,9 +132,9 @@ class Host:
     problems: tuple[str, ...] = ()
 
     @property
-    def unreachable(self) -> str:
-        """The word, with the last line of what ssh said."""
-        said = "".join("".join(self.reasons).strip().splitlines()[-1:]).rpartition("via ssh: ")[2].rstrip(".")
+    def why_unreachable(self) -> str:
+        """With only the end of what ssh said, which holds no address, so that hosts with one cause are listed once."""
+        said = re.split(r": |\n", " ".join(self.reasons).strip())[-1].rstrip(".")
         return f"unreachable ({said[:200]})" if said else "unreachable"
 
 

@@ -259,7 +259,7 @@ class _Planner:
             remedy = "Put it back (outside the pool's machines, to retire it), or delete its Node if it is gone"
             yield f"not in the inventory, so left alone. {remedy}.", due or mode == "playbook"
         elif host.access == "unreachable" and not untouched:
-            yield f"{host.unreachable}, so left alone. Restore ssh and run again.", due or mode == "playbook"
+            yield f"{host.why_unreachable}, so left alone. Restore ssh and run again.", due or mode == "playbook"
         elif host.problems and key in self.roll and not untouched and mode == "playbook":
             yield f"unfit, so left alone. {' '.join(host.problems)}", True
         if untouched and standing.node and not runs_version(standing.node, self.spec.version):

@@ -100,7 +100,7 @@ def test_a_pool_that_is_left_out_of_the_list_is_named(play, pool):
 
 def test_an_unreachable_machine_is_reported_in_sshs_words(play):
     run = play("pools", pools=[{"name": "new", "machines": "unrelated", "size": 1}])
-    run.fails("unrelated: unreachable (ssh: connect to host 127.0.0.1", "Connection refused")
+    run.fails("unrelated: unreachable (Connection refused)")
 
 
 def test_bad_jobs_stop_site_before_any_pool_changes(play, nodes):
