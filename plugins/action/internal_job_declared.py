@@ -24,9 +24,10 @@ class ActionModule(InProcessAction):
         wanted = ("kubeconfig", "context", "pools") if self._task.check_mode else ("kubeconfig", "context")
         variables.warn_of_misspellings()
         try:
-            if jobs := variables.declaration("muster_jobs"):
-                found = {option: variables.anywhere(f"muster_{option}") for option in wanted}
-                self._task.args.update({option: value for option, value in found.items() if value}, jobs=jobs)
+            found = {"jobs": variables.declaration("muster_jobs")}
+            if found["jobs"]:
+                found.update({option: variables.anywhere(f"muster_{option}") for option in wanted})
         except InputError as error:
             return {"changed": False, "failed": True, "msg": str(error)}
+        self._task.args.update({option: value for option, value in found.items() if value is not None})
         return super().run(tmp, task_vars)

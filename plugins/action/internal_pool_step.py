@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 from ..module_utils import _values as values
-from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._kapsule.declared import declared_secrets
 from ..module_utils._module import Result
 from ..module_utils._pool.lock import Holder
@@ -31,8 +30,7 @@ class ActionModule(PoolAction):
     def act(self, check_mode: bool) -> Result:
         step = self._task.args["step"]
         if step == "status":
-            cluster = named_cluster(self.variables.for_pools, self.task_vars)
-            return show_status(Cluster.connect(connection_options(cluster, self.report.secrets)), self.report)
+            return show_status(self.connect(), self.report)
         if step == "declare":
             self._read_variables()
         run = self._pools_run(check_mode)

@@ -6,13 +6,11 @@ import contextlib
 import re
 
 from ..module_utils import _values as values
-from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._errors import InputError, MusterError
 from ..module_utils._module import Result
 from ..module_utils._pool.declared import machines_by_pool
 from ..module_utils._pool.policy import timeout
 from ..module_utils._pool.record import Records
-from ..plugin_utils._connection import connection_options, named_cluster
 from ..plugin_utils._node.templates import unit_argument, unit_value
 from ..plugin_utils._pool_action import PoolAction
 from ..plugin_utils._variables import Disagreement
@@ -84,8 +82,7 @@ class ActionModule(PoolAction):
         declared = machines_by_pool(self.variables.anywhere("muster_pools"), self.inventory)
         pools = [name for name, machines in declared.items() if host in machines]
         if not pools and self.variables.for_pools("muster_kubeconfig"):
-            cluster = named_cluster(self.variables.for_pools, self.task_vars)
-            records = Records(Cluster.connect(connection_options(cluster, self.report.secrets))).own
+            records = Records(self.connect()).own
             pools = [name for name, record in records.items() if host.lower() in {*record.spec.by_key, *record.members}]
         if pools:
             raise MusterError(

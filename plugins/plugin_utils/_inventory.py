@@ -16,8 +16,7 @@ from ._action import plain
 class PlayInventory:
     def __init__(self, task_vars: Mapping[str, Any], templar: Templar, visible: Iterable[str]) -> None:
         self._hostvars, self._groups, self._templar = task_vars["hostvars"], task_vars["groups"], templar
-        self._definitions: dict[str, Mapping[str, Any]] = {}
-        self._variables: dict[str, Mapping[str, Any]] = {}
+        self._definitions: dict[str, dict[str, Any]] = {}
         self.names: list[str] = plain(self._groups["all"])
         #: The hosts that --limit leaves, in the play's order.
         self.visible = dict.fromkeys(visible)
@@ -39,18 +38,17 @@ class PlayInventory:
         terms = [term for term in split_host_pattern(pattern) if term not in known and not term.startswith(("!", "&"))]
         return [term for term in terms if not self.match(term)]
 
-    def definitions(self, host: str) -> Mapping[str, Any]:
+    def definitions(self, host: str) -> dict[str, Any]:
         """The host's variables as they are written, with no template worked out."""
         if host not in self._definitions:
             self._definitions[host] = self._hostvars.raw_get(host)
         return self._definitions[host]
 
     def variable(self, host: str, name: str) -> Any:
-        if name not in self.definitions(host):
+        written = self.definitions(host)
+        if name not in written:
             return None
-        if host not in self._variables:
-            self._variables[host] = self._hostvars[host]
         try:
-            return plain(self._variables[host][name])
+            return plain(self._templar.copy_with_new_env(available_variables=written).template(written[name]))
         except AnsibleError as error:
             raise InputError(f"{name} of {host}", f"cannot be worked out: {error}") from None

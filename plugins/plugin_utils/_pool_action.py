@@ -9,7 +9,9 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._module import Module, Reporter, Result
+from ._connection import connection_options, named_cluster
 from ._inventory import PlayInventory
 from ._variables import PlaybookVariables
 
@@ -44,3 +46,8 @@ class PoolAction(ActionBase):
     @cached_property
     def variables(self) -> PlaybookVariables:
         return PlaybookVariables(self.task_vars, self._templar, self.inventory, self.report.warn)
+
+    def connect(self) -> Cluster:
+        """To the pools' cluster, for a task that no step of the pools playbook comes before."""
+        cluster = named_cluster(self.variables.for_pools, self.task_vars)
+        return Cluster.connect(connection_options(cluster, self.report.secrets))

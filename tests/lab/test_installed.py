@@ -1,14 +1,14 @@
 """The collection as users get it. These tests start and remove labs of their own, so they run after molecule."""
 
 import os
-import subprocess
+import shlex
 from pathlib import Path
 
 import pytest
 import yaml
 
 from support import ROOT, until
-from support.ansible import Run, environment
+from support.ansible import Run
 from support.commands import example, shell
 from support.documentation import yaml_blocks
 
@@ -16,18 +16,7 @@ LABEL = "--filter=label=muster.kube/lab=muster"
 
 
 def sh(*command, cwd=ROOT, env=None):
-    done = subprocess.run(
-        list(map(str, command)),
-        cwd=cwd,
-        env=environment(**env or {}),
-        text=True,
-        capture_output=True,
-        timeout=300,
-        check=False,
-        stdin=subprocess.DEVNULL,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return shell(shlex.join(map(str, command)), cwd=cwd, timeout=300, **env or {})
 
 
 def built(scratch):
@@ -83,7 +72,7 @@ def test_the_installed_demo_runs_the_main_job_and_lab_down_leaves_nothing(source
         assert any("kubelet" in process for process in processes(*containers))
         assert ssh_connections()
     finally:
-        sh("make", "lab-down", env={"MUSTER_LAB_DIR": home / ".lab", "MAKEFLAGS": ""})
+        sh("make", "lab-down", env={"MUSTER_LAB_DIR": home / ".lab"})
     assert sh("podman", "ps", "--all", "--quiet", LABEL) == ""
     assert sh("podman", "network", "ls", "--quiet", LABEL) == ""
     assert sh("podman", "volume", "ls", "--quiet") == volumes_before

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -71,9 +70,8 @@ def parse_declared(muster_pools: object, inventory: Inventory) -> list[Declared]
     pools: dict[str, Declared] = {}
     for index, item in enumerate(values.sequence(muster_pools, "muster_pools")):
         option = f"muster_pools[{index}]"
-        entry = values.mapping(item, option)
+        entry = written = values.mapping(item, option)
         provider = values.choice(entry.get("provider") or OWN, f"{option}.provider", (OWN, KAPSULE))
-        pattern = _pattern(entry.get("machines"))
         if provider == KAPSULE:
             name = kapsule.check_declared(entry, option)
         else:
@@ -82,6 +80,7 @@ def parse_declared(muster_pools: object, inventory: Inventory) -> list[Declared]
         present = parse_state(entry.get("state") or "present", f"{option}.state") == "present"
         if name in pools:
             raise InputError(f"{option}.name", f"'{name}' is the name of {pools[name].option} too. Keep one.")
+        pattern = _pattern(written, option) if present else ""
         pools[name] = Declared(name, provider, present, option, entry, pattern)
         if provider == OWN:
             pools[name].spec(None)
@@ -90,17 +89,17 @@ def parse_declared(muster_pools: object, inventory: Inventory) -> list[Declared]
 
 def machines_by_pool(muster_pools: object, inventory: Inventory) -> dict[str, list[str]]:
     """The hosts that each entry's `machines` matches. Nothing else of the list is checked."""
-    items = values.sequence(muster_pools, "muster_pools")
-    entries = [values.mapping(item, f"muster_pools[{index}]") for index, item in enumerate(items)]
-    patterns = {str(entry.get("name")): _pattern(entry.get("machines")) for entry in entries}
-    return {name: inventory.match(pattern) for name, pattern in patterns.items() if pattern}
+    found = {}
+    for index, item in enumerate(values.sequence(muster_pools, "muster_pools")):
+        option = f"muster_pools[{index}]"
+        entry = values.mapping(item, option)
+        if pattern := _pattern(entry, option):
+            found[str(entry.get("name"))] = inventory.match(pattern)
+    return found
 
 
-def _pattern(machines: object) -> str:
-    """Unchecked: `_machines` says what is wrong with it."""
-    with contextlib.suppress(InputError):
-        return ",".join(str(item).strip() for item in values.sequence(machines, "machines", commas=True))
-    return ""
+def _pattern(entry: Mapping[str, Any], option: str) -> str:
+    return ",".join(str(term).strip() for term in values.sequence(entry.get("machines"), f"{option}.machines"))
 
 
 def _own_options(entry: dict[str, Any], option: str, inventory: Inventory) -> dict[str, Any]:

@@ -51,6 +51,7 @@ def test_the_playbook_never_takes_jobs_that_it_cannot_read_for_none(tmp_path):
     undefined = Run("muster.kube.jobs", variables={"muster_jobs": "{{ misspelt }}"})
     Run("muster.kube.jobs", inventory=hosts).fails("muster_jobs: differs between the hosts one and two")
     undefined.fails("'misspelt' is undefined")
+    Run("muster.kube.jobs", variables={"muster_jobs": False}).fails("muster_jobs[0]: must be a map")
 
 
 def test_a_failed_set_names_what_was_skipped_and_dumps_no_logs(api, bench):
