@@ -1,13 +1,13 @@
 from __future__ import annotations
 
-from ..module_utils._kubelet.containerd_spec import ContainerdSpec
-from ..module_utils._kubelet.plan import Plan, for_containerd
-from ..module_utils._kubelet.reading import Findings
+from ..module_utils._agent.model import Facts, FactsRequest
+from ..module_utils._host.containerd.spec import ContainerdSpec
+from ..module_utils._host.plan import HostPlan, for_containerd
+from ..module_utils._host.reading import Findings
 from ..module_utils._module import Result
-from ..module_utils._node.model import Facts, Question
-from ..plugin_utils._node.action import NodeAction
-from ..plugin_utils._node.supplies import ControllerSupplies
-from ..plugin_utils._node.templates import render
+from ..plugin_utils._roles.action import NodeAction
+from ..plugin_utils._roles.supplies import ControllerSupplies
+from ..plugin_utils._roles.templates import render
 
 
 class ActionModule(NodeAction):
@@ -24,9 +24,9 @@ class ActionModule(NodeAction):
             self.carry_out(self.order(plan))
         return self.outcome(plan, facts)
 
-    def _plan(self) -> tuple[Plan, Facts]:
+    def _plan(self) -> tuple[HostPlan, Facts]:
         spec = ContainerdSpec.parse(self.role_variables("containerd"))
-        facts, findings = self.look(Question()), Findings()
+        facts, findings = self.look(FactsRequest()), Findings()
         plan = for_containerd(spec, facts, ControllerSupplies(self.task_vars, self.report.warn), render, findings)
         findings.stop_at_problems()
         return plan, facts

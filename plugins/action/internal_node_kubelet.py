@@ -6,18 +6,19 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
+from ..module_utils._agent.model import HostChange
 from ..module_utils._clients.kubernetes import Cluster
+from ..module_utils._cluster import tokens
 from ..module_utils._errors import MusterError
-from ..module_utils._kubelet import kubelet, tokens
-from ..module_utils._kubelet.registration import Registration
-from ..module_utils._kubelet.spec import REMOVED_VARIABLES
+from ..module_utils._host.kubelet import files as kubelet_files
+from ..module_utils._host.kubelet.spec import REMOVED_VARIABLES
+from ..module_utils._host.registration import Registration
 from ..module_utils._module import Result
-from ..module_utils._node.model import Order
 from ..plugin_utils._connection import POOLS_CLUSTER, cluster_of_a_machine, connection_options, named_cluster
-from ..plugin_utils._node.action import NodeAction
-from ..plugin_utils._node.supplies import ControllerSupplies
-from ..plugin_utils._node.survey import Survey, Surveyor, claim
-from ..plugin_utils._node.templates import render
+from ..plugin_utils._roles.action import NodeAction
+from ..plugin_utils._roles.supplies import ControllerSupplies
+from ..plugin_utils._roles.survey import Survey, Surveyor, claim
+from ..plugin_utils._roles.templates import render
 from ..plugin_utils._run_files import kept, run_directory
 
 
@@ -30,8 +31,8 @@ class ActionModule(NodeAction):
             name = str(self.variable("kubelet_hostname") or "").strip().lower()
             return {**_summary(Survey()), "reachable": False, "node_name": name or None, "reasons": [error.message]}
         # In check mode no wave follows, so this is where --diff shows what would change on a member.
-        if self._task.check_mode and self._task.diff and survey.situation and survey.situation.notes:
-            return {**self.outcome(survey.plan, survey.situation.facts), **_summary(survey)}
+        if self._task.check_mode and self._task.diff and survey.context and survey.context.notes:
+            return {**self.outcome(survey.plan, survey.context.facts), **_summary(survey)}
         return _summary(survey)
 
     def step_preflight(self) -> Result:
@@ -46,30 +47,30 @@ class ActionModule(NodeAction):
             # The config depends on the release that the package brought.
             survey = self._sound_survey()
             self.keep(survey)
-        situation, plan = survey.situation, survey.plan
-        if not situation:
-            raise AssertionError("a sound survey has a situation")
+        context, plan = survey.context, survey.plan
+        if not context:
+            raise AssertionError("a sound survey has a context")
         if plan.reasons and not self._task.check_mode:
-            order = self.order(plan, timeout=situation.spec.timeout)
+            order = self.order(plan, timeout=context.spec.timeout)
             with contextlib.ExitStack() as cleanup:
                 if plan.bootstrap:
                     # Images are pulled before the kubelet starts.
                     lifetime = tokens.LIFETIME * (1 + len(order.pulls))
-                    token = situation.spec.bootstrap_token or cleanup.enter_context(
-                        tokens.minted(self._cluster(), situation.facts.node_name, lifetime)
+                    token = context.spec.bootstrap_token or cleanup.enter_context(
+                        tokens.minted(self._cluster(), context.facts.node_name, lifetime)
                     )
                     self.report.secrets.add(token)
-                    order = replace(order, bootstrap=kubelet.kubeconfig(render, plan.notes["probe"], token))
+                    order = replace(order, bootstrap=kubelet_files.kubeconfig(render, plan.notes["probe"], token))
                 self.carry_out(order)
-        return self.outcome(plan, situation.facts)
+        return self.outcome(plan, context.facts)
 
     def step_node(self) -> Result:
         survey: Survey = self.kept()
-        situation = survey.situation
-        if situation is None or situation.cluster is None:
+        context = survey.context
+        if context is None or context.cluster is None:
             return {}
-        registration = Registration(situation, survey.plan, self.report.warnings)
-        drift = registration.drift(situation.node)
+        registration = Registration(context, survey.plan, self.report.warnings)
+        drift = registration.drift(context.node)
         if not self._task.check_mode:
             registration.carry_out(self._cluster())
         before, after = ("".join(f"{line}\n" for line in marks.lines()) for marks in (drift.before, drift.after))
@@ -81,7 +82,7 @@ class ActionModule(NodeAction):
 
     def step_restart(self) -> Result:
         if not self._task.check_mode:
-            self.carry_out(Order(goal="restart"))
+            self.carry_out(HostChange(goal="restart"))
         return {"changed": True}
 
     def _connection_options(self) -> dict[str, Any]:

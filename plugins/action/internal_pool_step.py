@@ -10,11 +10,11 @@ from functools import cached_property
 from typing import Any
 
 from ..module_utils import _values as values
+from ..module_utils._cluster.lock import Holder
 from ..module_utils._kapsule.declared import declared_secrets
 from ..module_utils._module import Result
-from ..module_utils._pool.lock import Holder
-from ..module_utils._pool.playbook import PoolsRun, Variables
-from ..module_utils._pool.status import show_status
+from ..module_utils._run.pools import PoolsRun, Variables
+from ..module_utils._run.status import show_status
 from ..plugin_utils._action import plain
 from ..plugin_utils._connection import POOLS_CLUSTER, connection_options, named_cluster
 from ..plugin_utils._pool_action import PoolAction

@@ -6,13 +6,13 @@ import contextlib
 import re
 
 from ..module_utils import _values as values
+from ..module_utils._cluster.records import Records
 from ..module_utils._errors import InputError, MusterError
 from ..module_utils._module import Result
-from ..module_utils._pool.declared import machines_by_pool
 from ..module_utils._pool.policy import timeout
-from ..module_utils._pool.record import Records
-from ..plugin_utils._node.templates import unit_argument, unit_value
+from ..module_utils._run.declared import machines_by_pool
 from ..plugin_utils._pool_action import PoolAction
+from ..plugin_utils._roles.templates import unit_argument, unit_value
 from ..plugin_utils._variables import Disagreement
 
 _ENVIRONMENT = {"LC_ALL": "C.UTF-8", "ANSIBLE_INVENTORY_UNPARSED_FAILED": "true"}

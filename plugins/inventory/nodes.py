@@ -58,8 +58,8 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 
 from ..module_utils._clients.kubeconfig import NoCredentials
 from ..module_utils._clients.kubernetes import Cluster
+from ..module_utils._cluster.info import inventory_hosts
 from ..module_utils._errors import MusterError
-from ..module_utils._pool.info import inventory_hosts
 from ..plugin_utils._action import plain
 from ..plugin_utils._paths import with_located_credentials
 

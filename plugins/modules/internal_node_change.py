@@ -33,15 +33,15 @@ notices:
 
 import json
 
+from ..module_utils._agent.apply import carry_out
+from ..module_utils._agent.model import HostChange
 from ..module_utils._module import Module, Params, Reporter, Result
-from ..module_utils._node.apply import carry_out
-from ..module_utils._node.model import Order
 
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     notices: list[str] = []
     if not check_mode:
-        carry_out(Order(**json.loads(params["request"])), notices.append)
+        carry_out(HostChange(**json.loads(params["request"])), notices.append)
     return {"changed": True, "notices": notices}
 
 

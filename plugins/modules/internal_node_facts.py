@@ -33,13 +33,13 @@ facts:
 import json
 from dataclasses import asdict
 
+from ..module_utils._agent.facts import gather
+from ..module_utils._agent.model import FactsRequest
 from ..module_utils._module import Module, Params, Reporter, Result
-from ..module_utils._node.facts import gather
-from ..module_utils._node.model import Question
 
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
-    return {"facts": json.dumps(asdict(gather(Question(**json.loads(params["request"])))))}
+    return {"facts": json.dumps(asdict(gather(FactsRequest(**json.loads(params["request"])))))}
 
 
 MODULE = Module({"request": {"type": "str", "required": True, "no_log": True}}, run)

@@ -222,8 +222,8 @@ from typing import Any
 
 from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._module import Module
-from ..module_utils._pool.ensure import ensure_pool
 from ..module_utils._pool.spec import OPTIONS
+from ..module_utils._run.node_pool import ensure_pool
 
 ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
     **{name: {"type": "raw"} for name in OPTIONS},

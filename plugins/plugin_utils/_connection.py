@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..module_utils import _certificates as certificates
 from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS, FROM_VARIABLES, inline_secrets, resolve_access
 from ..module_utils._errors import InputError
-from ..module_utils._kubelet import certificates
 from ..module_utils._secrets import Secrets
 from ._paths import with_located_credentials
 

@@ -14,7 +14,7 @@ from ansible.errors import AnsibleError
 from ansible.template import Templar
 
 from ..module_utils._errors import InputError
-from ..module_utils._pool.declared import machines_by_pool
+from ..module_utils._run.declared import machines_by_pool
 from ._action import plain
 from ._inventory import PlayInventory
 

@@ -7,17 +7,17 @@ import tomllib
 
 import yaml
 
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.containerd_spec import ContainerdSpec
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.plan import for_kubelet
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.reading import Findings
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.situation import ClusterView, Situation
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.spec import KubeletSpec
-from ansible_collections.muster.kube.plugins.module_utils._node import layout
-from ansible_collections.muster.kube.plugins.module_utils._node.model import Facts
+from ansible_collections.muster.kube.plugins.module_utils._agent import layout
+from ansible_collections.muster.kube.plugins.module_utils._agent.model import Facts
+from ansible_collections.muster.kube.plugins.module_utils._host.containerd.spec import ContainerdSpec
+from ansible_collections.muster.kube.plugins.module_utils._host.context import ClusterView, HostContext
+from ansible_collections.muster.kube.plugins.module_utils._host.kubelet.spec import KubeletSpec
+from ansible_collections.muster.kube.plugins.module_utils._host.plan import for_kubelet
+from ansible_collections.muster.kube.plugins.module_utils._host.reading import Findings
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
-from ansible_collections.muster.kube.plugins.plugin_utils._node.cache import Cache
-from ansible_collections.muster.kube.plugins.plugin_utils._node.supplies import ControllerSupplies
-from ansible_collections.muster.kube.plugins.plugin_utils._node.templates import ROLES, render
+from ansible_collections.muster.kube.plugins.plugin_utils._roles.cache import Cache
+from ansible_collections.muster.kube.plugins.plugin_utils._roles.supplies import ControllerSupplies
+from ansible_collections.muster.kube.plugins.plugin_utils._roles.templates import ROLES, render
 from support.pki import Authority
 
 AUTHORITY = Authority()
@@ -66,17 +66,17 @@ class Planner:
         (self.directory / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         return name
 
-    def situation(self, facts=BLANK, *, pool=None, server="1.34.3", shared=None, node=None, **variables):
+    def context(self, facts=BLANK, *, pool=None, server="1.34.3", shared=None, node=None, **variables):
         variables = {**self.variables, **variables}
         spec = KubeletSpec.parse(variables, pool or {})
         view = ClusterView(Version.parse(server, "server"), node or facts.api.get("node"), shared or {})
         joins = {} if spec.standalone else {"server": "https://10.0.0.1:6443", "ca": AUTHORITY.cert, "cluster": view}
-        return Situation(spec, ContainerdSpec.parse(variables), facts, time.time(), by_pool=bool(pool), **joins)
+        return HostContext(spec, ContainerdSpec.parse(variables), facts, time.time(), by_pool=bool(pool), **joins)
 
     def plan(self, facts=BLANK, **options):
         findings = Findings()
-        situation = self.situation(facts, **options)
-        return Planned(for_kubelet(situation, self.supplies, render, findings), findings, facts)
+        context = self.context(facts, **options)
+        return Planned(for_kubelet(context, self.supplies, render, findings), findings, facts)
 
     def joined(self, facts=BLANK, **options):
         return self.plan(facts, **options).applied()

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
+from ansible_collections.muster.kube.plugins.module_utils._cluster.settle import settled
 from ansible_collections.muster.kube.plugins.module_utils._pool.fleet import plan_fleet
 from ansible_collections.muster.kube.plugins.module_utils._pool.marks import member_patch
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import Host, Node, World
 from ansible_collections.muster.kube.plugins.module_utils._pool.progress import after_closing, after_opening
-from ansible_collections.muster.kube.plugins.module_utils._pool.reconcile import settled
 from ansible_collections.muster.kube.plugins.module_utils._pool.spec import PoolSpec
 
 NOW = 1_000_000

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
@@ -27,6 +28,8 @@ Query = Mapping[str, Any]
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+_JSON = "application/json, */*"
+_TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 
 CONNECT_TIMEOUT = 5
 READ_TIMEOUT = 30
@@ -84,6 +87,16 @@ class ApiError(MusterError):
         super().__init__(f"The API server refused {method} {url_path} ({status}): {self.detail.rstrip('.')}.{remedy}")
 
 
+@contextmanager
+def if_permitted() -> Iterator[None]:
+    """For checks and clean-up that a narrow role need not allow."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 403:
+            raise
+
+
 @dataclass(frozen=True)
 class Listing:
     items: list[Object]
@@ -97,6 +110,7 @@ class Cluster:
         self._find_access = find_access
         self._renewal = threading.Lock()
         self._answered = False
+        self._clock_offset = 0.0
         self._warming_up = Deadline(0)
         self._granted: set[tuple[str, str, bool]] = set()
         self.access = find_access()
@@ -137,6 +151,12 @@ class Cluster:
                 items.append(item)
         return Listing(items, version)
 
+    def table(self, url_path: str) -> Iterator[Object]:
+        """The columns that `kubectl get` shows, by name. They are a small fraction of the objects' size."""
+        reply = self.request("GET", url_path, query={"includeObject": "None"}, accept=_TABLE)
+        columns = [column["name"] for column in reply["columnDefinitions"]]
+        return (dict(zip(columns, row["cells"])) for row in reply.get("rows") or [])
+
     def create(self, url_path: str, body: Object, *, dry_run: bool = False) -> Object:
         """Give the object a name, never generateName: the request is repeated when its reply is lost."""
         return self.request("POST", url_path, body=body, query={"dryRun": "All" if dry_run else None})
@@ -155,6 +175,12 @@ class Cluster:
     def version(self) -> Version:
         return Version.parse(self.get("/version").get("gitVersion", ""), "the API server's version")
 
+    def now(self) -> float:
+        """The time by the API server's clock, on which all controllers agree whatever their own clocks say."""
+        if not self._answered:
+            self.version()
+        return time.time() + self._clock_offset
+
     def request(
         self,
         method: str,
@@ -164,9 +190,12 @@ class Cluster:
         query: Query | None = None,
         content_type: str = "application/json",
         patience: float = PATIENCE,
+        accept: str = _JSON,
     ) -> Object:
         """Retries lost connections, 429 and 5xx for `patience` seconds, and renews the credentials once on 401."""
-        reply = self._send(method, url_path, query, body, content_type, patience, READ_TIMEOUT, preload=True)
+        reply = self._send(
+            method, url_path, query, body, content_type, patience, READ_TIMEOUT, preload=True, accept=accept
+        )
         try:
             return dict(json.loads(reply.data))
         except (TypeError, ValueError):
@@ -215,6 +244,7 @@ class Cluster:
         silence: float,
         *,
         preload: bool,
+        accept: str = _JSON,
     ) -> urllib3.BaseHTTPResponse:
         import urllib3
 
@@ -226,7 +256,7 @@ class Cluster:
         right = (method, url_path, preload)
         while True:
             access = self.access
-            headers = {"Accept": "application/json, */*", "User-Agent": "muster.kube"}
+            headers = {"Accept": accept, "User-Agent": "muster.kube"}
             headers.update({"Content-Type": content_type} if payload else {})
             headers.update({"Authorization": access.authorization} if access.authorization else {})
             failure: MusterError
@@ -241,6 +271,7 @@ class Cluster:
                     redirect=False,
                     preload_content=preload,
                 )
+                self._note_clock(reply.headers.get("Date", ""))
                 self._answered = True
                 if reply.status < 300:
                     self._granted.add(right)
@@ -272,6 +303,12 @@ class Cluster:
                 raise failure
             time.sleep(min(pause, deadline.remaining))
             pause = min(pause * 2, 2)
+
+    def _note_clock(self, date: str) -> None:
+        if parsed := parsedate_tz(date):
+            offset = mktime_tz(parsed) - time.time()
+            # The header holds whole seconds, and is as old as the reply. Clocks that are this close agree.
+            self._clock_offset = offset if abs(offset) > 3 else 0.0
 
     def _renew(self, refused: Access) -> None:
         with self._renewal:

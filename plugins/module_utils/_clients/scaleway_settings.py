@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from .. import _locality as locality
 from .. import _values as values
 from .._errors import InputError, MusterError
-from .._kapsule import locality
 
 DEFAULT_API_URL = "https://api.scaleway.com"
 

@@ -15,7 +15,7 @@ SILENCE = WATCH_SECONDS + 4
 
 
 @dataclass(frozen=True)
-class Change:
+class WatchEvent:
     uid: str
     #: None if the object went while nobody was watching.
     item: Object | None
@@ -24,7 +24,7 @@ class Change:
 
 def changes(
     cluster: Cluster, url_path: str, stop: threading.Event, *, labels: str | None = None, fields: str | None = None
-) -> Iterator[Change]:
+) -> Iterator[WatchEvent]:
     """Every object there is, then every change, until `stop` is set. After a gap, unchanged objects come again."""
     selectors = {"labelSelector": labels, "fieldSelector": fields}
     known: set[str] = set()
@@ -43,7 +43,7 @@ def changes(
                 if kind != "BOOKMARK":
                     uid = item["metadata"]["uid"]
                     (known.discard if kind == "DELETED" else known.add)(uid)
-                    yield Change(uid, item, deleted=kind == "DELETED")
+                    yield WatchEvent(uid, item, deleted=kind == "DELETED")
             failures = 0
         except (ApiError, Unreachable) as error:
             status = error.status if isinstance(error, ApiError) else 500
@@ -54,15 +54,15 @@ def changes(
             version = None if status == 410 or failures > 1 else version
 
 
-def _relist(cluster: Cluster, url_path: str, selectors: Object, known: set[str]) -> Generator[Change, None, str]:
+def _relist(cluster: Cluster, url_path: str, selectors: Object, known: set[str]) -> Generator[WatchEvent, None, str]:
     """Brings `known` up to date, and returns the version to watch from."""
     listed, version = set(), ""
     for page in cluster.pages(url_path, {**selectors, "limit": 200}):
         version = page["metadata"]["resourceVersion"]
         for item in page.get("items") or []:
             listed.add(item["metadata"]["uid"])
-            yield Change(item["metadata"]["uid"], item)
-    yield from (Change(uid, None, deleted=True) for uid in known - listed)
+            yield WatchEvent(item["metadata"]["uid"], item)
+    yield from (WatchEvent(uid, None, deleted=True) for uid in known - listed)
     known.clear()
     known.update(listed)
     return version

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 
 from .. import _values as values
 from .._clients.kubernetes import Cluster
+from .._cluster.placement import find_placement
 from .._errors import InputError
-from .._pool.placement import find_placement
 from . import manifest, plan, survey
 from .containers import Object
 from .sets import SetSpec

@@ -7,7 +7,7 @@ import signal
 from dataclasses import dataclass, replace
 
 from .._clock import format_time
-from .views import ContainerView, JobView, Notice, PodView, Sight
+from .views import ContainerView, JobSnapshot, JobView, Notice, PodView
 
 #: Long enough for a kubelet's second try, which comes ten seconds after the first.
 PULL_GRACE = 15
@@ -84,23 +84,23 @@ def _pod_obstacle(pod: PodView, notice: Notice | None) -> Cause | None:
     return Cause(notice.reason, f"is held up{_where(pod)}: {{}}", "Check that node and its volumes.", notice.message)
 
 
-def obstacles(sight: Sight, busy_until: float = 0) -> dict[str, Cause]:
+def obstacles(snapshot: JobSnapshot, busy_until: float = 0) -> dict[str, Cause]:
     """What keeps pods from starting, by the UID of the pod or Job.
 
     A full quota does not count against a job while other pods of the same task may still free it: `busy_until` is
     when one of those was last seen, on the clock of the notices.
     """
-    live = [pod for pod in sight.pods if not pod.ended and not pod.deleting]
-    found = {pod.uid: _pod_obstacle(pod, sight.notices.get(pod.uid)) for pod in live if not pod.began}
-    notice = sight.notices.get(sight.job.uid)
-    newest = format_time(max((pod.created for pod in sight.pods), default=0))
+    live = [pod for pod in snapshot.pods if not pod.ended and not pod.deleting]
+    found = {pod.uid: _pod_obstacle(pod, snapshot.notices.get(pod.uid)) for pod in live if not pod.began}
+    notice = snapshot.notices.get(snapshot.job.uid)
+    newest = format_time(max((pod.created for pod in snapshot.pods), default=0))
     # A refusal from before the last pod was created is over.
     if notice and notice.reason == "FailedCreate" and not live and notice.order[0] > newest[:19]:
         may_pass = "exceeded quota" in notice.message and notice.received < busy_until + SHORT_GRACE
-        found[sight.job.uid] = Cause(
+        found[snapshot.job.uid] = Cause(
             "FailedCreate",
             "cannot start: its pod cannot be created ({})",
-            "Change the job to fit the namespace's quota, policy and service accounts, or change those.",
+            "WatchEvent the job to fit the namespace's quota, policy and service accounts, or change those.",
             notice.message.removeprefix("Error creating: "),
             None if may_pass else SHORT_GRACE,
         )
@@ -116,8 +116,8 @@ class Patience:
         self._began: float | None = None
         self._first_seen: dict[tuple[str, str], tuple[float, Cause]] = {}
 
-    def give_up(self, sight: Sight, found: dict[str, Cause], now: float) -> Cause | None:
-        if self._began is None and (sight.job.began or any(pod.began for pod in sight.pods)):
+    def give_up(self, snapshot: JobSnapshot, found: dict[str, Cause], now: float) -> Cause | None:
+        if self._began is None and (snapshot.job.began or any(pod.began for pod in snapshot.pods)):
             self._began = now
         seen, self._first_seen = self._first_seen, {}
         for uid, cause in found.items():
@@ -129,21 +129,21 @@ class Patience:
                 if now - since >= (best.grace or 0):
                     return best
         if self._began is None and now - self._created >= self._start_timeout:
-            return self._not_started(sight, next(iter(found.values()), None))
+            return self._not_started(snapshot, next(iter(found.values()), None))
         # Once every main container has ended, only the Job's conditions are still to come.
-        done = len({pod.index for pod in sight.pods if pod.phase == "Succeeded"}) >= (sight.job.entries or 1)
+        done = len({pod.index for pod in snapshot.pods if pod.phase == "Succeeded"}) >= (snapshot.job.entries or 1)
         if self._began is not None and now - self._began >= self._timeout and not done:
-            return timed_out(self._timeout, sight.pods)
+            return timed_out(self._timeout, snapshot.pods)
         return None
 
-    def _not_started(self, sight: Sight, obstacle: Cause | None) -> Cause:
+    def _not_started(self, snapshot: JobSnapshot, obstacle: Cause | None) -> Cause:
         late = f"did not start within its start_timeout of {self._start_timeout} s"
         if obstacle:
             what = f"{late}, and {obstacle.what}"
             return Cause(obstacle.reason, what, f"{obstacle.remedy} Or raise start_timeout.", obstacle.detail)
-        if not sight.pods:
+        if not snapshot.pods:
             return Cause("StartTimeout", f"{late}: it has no pod", "Check the cluster's controller manager.")
-        pod = sight.pods[-1]
+        pod = snapshot.pods[-1]
         initial = next((item for item in pod.containers if item.role == "init" and item.state == "running"), None)
         state = f"init container '{initial.name}' is still running" if initial else f"its pod is pending{_where(pod)}"
         return Cause("StartTimeout", f"{late}: {state}", "Raise start_timeout, or check the node.")

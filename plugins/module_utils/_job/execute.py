@@ -12,13 +12,13 @@ from .._module import Reporter
 from . import launch, manifest, names, outcome, plan, store
 from .follow import Follower
 from .local import run_locally
-from .logs import JobLogs, LogDesk
+from .logs import JobLogs, LogReaders
 from .observer import Observer
 from .outcome import Outcome
 from .pins import CachePins
 from .plan import Step
 from .screen import Screen
-from .views import JobView, Sight
+from .views import JobSnapshot, JobView
 
 
 class Listener(Protocol):
@@ -35,7 +35,7 @@ class Site:
 
     cluster: Cluster
     observer: Observer
-    desk: LogDesk
+    log_readers: LogReaders
     pins: CachePins
     #: Keeps a burst of jobs to a few connections.
     writers: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(6))
@@ -91,7 +91,7 @@ class Execution:
                 f"Job '{job.name}' succeeded earlier, but its pods went before its stdout and outputs were read."
             )
         listener.settled(self.outcome, job.uid)
-        logs = JobLogs(site.desk, self.step.spec, live=False)
+        logs = JobLogs(site.log_readers, self.step.spec, live=False)
         logs.update(pods, final=True)
         logs.fill(self.outcome)
         if not stored or self._new_ttl(job):
@@ -124,13 +124,13 @@ class Execution:
             self.outcome = outcome.observed(job, () if self.changed else store.pods_of(site.cluster, job))
             return
 
-        def seen(sight: Sight) -> None:
-            if sight.pods:
+        def seen(snapshot: JobSnapshot) -> None:
+            if snapshot.pods:
                 listener.placed()
-            if node := next((pod.node for pod in sight.pods if pod.node), None):
+            if node := next((pod.node for pod in snapshot.pods if pod.node), None):
                 site.pins.settle(spec, node)
 
-        logs = JobLogs(site.desk, spec, live=True)
+        logs = JobLogs(site.log_readers, spec, live=True)
         try:
             self.job, self.outcome = Follower(site.cluster, site.observer, self._screen, logs, spec).follow(job, seen)
         except BaseException:

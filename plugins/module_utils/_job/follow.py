@@ -16,7 +16,7 @@ from .observer import Observer
 from .outcome import Outcome
 from .screen import Screen
 from .spec import JobSpec
-from .views import JobView, Sight
+from .views import JobSnapshot, JobView
 
 _TICK = 0.5
 #: A job that has not started after this long may have events that say why.
@@ -30,33 +30,33 @@ class Follower:
         self._said: set[str] = set()
         self._variables: Object = {"of": [spec.main, spec.pod_spec, spec.sidecars, spec.patch]}
 
-    def follow(self, job: JobView, seen: Callable[[Sight], None]) -> tuple[JobView, Outcome]:
+    def follow(self, job: JobView, seen: Callable[[JobSnapshot], None]) -> tuple[JobView, Outcome]:
         """The finished Job and its outcome, as yet without logs."""
         patience = diagnose.Patience(self._spec.start_timeout, self._spec.timeout, time.monotonic())
         slow = Deadline(_SLOW_START)
-        sight, fresh = self._observer.look(job), False
-        while not sight.job.verdict and not sight.gone:
-            seen(sight)
-            self._logs.update(sight.pods)
-            if slow.passed and not (sight.pods and all(pod.began for pod in sight.pods)):
+        snapshot, fresh = self._observer.look(job), False
+        while not snapshot.job.verdict and not snapshot.gone:
+            seen(snapshot)
+            self._logs.update(snapshot.pods)
+            if slow.passed and not (snapshot.pods and all(pod.began for pod in snapshot.pods)):
                 self._observer.watch_events(job.namespace)
-            obstacles = diagnose.obstacles(sight, self._observer.busy_until)
-            cause = patience.give_up(sight, obstacles, time.monotonic())
+            obstacles = diagnose.obstacles(snapshot, self._observer.busy_until)
+            cause = patience.give_up(snapshot, obstacles, time.monotonic())
             if cause and fresh:
-                return self._stop(sight, cause)
+                return self._stop(snapshot, cause)
             if cause:
-                sight, fresh = self._observer.look_afresh(job), True
+                snapshot, fresh = self._observer.look_afresh(job), True
                 continue
-            self._tell(sight, obstacles)
+            self._tell(snapshot, obstacles)
             self._observer.wait(job, _TICK)
-            sight, fresh = self._observer.look(job), False
-        seen(sight)
-        return self._conclude(sight)
+            snapshot, fresh = self._observer.look(job), False
+        seen(snapshot)
+        return self._conclude(snapshot)
 
-    def _tell(self, sight: Sight, obstacles: dict[str, Cause]) -> None:
+    def _tell(self, snapshot: JobSnapshot, obstacles: dict[str, Cause]) -> None:
         news = [f"waiting ({cause.reason}): {self._masked(cause).detail}" for cause in obstacles.values()]
         if self._spec.matrix is None:
-            for attempt, pod in enumerate(sight.pods):
+            for attempt, pod in enumerate(snapshot.pods):
                 again = f" (try {attempt + 1})" if attempt else ""
                 news += [f"running on {pod.node}{again}"] if pod.main.state == "running" else []
                 if other := diagnose.lingering(pod):
@@ -69,37 +69,37 @@ class Follower:
     def _masked(self, cause: Cause) -> Cause:
         return replace(cause, detail=sensitive.without_variables(cause.detail, self._variables))
 
-    def _conclude(self, sight: Sight) -> tuple[JobView, Outcome]:
+    def _conclude(self, snapshot: JobSnapshot) -> tuple[JobView, Outcome]:
         # The watch of pods can lag behind the watch of Jobs.
-        ended = {pod.index for pod in sight.pods if pod.ended}
-        lagging = len(ended) < (sight.job.entries or 1) or not all(pod.ended for pod in sight.pods)
-        if lagging or sight.job.verdict == "failed" or self._spec.retries:
-            sight = self._observer.look_afresh(sight.job)
-        self._logs.update(sight.pods, final=True)
-        job = sight.job
+        ended = {pod.index for pod in snapshot.pods if pod.ended}
+        lagging = len(ended) < (snapshot.job.entries or 1) or not all(pod.ended for pod in snapshot.pods)
+        if lagging or snapshot.job.verdict == "failed" or self._spec.retries:
+            snapshot = self._observer.look_afresh(snapshot.job)
+        self._logs.update(snapshot.pods, final=True)
+        job = snapshot.job
         if job.verdict == "succeeded" or (job.verdict and outcome.recorded(job)):
-            return job, outcome.best_known(job, sight.pods)
-        cause = diagnose.job_failure(job, sight.pods) if job.verdict else diagnose.DELETED
-        return job, outcome.observed(job, sight.pods, self._masked(cause))
+            return job, outcome.best_known(job, snapshot.pods)
+        cause = diagnose.job_failure(job, snapshot.pods) if job.verdict else diagnose.DELETED
+        return job, outcome.observed(job, snapshot.pods, self._masked(cause))
 
-    def _stop(self, sight: Sight, cause: Cause) -> tuple[JobView, Outcome]:
+    def _stop(self, snapshot: JobSnapshot, cause: Cause) -> tuple[JobView, Outcome]:
         """Brings the Job's deadline forward, so that Kubernetes fails it and removes its pods, and the Job stays."""
-        failure = outcome.observed(sight.job, sight.pods, self._masked(cause))
+        failure = outcome.observed(snapshot.job, snapshot.pods, self._masked(cause))
         if cause.reason == "DeadlineExceeded":
             failure.duration = self._spec.timeout
         # The logs go with the pods.
-        self._logs.update(sight.pods, final=True)
+        self._logs.update(snapshot.pods, final=True)
         self._logs.close(patience=3)
-        job = sight.job
+        job = snapshot.job
         if job.suspended:
             store.delete(self._cluster, "jobs", job.namespace, job.id, job.uid)
             return job, failure
         note = {names.RESULT_NOTE: failure.as_record()}
         job = store.patch(self._cluster, job, notes=note, spec={"activeDeadlineSeconds": 1}) or job
         # With no pod at all the controller may be down, or far behind; it meets the deadline before it starts one.
-        deadline = Deadline(_STOP_PATIENCE if sight.pods else 2)
-        while not (sight := self._observer.look(job)).job.verdict and not sight.gone and not deadline.passed:
+        deadline = Deadline(_STOP_PATIENCE if snapshot.pods else 2)
+        while not (snapshot := self._observer.look(job)).job.verdict and not snapshot.gone and not deadline.passed:
             self._observer.wait(job, _TICK)
-        if sight.job.verdict == "succeeded":
-            return self._conclude(sight)
-        return sight.job, failure
+        if snapshot.job.verdict == "succeeded":
+            return self._conclude(snapshot)
+        return snapshot.job, failure

@@ -28,7 +28,7 @@ def manifest_for(step: Step) -> Object:
     return manifest.build(step.spec, step.setting, step.fingerprint)
 
 
-def rehearse(cluster: Cluster, steps: Iterable[Step]) -> None:
+def dry_run(cluster: Cluster, steps: Iterable[Step]) -> None:
     """Has the server check each Job, and its objects, without storing any. Jobs that are alike are checked once."""
     checked = set()
     for step in steps:
@@ -141,7 +141,7 @@ def _refusal(spec: JobSpec, body: Object, error: ApiError) -> MusterError:
         return error
     detail = sensitive.without_variables(error.detail, body)
     detail = re.sub(r'^Job(?:\.batch)? (?:"[^"]*" is invalid|in version "v1" cannot be handled as a Job): ', "", detail)
-    forbidden = "Change it to fit the cluster's policy, or grant the permission (see docs/rbac.md)."
+    forbidden = "WatchEvent it to fit the cluster's policy, or grant the permission (see docs/rbac.md)."
     return InputError(
         spec.prefix.rstrip(".") or f"job '{spec.name}'",
         f"the API server refuses its {body['kind']}: {detail.rstrip('.')[:1000]}. "

@@ -35,7 +35,7 @@ def tail_limit(pods: int) -> int:
     return max(_SHORTEST_TAIL, min(TAIL, ALL_TAILS // max(pods, 1)))
 
 
-class LogDesk:
+class LogReaders:
     """What the logs of one task share."""
 
     def __init__(self, cluster: Cluster, screen: Screen, report: Reporter, limit: int) -> None:
@@ -48,17 +48,17 @@ class LogDesk:
 class _Log:
     """One container's log: followed while it runs, then read to its end from where the following stopped."""
 
-    def __init__(self, desk: LogDesk, namespace: str, pod: str, container: str, title: str | None) -> None:
-        self._desk, self._container, self._title = desk, container, title
+    def __init__(self, log_readers: LogReaders, namespace: str, pod: str, container: str, title: str | None) -> None:
+        self._readers, self._container, self._title = log_readers, container, title
         self._path = path("pods", pod, namespace=namespace, sub="log")
-        self._text = LogText(desk.limit)
+        self._text = LogText(log_readers.limit)
         self._lock = threading.Lock()
         self._followed = False
         self._ending, self._closed = threading.Event(), threading.Event()
         self.problem: str | None = "it came too slowly"
 
     def follow(self) -> None:
-        if not self._followed and not self._ending.is_set() and self._desk.followers.acquire(blocking=False):
+        if not self._followed and not self._ending.is_set() and self._readers.followers.acquire(blocking=False):
             self._followed = True
             threading.Thread(target=self._follow, daemon=True).start()
 
@@ -74,19 +74,19 @@ class _Log:
             self._closed.set()
             self._show(self._text.flush())
         if self._title:
-            self._desk.screen.catch_up(self._title)
+            self._readers.screen.catch_up(self._title)
 
     def tail(self) -> tuple[str, bool]:
-        return self._text.tail(self._desk.report.secrets.scrub)
+        return self._text.tail(self._readers.report.secrets.scrub)
 
     def _show(self, lines: bytes) -> None:
         if lines and self._title:
-            self._desk.screen.show(self._title, lines)
+            self._readers.screen.show(self._title, lines)
 
     def _read(self, stop: threading.Event, silence: float, budget: Deadline | None = None, **query: object) -> bool:
         """One stream. False if the budget ran out before the log did."""
         query = {"container": self._container, "timestamps": "true", "sinceTime": self._text.since, **query}
-        with self._desk.cluster.stream(self._path, query, silence=silence, patience=0) as chunks:
+        with self._readers.cluster.stream(self._path, query, silence=silence, patience=0) as chunks:
             for count, chunk in enumerate(chunks):
                 with self._lock:
                     if stop.is_set():
@@ -107,13 +107,13 @@ class _Log:
                     self._read(self._ending, _SILENCE, follow="true")
                 pause = 0.5 if lasted.passed else min(pause * 2 + 0.5, 5)
         finally:
-            self._desk.followers.release()
+            self._readers.followers.release()
 
     def _finish(self) -> None:
         refusals = 0
         while not self._closed.is_set():
             try:
-                with self._desk.readers:
+                with self._readers.readers:
                     if not self._closed.is_set():
                         self._read_to_end()
                 break
@@ -130,14 +130,14 @@ class _Log:
         if not self._read(self._closed, _FINAL_SILENCE, Deadline(CATCH_UP)):
             with self._lock:
                 self._text.skip_ahead()
-            self._read(self._closed, _FINAL_SILENCE, sinceTime=None, tailLines=self._desk.limit // 32)
+            self._read(self._closed, _FINAL_SILENCE, sinceTime=None, tailLines=self._readers.limit // 32)
         if not self._closed.is_set():
             self.problem = None
 
 
 class JobLogs:
-    def __init__(self, desk: LogDesk, spec: JobSpec, *, live: bool) -> None:
-        self._desk, self._spec, self._live = desk, spec, live
+    def __init__(self, log_readers: LogReaders, spec: JobSpec, *, live: bool) -> None:
+        self._readers, self._spec, self._live = log_readers, spec, live
         self._logs: dict[tuple[str, str], _Log] = {}
 
     def update(self, pods: tuple[PodView, ...], *, final: bool = False) -> None:
@@ -165,15 +165,15 @@ class JobLogs:
                 text, whole = log.tail()
                 if len(text) >= len(part.stdout):
                     part.stdout, part.whole = text, whole and not log.problem
-                if log.problem and not self._desk.warned:
-                    self._desk.warned = True
-                    self._desk.report.warn(
+                if log.problem and not self._readers.warned:
+                    self._readers.warned = True
+                    self._readers.report.warn(
                         f"The log of job '{self._spec.name}' could not be read to its end ({log.problem}), so its "
                         "stdout is incomplete, as others may be. Check that kubectl logs works.",
                     )
 
     def _open(self, pod: PodView, container: str) -> _Log:
         title = self._spec.name + ("" if self._spec.matrix is None else f"[{pod.index}]")
-        log = _Log(self._desk, pod.namespace, pod.name, container, title if self._live else None)
+        log = _Log(self._readers, pod.namespace, pod.name, container, title if self._live else None)
         self._logs[pod.name, container] = log
         return log

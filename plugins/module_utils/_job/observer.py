@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .._clients.kubernetes import ApiError, Cluster, path
-from .._clients.watch import Change, changes
+from .._clients.watch import WatchEvent, changes
 from .._errors import MusterError
 from .._module import Reporter
 from . import store, views
-from .views import JobView, Notice, PodView, Sight
+from .views import JobSnapshot, JobView, Notice, PodView
 
 _DULL_EVENTS = ("Scheduled", "FailedScheduling", "Created", "Started", "Killing", "Completed", "BackOff")
 
@@ -66,7 +66,7 @@ class Observer:
         if self._failure:
             raise self._failure
 
-    def look(self, job: JobView) -> Sight:
+    def look(self, job: JobView) -> JobSnapshot:
         slot = self._slots[job.namespace, job.id]
         with self._lock:
             slot.changed.clear()
@@ -76,9 +76,9 @@ class Observer:
             notices = {uid: self._notices[uid] for uid in (job.uid, *(pod.uid for pod in pods)) if uid in self._notices}
             if any(not pod.ended and not pod.deleting for pod in pods):
                 self.busy_until = time.monotonic()
-            return Sight(slot.jobs[job.uid], pods, notices, job.uid in slot.gone or slot.jobs[job.uid].deleting)
+            return JobSnapshot(slot.jobs[job.uid], pods, notices, job.uid in slot.gone or slot.jobs[job.uid].deleting)
 
-    def look_afresh(self, job: JobView) -> Sight:
+    def look_afresh(self, job: JobView) -> JobSnapshot:
         """Asks the server, for decisions that a lagging watch must not make."""
         current = store.find(self._cluster, job.namespace, job.id)
         pods = store.pods_of(self._cluster, job)
@@ -92,7 +92,7 @@ class Observer:
                 slot.put_pod(pod)
         return self.look(job)
 
-    def _start(self, resource: str, namespace: str, handle: Callable[[Change], None], **selectors: str) -> None:
+    def _start(self, resource: str, namespace: str, handle: Callable[[WatchEvent], None], **selectors: str) -> None:
         def follow() -> None:
             try:
                 for change in changes(self._cluster, path(resource, namespace=namespace), self._stop, **selectors):
@@ -112,7 +112,7 @@ class Observer:
                 self._watching.add((resource, namespace))
                 threading.Thread(target=follow, daemon=True).start()
 
-    def _on_job(self, change: Change) -> None:
+    def _on_job(self, change: WatchEvent) -> None:
         job = JobView.of(change.item) if change.item else None
         slot = self._slots.get((job.namespace, job.id)) if job else self._slot_of.get(change.uid)
         if slot:
@@ -120,7 +120,7 @@ class Observer:
                 slot.put_job(job)
             self._note(slot, change)
 
-    def _on_pod(self, change: Change) -> None:
+    def _on_pod(self, change: WatchEvent) -> None:
         pod = PodView.of(change.item) if change.item else None
         slot = self._slots.get((pod.namespace, pod.job_id or "")) if pod else self._slot_of.get(change.uid)
         if slot:
@@ -128,13 +128,13 @@ class Observer:
                 slot.put_pod(pod)
             self._note(slot, change)
 
-    def _note(self, slot: _Slot, change: Change) -> None:
+    def _note(self, slot: _Slot, change: WatchEvent) -> None:
         self._slot_of[change.uid] = slot
         if change.deleted:
             slot.gone.add(change.uid)
         slot.changed.set()
 
-    def _on_event(self, change: Change) -> None:
+    def _on_event(self, change: WatchEvent) -> None:
         subject = change.item.get("involvedObject", {}) if change.item and not change.deleted else {}
         if change.item and subject.get("kind") in ("Job", "Pod") and "uid" in subject:
             notice, known = Notice.of(change.item, time.monotonic()), self._notices.get(subject["uid"])

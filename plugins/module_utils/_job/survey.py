@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 
 from .._clients.kubeconfig import SERVICE_ACCOUNT
 from .._clients.kubernetes import Cluster, path
+from .._cluster.placement import find_placement
 from .._errors import InputError
 from .._labels import Taint
 from .._module import Params
-from .._pool.placement import find_placement
 from . import names, store
 from .clone import cloned
 from .containers import Object, dns_label

@@ -45,7 +45,7 @@ def run_jobs(
     to_run = [step for step in steps.values() if step.runs and step.spec.isolated]
     # For a lone new job, the real request is the check.
     if cluster and (check_mode or len(steps) > 1 or any(step.existing or step.spec.objects for step in to_run)):
-        launch.rehearse(cluster, to_run)
+        launch.dry_run(cluster, to_run)
     diff = results.diff(steps.values())
     if check_mode:
         for name, step in steps.items():
@@ -75,7 +75,7 @@ def _run(
     site = None
     if cluster:
         observer = Observer(cluster, survey.selector(wanted), {(job.namespace, job.id) for job in wanted.jobs}, report)
-        site = Site(cluster, observer, logs.LogDesk(cluster, screen, report, limit), CachePins(cluster, report))
+        site = Site(cluster, observer, logs.LogReaders(cluster, screen, report, limit), CachePins(cluster, report))
     runner = Runner(wanted, site, screen, report, limit)
     try:
         runner.run(settings, existing)

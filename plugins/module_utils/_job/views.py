@@ -244,7 +244,7 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Sight:
+class JobSnapshot:
     """One Job at one moment. Its pods are in order of creation, and include those since deleted."""
 
     job: JobView

@@ -9,10 +9,10 @@ from typing import Any
 from .. import _values as values
 from .._clients.kubernetes import Cluster, Unreachable
 from .._clients.scaleway_settings import SCALEWAY_OPTIONS, resolve_settings
+from .._cluster.placement import record_placement
 from .._errors import InputError
 from .._labels import POOL_LABEL
 from .._module import Reporter, Result
-from .._pool.placement import record_placement
 from .._pool.spec import with_kubelet_config
 from .pool import PROVIDER, Config
 from .reconcile import reconcile

@@ -5,9 +5,9 @@ from __future__ import annotations
 from .. import _values as values
 from .._clients.scaleway import PATIENCE
 from .._errors import InputError
+from .._locality import Id
 from .._module import Params, Reporter
 from .._pool.spec import parse_tags
-from .locality import Id
 from .pool import Object, describe, lineage
 from .reconcile import connect
 

@@ -32,7 +32,7 @@ _RELATED = (
 
 
 @dataclass(frozen=True)
-class Plan:
+class KapsulePlan:
     #: The pool that stays and is updated. With none, one is created.
     keep: Object | None
     #: The pools that go, once the one that stays has as many ready nodes.
@@ -63,10 +63,10 @@ class Writes:
     upgrade: str | None
 
 
-def plan_pool(wanted: Wanted, lineage: Sequence[Object], cluster_version: str, default_zone: str) -> Plan:
+def plan_pool(wanted: Wanted, lineage: Sequence[Object], cluster_version: str, default_zone: str) -> KapsulePlan:
     living = [pool for pool in lineage if pool["status"] not in GOING]
     if not living:
-        return Plan(None, (), None, _fresh(wanted, cluster_version, default_zone))
+        return KapsulePlan(None, (), None, _fresh(wanted, cluster_version, default_zone))
     # The oldest, because a successor's size and autoscaling are provisional until its predecessor has gone.
     before = Config.of(living[0])
     keep = next((pool for pool in reversed(living) if not _fixed_differences(wanted, Config.of(pool))), None)
@@ -79,12 +79,12 @@ def plan_pool(wanted: Wanted, lineage: Sequence[Object], cluster_version: str, d
     if keep is None:
         after, warnings = _without_what_cannot_move(wanted, before, after)
         version = _version(wanted, cluster_version, cluster_version)
-        return Plan(None, retire, before, _checked(before, replace(after, version=version)), warnings)
+        return KapsulePlan(None, retire, before, _checked(before, replace(after, version=version)), warnings)
     kept = Config.of(keep)
     settled: dict[str, Any] = {name: getattr(kept, name) for name in FIXED}
     settled["security_group_id"] = wanted.given.get("security_group_id", kept.security_group_id)
     settled["version"] = _version(wanted, kept.version, cluster_version)
-    return Plan(keep, retire, before, _checked(before, replace(after, **settled)))
+    return KapsulePlan(keep, retire, before, _checked(before, replace(after, **settled)))
 
 
 def writes_for(pool: Object, after: Config) -> Writes:

@@ -12,7 +12,7 @@ from .._clock import Deadline
 from .._errors import InputError, MusterError
 from .._module import Params, Reporter, Result
 from . import wait
-from .plan import GOING, Plan, plan_pool, standing_in, writes_for
+from .plan import GOING, KapsulePlan, plan_pool, standing_in, writes_for
 from .pool import Config, Object, describe, lineage, stands_for, successor_name
 from .spec import Wanted
 
@@ -80,7 +80,7 @@ def _update(api: Kapsule, pool: Object, after: Config) -> Object:
     return api.upgrade_pool(pool, writes.upgrade) if writes.upgrade else pool
 
 
-def _replace(api: Kapsule, wanted: Wanted, plan: Plan, report: Reporter) -> Object:
+def _replace(api: Kapsule, wanted: Wanted, plan: KapsulePlan, report: Reporter) -> Object:
     """Returns the pool that stays once the others have gone. It may still be larger than was asked."""
 
     original = min(filter(None, [*plan.retire, plan.keep]), key=lambda pool: pool["created_at"])
@@ -119,7 +119,7 @@ def _create_successor(api: Kapsule, wanted: Wanted, old: Object, config: Config)
     return api.create_pool(wanted.cluster.uuid, body)
 
 
-def _check_kubelet_config(api: Kapsule, plan: Plan) -> None:
+def _check_kubelet_config(api: Kapsule, plan: KapsulePlan) -> None:
     """Scaleway would refuse these too, but not in check mode, and without saying which keys it takes."""
     kept = Config.of(plan.keep) if plan.keep else Config(version=plan.after.version)
     added = sorted(set(plan.after.kubelet_config) - set(kept.kubelet_config))
@@ -132,7 +132,7 @@ def _check_kubelet_config(api: Kapsule, plan: Plan) -> None:
             )
 
 
-def _predicted(api: Kapsule, wanted: Wanted, plan: Plan) -> Object:
+def _predicted(api: Kapsule, wanted: Wanted, plan: KapsulePlan) -> Object:
     """Check mode's pool: the options as they would be, with the id, status and nodes that it has now, if any."""
     blank = {"name": wanted.name, "cluster_id": wanted.cluster.uuid, "region": api.settings.region}
     name = stands_for(plan.keep) if plan.keep else None

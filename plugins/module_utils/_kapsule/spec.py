@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from .. import _locality as locality
 from .. import _values as values
 from .._errors import InputError
 from .._labels import parse_taints
 from .._pool.names import pool_name
 from .._pool.spec import check_startup_taints, parse_pool_labels, parse_state, parse_tags, parse_version
-from . import locality
 from .pool import EXTERNAL, NAME_TAG, WAIT_TIMEOUT, Config, node_type
 
 VOLUME_TYPES = ("l_ssd", "sbs_5k", "sbs_15k", "b_ssd")

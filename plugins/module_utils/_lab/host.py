@@ -8,8 +8,8 @@ import shutil
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 
+from .._agent import system
 from .._errors import MusterError
-from .._node import system
 from . import machines
 from .shell import run
 from .spec import Lab

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._node import system
+from .._agent import system
 from . import busybox, control_plane, host, inventory, machine_image, machines, packages
 from .shell import run, users_directory
 from .spec import SANDBOX_IMAGE, WORKLOAD_IMAGE, Lab

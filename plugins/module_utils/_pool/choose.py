@@ -11,7 +11,7 @@ from .._errors import MusterError
 from .._labels import is_dns_name
 from .._values import listed
 from .marks import already_on
-from .model import Member, Record, World
+from .model import Member, PoolRecord, World
 from .spec import PICKERS, PoolSpec
 
 CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
@@ -47,7 +47,7 @@ class Others:
 class Spares:
     """A pool's candidates that are not its members."""
 
-    def __init__(self, record: Record, members: Sequence[Member], world: World, others: Others) -> None:
+    def __init__(self, record: PoolRecord, members: Sequence[Member], world: World, others: Others) -> None:
         self._spec, self._world, self._others = record.spec, world, others
         self._chosen = {member.machine for member in record.members.values() if member.state == "chosen"}
         self._retiring = {member.machine: member for member in members if member.state == "retiring"}

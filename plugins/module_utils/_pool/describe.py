@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._values import listed
-from .model import Member, Node, Record, Wave
+from .members import runs_version
+from .model import Member, Node, PoolRecord, Wave
 from .names import OWN
-from .roster import runs_version
 from .spec import PoolSpec
 
 
@@ -23,7 +23,7 @@ def _node_status(member: Member, node: Node | None, spec: PoolSpec) -> str:
     return "ready" if node and node.ready else "not_ready"
 
 
-def _pool_status(record: Record, nodes: Mapping[str, Node]) -> str:
+def _pool_status(record: PoolRecord, nodes: Mapping[str, Node]) -> str:
     """In Kapsule's words."""
     spec = record.spec
     active = [member for member in record.members.values() if member.state == "active"]
@@ -39,7 +39,9 @@ def _pool_status(record: Record, nodes: Mapping[str, Node]) -> str:
     return "ready" if len(active) == spec.size else "scaling"
 
 
-def describe(record: Record, nodes: Mapping[str, Node], timestamps: tuple[str | None, str | None]) -> dict[str, Any]:
+def describe(
+    record: PoolRecord, nodes: Mapping[str, Node], timestamps: tuple[str | None, str | None]
+) -> dict[str, Any]:
     spec = record.spec
     members = [(member, nodes.get(member.node)) for member in record.members.values()]
     running = sorted({node.version.lstrip("v") for member, node in members if node and member.counts} - {""})
@@ -69,7 +71,7 @@ def describe(record: Record, nodes: Mapping[str, Node], timestamps: tuple[str | 
     }
 
 
-def summary(record: Record, nodes: Mapping[str, Node]) -> str:
+def summary(record: PoolRecord, nodes: Mapping[str, Node]) -> str:
     members = [nodes[member.node] for member in record.members.values() if member.counts and member.node in nodes]
     versions = sorted({node.version.lstrip("v") for node in members} - {""})
     ready = f"{sum(node.ready for node in members)} of {record.spec.size} nodes ready"
@@ -84,10 +86,10 @@ def plan_rows(waves: Iterable[Wave]) -> list[dict[str, Any]]:
     ]
 
 
-def diff(before: Record | None, after: Record, drifted: Sequence[str]) -> dict[str, str]:
+def diff(before: PoolRecord | None, after: PoolRecord, drifted: Sequence[str]) -> dict[str, str]:
     """Of the options and the members. `drifted` names the nodes whose labels or taints are patched."""
 
-    def lines(record: Record | None) -> str:
+    def lines(record: PoolRecord | None) -> str:
         if record is None or not record.spec.present:
             return ""
         spec = record.spec

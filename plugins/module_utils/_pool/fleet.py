@@ -9,7 +9,7 @@ from itertools import zip_longest
 
 from .choose import Others, TooFewMachines
 from .marks import with_spec
-from .model import Plan, Record, Wave, World
+from .model import PoolPlan, PoolRecord, Wave, World
 from .plan import plan_pool
 from .scale import Autoscaler, Workload
 from .spec import PoolSpec
@@ -17,12 +17,12 @@ from .spec import PoolSpec
 
 @dataclass(frozen=True)
 class FleetPlan:
-    plans: dict[str, Plan]
+    plans: dict[str, PoolPlan]
     #: The pools' waves, side by side.
     waves: tuple[Wave, ...]
 
     @property
-    def records(self) -> dict[str, Record]:
+    def records(self) -> dict[str, PoolRecord]:
         return {name: plan.record for name, plan in self.plans.items()}
 
     @property
@@ -35,7 +35,7 @@ class FleetPlan:
 
 
 def plan_fleet(
-    specs: Sequence[PoolSpec], stored: Mapping[str, Record], world: World, workload: Workload | None = None
+    specs: Sequence[PoolSpec], stored: Mapping[str, PoolRecord], world: World, workload: Workload | None = None
 ) -> FleetPlan:
     """A pool that lacks machines until another has retired some goes after all the others."""
     records = {
@@ -48,15 +48,15 @@ def plan_fleet(
         name: pool for pool, record in stored.items() for m in record.members.values() for name in (m.machine, m.node)
     }
 
-    def plan_one(pool: str, freed: Mapping[str, str]) -> Plan:
+    def plan_one(pool: str, freed: Mapping[str, str]) -> PoolPlan:
         held = {name: holder for name, holder in claims.items() if holder != pool and freed.get(name) != holder}
         others = Others(held, frozenset(freed), demand)
-        plan = plan_pool(records[pool], world, others, autoscaler.wishes.get(pool) if autoscaler else None)
+        plan = plan_pool(records[pool], world, others, autoscaler.requests.get(pool) if autoscaler else None)
         claims.update({name: pool for m in plan.record.members.values() for name in (m.machine, m.node)})
         claims.update({name: pool for step in plan.steps for name in (step.machine, step.node)})
         return plan
 
-    first: dict[str, Plan] = {}
+    first: dict[str, PoolPlan] = {}
     waiting = []
     for pool in sorted(records, key=lambda pool: (len(records[pool].spec.candidates) - records[pool].spec.size, pool)):
         try:
@@ -74,7 +74,7 @@ def plan_fleet(
     return FleetPlan(dict(sorted({**first, **second}.items())), _side_by_side(first) + _side_by_side(second))
 
 
-def _side_by_side(plans: Mapping[str, Plan]) -> tuple[Wave, ...]:
+def _side_by_side(plans: Mapping[str, PoolPlan]) -> tuple[Wave, ...]:
     columns = (plans[pool].waves for pool in sorted(plans))
     return tuple(tuple(step for wave in row for step in wave) for row in zip_longest(*columns, fillvalue=()))
 

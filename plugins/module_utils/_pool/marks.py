@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._labels import POOL_LABEL, Taint, unset_label
-from .model import Member, Node, Record
+from .model import Member, Node, PoolRecord
 from .spec import PoolSpec
 
 
@@ -20,10 +20,10 @@ def already_on(node: Node, spec: PoolSpec) -> tuple[str, ...]:
     return tuple(sorted(marks_of(spec) & carried))
 
 
-def with_spec(record: Record | None, spec: PoolSpec) -> Record:
+def with_spec(record: PoolRecord | None, spec: PoolSpec) -> PoolRecord:
     """The record under its new options, remembering what they dropped until every node has lost it."""
     if record is None:
-        return Record(spec)
+        return PoolRecord(spec)
     dropped = (set(record.dropped) | marks_of(record.spec)) - marks_of(spec)
     return replace(record, spec=spec, dropped=tuple(sorted(dropped)))
 
@@ -33,7 +33,7 @@ def evicting_taints(node: Node, spec: PoolSpec) -> list[Taint]:
     return [taint for taint in spec.taints if taint.effect == "NoExecute" and taint not in node.taints]
 
 
-def member_patch(node: Node, member: Member, record: Record, *, drained: bool = False) -> dict[str, Any]:
+def member_patch(node: Node, member: Member, record: PoolRecord, *, drained: bool = False) -> dict[str, Any]:
     """A merge patch that gives the node its pool's marks, or {} if it has them."""
     spec = record.spec
     later = [] if drained else evicting_taints(node, spec)
@@ -46,7 +46,7 @@ def member_patch(node: Node, member: Member, record: Record, *, drained: bool = 
     )
 
 
-def release_patch(node: Node, member: Member, record: Record) -> dict[str, Any]:
+def release_patch(node: Node, member: Member, record: PoolRecord) -> dict[str, Any]:
     """Takes the pool's marks off an adopted node. Its type, zone and region stay true, so those labels stay."""
     unwanted = (set(record.dropped) | marks_of(record.spec)) - set(member.kept)
     return _patch(node, {}, [], unwanted | {f"{POOL_LABEL}={record.spec.name}"}, leave=set())

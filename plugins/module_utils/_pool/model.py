@@ -56,14 +56,14 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Record:
+class PoolRecord:
     spec: PoolSpec
     members: Mapping[str, Member] = field(default_factory=dict)
     #: Labels (key=value) and taints that the pool has dropped, and that some member may still carry.
     dropped: tuple[str, ...] = ()
     shape: Shape | None = None
 
-    def with_members(self, members: Iterable[Member]) -> Record:
+    def with_members(self, members: Iterable[Member]) -> PoolRecord:
         return replace(self, members={member.machine: member for member in sorted(members, key=lambda m: m.machine)})
 
 
@@ -159,7 +159,7 @@ class Step:
     work: Work
     reason: str
     #: How many members must stay available while this step is under way. None if it puts no node at risk.
-    floor: int | None = None
+    min_available: int | None = None
     #: The step has succeeded only once the node is Ready.
     wait: bool = True
     #: The node is given up as dead, so its drain waits for nothing and refuses nothing.
@@ -178,21 +178,35 @@ class Step:
     @property
     def restarts(self) -> bool:
         """Whether the kubelet starts afresh, which alone can be expected to bring a broken node back."""
-        return self.work == "restart" or (self.work == "apply" and (self.verb == "join" or self.floor is not None))
+        return self.work == "restart" or (
+            self.work == "apply" and (self.verb == "join" or self.min_available is not None)
+        )
 
 
 Wave = tuple[Step, ...]
 
 
 @dataclass(frozen=True)
-class Plan:
+class ScaleRequest:
+    """What the autoscaler asks for."""
+
+    grow: int = 0
+    unneeded: tuple[str, ...] = ()
+    #: What the user should know about its decision, such as why an idle member stays.
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PoolPlan:
     #: To be stored before the first wave.
-    record: Record
+    record: PoolRecord
     waves: tuple[Wave, ...] = ()
     #: The nodes that become members as they are, when the record is stored.
     adopted: tuple[str, ...] = ()
     #: The nodes that an interrupted run left cordoned, and that have nothing more to wait for.
     uncordon: tuple[str, ...] = ()
+    #: Lines to show beside the plan.
+    notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     #: Why the pool will not be as declared even after the waves.
     obstacles: tuple[str, ...] = ()

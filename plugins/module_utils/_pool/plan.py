@@ -4,46 +4,41 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from .._errors import MusterError
 from .._values import listed
 from .choose import Others, Spares, TooFewMachines, first_to_leave
-from .model import Member, Plan, Record, Step, World
-from .roster import Standing, runs_version, take_roll
+from .members import MemberStatus, current_members, runs_version
+from .model import Member, PoolPlan, PoolRecord, ScaleRequest, Step, World
 from .waves import Schedule
 
 
-@dataclass(frozen=True)
-class Wish:
-    """What the autoscaler asks for."""
-
-    grow: int = 0
-    unneeded: tuple[str, ...] = ()
-
-
-def plan_pool(record: Record, world: World, others: Others | None = None, wish: Wish | None = None) -> Plan:
-    plan, surged_in_vain = _Planner(record, world, others or Others(), wish or Wish()).plan(surge=True)
+def plan_pool(
+    record: PoolRecord, world: World, others: Others | None = None, scaling: ScaleRequest | None = None
+) -> PoolPlan:
+    plan, surged_in_vain = _Planner(record, world, others or Others(), scaling or ScaleRequest()).plan(surge=True)
     if surged_in_vain:
-        plan, _ = _Planner(record, world, others or Others(), wish or Wish()).plan(surge=False)
+        plan, _ = _Planner(record, world, others or Others(), scaling or ScaleRequest()).plan(surge=False)
     return plan
 
 
 class _Planner:
-    def __init__(self, record: Record, world: World, others: Others, wish: Wish) -> None:
-        self.record, self.spec, self.world, self.wish = record, record.spec, world, wish
+    def __init__(self, record: PoolRecord, world: World, others: Others, scaling: ScaleRequest) -> None:
+        self.record, self.spec, self.world, self.scaling = record, record.spec, world, scaling
         self.size = self.spec.size if self.spec.present else 0
-        self.roll = {standing.member.machine: standing for standing in take_roll(record, world)}
-        self.spares = Spares(record, [standing.member for standing in self.roll.values()], world, others)
-        self.staying = {key: standing for key, standing in self.roll.items() if standing.member.counts}
+        self.members = {status.member.machine: status for status in current_members(record, world)}
+        self.spares = Spares(record, [status.member for status in self.members.values()], world, others)
+        self.staying = {key: status for key, status in self.members.items() if status.member.counts}
         self.newcomers: dict[str, Member] = {}
         self.retirements: list[Step] = []
         #: Members that have a step to take, and that this run cannot get at.
         self.held: set[str] = set()
+        self.notes: list[str] = []
         self.warnings: list[str] = []
         self.obstacles: list[str] = []
 
-    def plan(self, *, surge: bool) -> tuple[Plan, bool]:
+    def plan(self, *, surge: bool) -> tuple[PoolPlan, bool]:
         """The plan, and whether it joins a spare for a roll that cannot proceed even so."""
         self._refuse_settings_that_fit_nowhere()
         self._dismiss_former_candidates()
@@ -61,23 +56,24 @@ class _Planner:
         self._report(schedule)
         steps = [step for wave in schedule.waves for step in wave]
         busy = self.held | {step.machine for step in (*steps, *schedule.blocked) if step.drains}
-        plan = Plan(
+        plan = PoolPlan(
             self._record(),
             schedule.waves,
-            adopted=tuple(m.node for key, m in self.newcomers.items() if m.adopted and key in self.roll),
-            uncordon=tuple(s.member.node for key, s in self.roll.items() if key not in busy and self._forgotten(s)),
+            adopted=tuple(m.node for key, m in self.newcomers.items() if m.adopted and key in self.members),
+            uncordon=tuple(s.member.node for key, s in self.members.items() if key not in busy and self._forgotten(s)),
+            notes=tuple(f"Pool '{self.spec.name}': {text}" for text in self.notes),
             warnings=tuple(f"Pool '{self.spec.name}': {text}" for text in self.warnings),
             obstacles=tuple(f"Pool '{self.spec.name}': {text}" for text in self.obstacles),
         )
         return plan, any(step.surge for step in steps) and any(step.drains for step in schedule.blocked)
 
-    def _forgotten(self, standing: Standing) -> bool:
+    def _forgotten(self, status: MemberStatus) -> bool:
         """Whether the node carries our cordon with no drain to account for it."""
-        node, member = standing.node, standing.member
+        node, member = status.node, status.member
         if not node or not node.our_cordon or not member.counts:
             return False
         # Only a survey can tell that the interrupted work on a host was finished.
-        return not node.cordoned or member.adopted or (self.world.mode == "playbook" and standing.can_restart)
+        return not node.cordoned or member.adopted or (self.world.mode == "playbook" and status.can_restart)
 
     def _refuse_settings_that_fit_nowhere(self) -> None:
         hosts = [s.host for s in self.staying.values() if s.host.change is not None and s.ready]
@@ -88,33 +84,33 @@ class _Planner:
             )
 
     def _members(self) -> list[Member]:
-        return [standing.member for standing in self.staying.values()]
+        return [status.member for status in self.staying.values()]
 
     def _admit(self, members: list[Member]) -> int:
         most = self.size + self.spec.upgrade_policy.budget(self.size).surge
-        room = most - sum(standing.member.counts for standing in self.roll.values())
+        room = most - sum(status.member.counts for status in self.members.values())
         for member in members:
             self.newcomers[member.machine] = member
-            self.staying[member.machine] = Standing(member, self.spec, self.world)
+            self.staying[member.machine] = MemberStatus(member, self.spec, self.world)
             # Adoption needs no wave, unless members that are on their way out still fill the pool.
             if member.adopted and room > 0:
-                self.roll[member.machine] = self.staying[member.machine]
+                self.members[member.machine] = self.staying[member.machine]
                 room -= 1
         return len(members)
 
-    def _dismiss(self, standing: Standing, reason: str, *, dead: bool = False, shrinks: bool = False) -> None:
-        key = standing.member.machine
-        if standing.can_leave:
-            self.retirements.append(standing.retire(reason, dead=dead, shrinks=shrinks))
+    def _dismiss(self, status: MemberStatus, reason: str, *, dead: bool = False, shrinks: bool = False) -> None:
+        key = status.member.machine
+        if status.can_leave:
+            self.retirements.append(status.retire(reason, dead=dead, shrinks=shrinks))
             del self.staying[key]
         else:
             self.held.add(key)
 
     def _dismiss_former_candidates(self) -> None:
-        for key, standing in list(self.staying.items()):
+        for key, status in list(self.staying.items()):
             unwanted = self.spec.present and key not in self.spec.candidates
-            if unwanted and standing.host.access != "missing" and self.world.mode != "reconcile":
-                self._dismiss(standing, "no longer one of the pool's machines")
+            if unwanted and status.host.access != "missing" and self.world.mode != "reconcile":
+                self._dismiss(status, "no longer one of the pool's machines")
 
     def _fill(self) -> None:
         self._admit(self.spares.take(self.size - len(self.staying), self._members()))
@@ -131,7 +127,7 @@ class _Planner:
 
     def _replace_the_dead(self) -> None:
         broken = [s for key, s in self.staying.items() if s.broken and key not in self.newcomers]
-        dead = [standing for standing in broken if standing.beyond_repair] if self.spec.autohealing else []
+        dead = [status for status in broken if status.beyond_repair] if self.spec.autohealing else []
         limit = self.spec.healing.max_unhealthy.rounded_up(self.size)
         if dead and self.size and len(broken) > limit:
             self.obstacles.append(
@@ -139,28 +135,30 @@ class _Planner:
                 f"healing.max_unhealthy ({limit}), so none is replaced. Look for a common cause, such as the network."
             )
             return
-        for standing in dead:
-            beside = [member for member in self._members() if member is not standing.member]
+        for status in dead:
+            beside = [member for member in self._members() if member is not status.member]
             if len(self.staying) > self.size or self._admit(self.spares.take(1, beside, sound=True)):
-                self._dismiss(standing, "NotReady for too long", dead=True)
+                self._dismiss(status, "NotReady for too long", dead=True)
             else:
                 self.obstacles.append(
-                    f"{standing.member.node} is NotReady and there is no spare to replace it."
+                    f"{status.member.node} is NotReady and there is no spare to replace it."
                     f"{self.spares.explain()} Add a machine, or repair that one."
                 )
 
     def _autoscale(self) -> None:
-        if self.wish.grow:
-            surplus = min(max(len(self.staying) - self.size, 0), self.wish.grow)
-            grown = surplus + self._admit(self.spares.take(self.wish.grow - surplus, self._members(), sound=True))
+        self.notes += self.scaling.notes
+        if self.scaling.grow:
+            surplus = min(max(len(self.staying) - self.size, 0), self.scaling.grow)
+            grown = surplus + self._admit(self.spares.take(self.scaling.grow - surplus, self._members(), sound=True))
             self.size += grown
             self.record = replace(self.record, spec=replace(self.spec, size=self.size))
-            if grown < self.wish.grow:
+            if grown < self.scaling.grow:
                 self.warnings.append(
-                    f"pending pods need {self.wish.grow - grown} more nodes than it has spares.{self.spares.explain()}"
+                    f"pending pods need {self.scaling.grow - grown} more nodes than it has spares."
+                    + self.spares.explain()
                 )
         elif len(self.staying) == self.size and not self.newcomers:
-            for key in self.wish.unneeded:
+            for key in self.scaling.unneeded:
                 if key in self.staying and self.staying[key].can_leave:
                     self._dismiss(self.staying[key], "underused", shrinks=True)
                     self.size -= 1
@@ -179,9 +177,9 @@ class _Planner:
 
     def _surge(self) -> None:
         budget = self.spec.upgrade_policy.budget(self.size)
-        due = sum(standing.drain_due and standing.available for standing in self.staying.values())
+        due = sum(status.drain_due and status.available for status in self.staying.values())
         # Members on their way out leave last, so they serve as well as a spare does.
-        surplus = len(self.staying) - self.size + sum(self.roll[step.machine].available for step in self.retirements)
+        surplus = len(self.staying) - self.size + sum(self.members[step.machine].available for step in self.retirements)
         if min(budget.surge, due) <= surplus:
             return
         taken = self.spares.take(min(budget.surge, due) - surplus, self._members(), sound=True, blank=True)
@@ -198,58 +196,58 @@ class _Planner:
         """Retiring an outdated member in the spare's place saves a drain. With none, the spare itself goes."""
 
         def outgoing(member: Member) -> tuple[bool, ...]:
-            standing = self.staying[member.machine]
-            return (standing.replaceable and standing.available, member.surge)
+            status = self.staying[member.machine]
+            return (status.replaceable and status.available, member.surge)
 
         surplus = min(len(self.staying) - self.size, sum(member.surge for member in self._members()))
         for member in first_to_leave(self.spec, self._members(), surplus, outgoing):
             self._dismiss(self.staying[member.machine], "the roll is over" if member.surge else "replaced by a spare")
 
     def _clean_up_after_retirements(self) -> None:
-        for key, standing in self.roll.items():
-            if standing.member.state != "retiring" or key in self.newcomers:
+        for key, status in self.members.items():
+            if status.member.state != "retiring" or key in self.newcomers:
                 continue
-            if standing.can_restart or (standing.member.adopted and standing.in_sight):
-                self.retirements.append(standing.retire("left to clean"))
+            if status.can_restart or (status.member.adopted and status.in_sight):
+                self.retirements.append(status.retire("left to clean"))
             else:
                 (self.warnings if self.spec.present else self.obstacles).append(
-                    f"{standing.host.name} is retiring, and stays cordoned until its host can be cleaned. If it is "
+                    f"{status.host.name} is retiring, and stays cordoned until its host can be cleaned. If it is "
                     "gone for good, take it out of the inventory and delete its Node."
                 )
 
-    def _steps_for(self, standing: Standing) -> list[Step]:
-        step = standing.update
-        if step and not standing.can_take(step):
-            self.held.add(standing.member.machine)
+    def _steps_for(self, status: MemberStatus) -> list[Step]:
+        step = status.update
+        if step and not status.can_take(step):
+            self.held.add(status.member.machine)
             step = None
         healing = self.spec.autohealing and self.world.mode != "module" and not (step and step.restarts)
-        return [one for one in (standing.heal() if healing else None, step) if one]
+        return [one for one in (status.heal() if healing else None, step) if one]
 
     def _schedule(self) -> Schedule:
-        due = [standing for standing in self.staying.values() if standing.member.state != "chosen"]
+        due = [status for status in self.staying.values() if status.member.state != "chosen"]
         # An interrupted drain is finished first. A broken node makes a poor canary, so it goes last.
-        due.sort(key=lambda standing: (not (standing.node and standing.node.our_cordon), not standing.ready))
-        steps = [step for standing in due for step in self._steps_for(standing)] + self.retirements
-        wait = self.spec.wait_for_pool_ready or any(step.floor is not None and not step.dead for step in steps)
+        due.sort(key=lambda status: (not (status.node and status.node.our_cordon), not status.ready))
+        steps = [step for status in due for step in self._steps_for(status)] + self.retirements
+        wait = self.spec.wait_for_pool_ready or any(step.min_available is not None and not step.dead for step in steps)
         for key, member in self.newcomers.items():
-            if not (member.adopted and key in self.roll):
-                steps.append(Standing(member, self.spec, self.world).join(f"size is {self.size}", wait=wait))
-        members = {key: standing for key, standing in self.roll.items() if standing.member.counts}
+            if not (member.adopted and key in self.members):
+                steps.append(MemberStatus(member, self.spec, self.world).join(f"size is {self.size}", wait=wait))
+        members = {key: status for key, status in self.members.items() if status.member.counts}
         draining = self.held | {step.machine for step in steps if step.drains}
-        cordoned = {key: s for key, s in {**self.staying, **self.roll}.items() if s.node and s.node.cordoned}
+        cordoned = {key: s for key, s in {**self.staying, **self.members}.items() if s.node and s.node.cordoned}
         closed = {key for key, s in cordoned.items() if key in draining or not self._forgotten(s)}
         return Schedule(
             steps,
             self.spec.upgrade_policy.budget(self.size),
             members=members,
-            available={key for key, standing in members.items() if standing.ready and key not in closed},
+            available={key for key, status in members.items() if status.ready and key not in closed},
             cordoned={key for key, s in cordoned.items() if s.node and not s.node.our_cordon},
         )
 
-    def _troubles(self, key: str, standing: Standing) -> Iterator[tuple[str, bool]]:
+    def _troubles(self, key: str, status: MemberStatus) -> Iterator[tuple[str, bool]]:
         """Why a member that stays is not as declared, and whether that fails the run."""
-        host, mode = standing.host, self.world.mode
-        untouched = standing.member.adopted and not self.spec.takeover
+        host, mode = status.host, self.world.mode
+        untouched = status.member.adopted and not self.spec.takeover
         due = key in self.held
         if host.access == "hidden":
             yield "hidden by --limit, so left alone. Run without --limit.", due
@@ -260,16 +258,16 @@ class _Planner:
             yield f"not in the inventory, so left alone. {remedy}.", due or mode == "playbook"
         elif host.access == "unreachable" and not untouched:
             yield f"{host.why_unreachable}, so left alone. Restore ssh and run again.", due or mode == "playbook"
-        elif host.problems and key in self.roll and not untouched and mode == "playbook":
+        elif host.problems and key in self.members and not untouched and mode == "playbook":
             yield f"unfit, so left alone. {' '.join(host.problems)}", True
-        if untouched and standing.node and not runs_version(standing.node, self.spec.version):
+        if untouched and status.node and not runs_version(status.node, self.spec.version):
             yield f"adopted, so not moved to {self.spec.version}. Set takeover for that.", False
 
     def _report(self, schedule: Schedule) -> None:
         troubles: dict[tuple[str, bool], list[str]] = defaultdict(list)
-        for key, standing in self.staying.items():
-            for trouble in self._troubles(key, standing):
-                troubles[trouble].append(standing.host.name)
+        for key, status in self.staying.items():
+            for trouble in self._troubles(key, status):
+                troubles[trouble].append(status.host.name)
         for (cause, serious), names in troubles.items():
             who = f"{'members' if names[1:] else 'member'} {listed(names)}"
             (self.obstacles if serious else self.warnings).append(f"{who}: {cause}")
@@ -277,7 +275,7 @@ class _Planner:
             for cause in sorted(self.spares.faults):
                 self.warnings.append(f"passed over {listed(self.spares.passed_over[cause])}: {cause}.")
         if schedule.blocked:
-            down = [s.member.node for s in self.roll.values() if s.member.counts and not s.available]
+            down = [s.member.node for s in self.members.values() if s.member.counts and not s.available]
             self.obstacles.append(
                 f"upgrade_policy leaves no room to {schedule.blocked[0].verb} "
                 f"{listed(step.node for step in schedule.blocked)}"
@@ -285,8 +283,8 @@ class _Planner:
                 + ". Repair or uncordon what is down, or raise max_unavailable."
             )
 
-    def _record(self) -> Record:
-        members = {key: standing.member for key, standing in self.roll.items()}
+    def _record(self) -> PoolRecord:
+        members = {key: status.member for key, status in self.members.items()}
         if self.world.mode == "module":
             # A playbook holds the lock until it has joined them; a module must set its choice aside.
             members = {**{key: m for key, m in self.newcomers.items() if not m.adopted}, **members}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .model import Member, Record, Wave
+from .model import Member, PoolRecord, Wave
 
 
-def after_opening(record: Record, wave: Wave) -> Record:
+def after_opening(record: PoolRecord, wave: Wave) -> PoolRecord:
     """The record once the wave's nodes are drained, and before any host is touched."""
     members, size = dict(record.members), record.spec.size
     for step in wave:
@@ -24,7 +24,7 @@ def after_opening(record: Record, wave: Wave) -> Record:
     return replace(record, spec=replace(record.spec, size=size)).with_members(members.values())
 
 
-def after_closing(record: Record, done: Wave) -> Record:
+def after_closing(record: PoolRecord, done: Wave) -> PoolRecord:
     """The record once these steps have succeeded."""
     members = dict(record.members)
     for step in done:

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 
 from .._labels import HOSTNAME_LABEL
 from .fit import Bin, place
-from .model import Member, Node, Record, Shape, World
-from .plan import Wish
+from .model import Member, Node, PoolRecord, ScaleRequest, Shape, World
 from .pods import Json, Pod, amounts, selects
 
 #: Stands in until a pool's first node has shown what its machines are like.
@@ -28,7 +27,7 @@ class Workload:
 class Autoscaler:
     """Weighs all pools together, so that one pending pod grows one pool and no two nodes count on the same room."""
 
-    def __init__(self, records: Sequence[Record], world: World, workload: Workload) -> None:
+    def __init__(self, records: Sequence[PoolRecord], world: World, workload: Workload) -> None:
         self._world, self._workload = world, workload
         passing = {
             member.node: {taint.identity for taint in record.spec.startup_taints}
@@ -46,18 +45,18 @@ class Autoscaler:
         scaled = [self._with_shape(r) for r in records if r.spec.autoscaling and r.spec.present]
         growth = self._grow(scaled)
         #: The autoscaling pools' records, with what was learnt about their nodes.
-        self.records: dict[str, Record] = {}
-        self.wishes: dict[str, Wish] = {}
+        self.records: dict[str, PoolRecord] = {}
+        self.requests: dict[str, ScaleRequest] = {}
         for record in scaled:
             name = record.spec.name
             self.records[name] = self._with_idleness(record)
-            self.wishes[name] = Wish(growth[name], () if growth[name] else self._shrink(self.records[name]))
+            self.requests[name] = ScaleRequest(growth[name], () if growth[name] else self._shrink(self.records[name]))
 
-    def _working(self, record: Record) -> list[Member]:
+    def _working(self, record: PoolRecord) -> list[Member]:
         nodes = self._world.nodes
         return [m for m in record.members.values() if m.state == "active" and m.node in nodes and nodes[m.node].ready]
 
-    def _with_shape(self, record: Record) -> Record:
+    def _with_shape(self, record: PoolRecord) -> PoolRecord:
         """The smallest member stands for the pool, so that no node is added for a pod that then does not fit."""
         bins = [self._bins[member.node] for member in self._working(record)]
         if not bins:
@@ -75,7 +74,7 @@ class Autoscaler:
         )
         return replace(record, shape=shape)
 
-    def _grow(self, records: Sequence[Record]) -> Counter[str]:
+    def _grow(self, records: Sequence[PoolRecord]) -> Counter[str]:
         growth: Counter[str] = Counter()
         coming = [_new_bin(r, None) for r in records for _ in range(r.spec.size - self._arrived(r))]
         pending = [p for p in self._workload.pods if p.unschedulable and not (p.node or p.finished or p.terminating)]
@@ -97,10 +96,10 @@ class Autoscaler:
                     break
         return growth
 
-    def _arrived(self, record: Record) -> int:
+    def _arrived(self, record: PoolRecord) -> int:
         return sum(member.state == "active" for member in record.members.values())
 
-    def _with_idleness(self, record: Record) -> Record:
+    def _with_idleness(self, record: PoolRecord) -> PoolRecord:
         idle = {member.machine for member in self._working(record) if self._underused(member, record)}
         now = int(self._world.now)
         return record.with_members(
@@ -108,7 +107,7 @@ class Autoscaler:
             for key, member in record.members.items()
         )
 
-    def _underused(self, member: Member, record: Record) -> bool:
+    def _underused(self, member: Member, record: PoolRecord) -> bool:
         node = self._bins[member.node]
         room = node.room or {}
         if node.name in self._wanted or not all(room.get(name) for name in ("cpu", "memory")):
@@ -116,7 +115,7 @@ class Autoscaler:
         share = max(node.used[name] / room[name] for name in ("cpu", "memory"))
         return share < record.spec.scale_down.utilization and all(map(_movable, _tenants(node)))
 
-    def _shrink(self, record: Record) -> tuple[str, ...]:
+    def _shrink(self, record: PoolRecord) -> tuple[str, ...]:
         spec, unneeded = record.spec, list[str]()
         due = [
             member
@@ -170,7 +169,7 @@ def _bin(node: Node, passing: set[tuple[str, str]]) -> Bin:
     return Bin(node.name, node.labels, taints, amounts(node.allocatable))
 
 
-def _new_bin(record: Record, pod: Pod | None) -> Bin:
+def _new_bin(record: PoolRecord, pod: Pod | None) -> Bin:
     spec, shape = record.spec, record.shape
     spare = next((key for key in spec.candidates if key not in record.members), "")
     if shape:

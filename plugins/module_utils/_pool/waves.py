@@ -55,10 +55,10 @@ class Schedule:
             return "free" if step.machine in self._members else "surge" if step.surge else "join"
         if step.verb == "heal" or step.dead:
             return "free"
-        if step.verb == "retire" and step.floor is None:
+        if step.verb == "retire" and step.min_available is None:
             return "clean"
         if step.verb == "update":
-            return "quiet" if step.floor is None else "restart"
+            return "quiet" if step.min_available is None else "restart"
         return step.verb
 
     def _take(self, kind: str, count: int) -> list[Step]:
@@ -117,8 +117,8 @@ class Schedule:
 
     def _within_budget(self, kind: str, count: int, allowance: int) -> list[Step]:
         """Up to `count` steps. One whose node is unavailable already costs nothing."""
-        floor = max(self._budget.size - allowance, 0)
-        slack = len(self._available) - floor
+        min_available = max(self._budget.size - allowance, 0)
+        slack = len(self._available) - min_available
         queue, taken = self._queues[kind], list[int]()
         for index, step in enumerate(queue):
             if len(taken) >= count:
@@ -127,7 +127,7 @@ class Schedule:
             if step.machine in self._members and (not cost or slack > 0):
                 slack -= cost
                 taken.append(index)
-        return [replace(queue.pop(index), floor=floor) for index in reversed(taken)][::-1]
+        return [replace(queue.pop(index), min_available=min_available) for index in reversed(taken)][::-1]
 
     def _advance(self, wave: list[Step]) -> None:
         for step in wave:

@@ -3,12 +3,12 @@
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Unreachable
+from ansible_collections.muster.kube.plugins.module_utils._cluster import store
+from ansible_collections.muster.kube.plugins.module_utils._cluster.placement import find_placement
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError, MusterError
 from ansible_collections.muster.kube.plugins.module_utils._kapsule.declared import apply_declared
 from ansible_collections.muster.kube.plugins.module_utils._module import Reporter
-from ansible_collections.muster.kube.plugins.module_utils._pool import store
 from ansible_collections.muster.kube.plugins.module_utils._pool.names import OWN
-from ansible_collections.muster.kube.plugins.module_utils._pool.placement import find_placement
 from ansible_collections.muster.kube.plugins.modules import kapsule_pool
 from support.ansible import call
 

@@ -6,8 +6,8 @@ import socket
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
+from ansible_collections.muster.kube.plugins.module_utils._cluster import store
 from ansible_collections.muster.kube.plugins.module_utils._job.names import OURS
-from ansible_collections.muster.kube.plugins.module_utils._pool import store
 from ansible_collections.muster.kube.plugins.modules import kapsule_pool_info, node_pool_info
 from support import until
 from support.ansible import Run, call

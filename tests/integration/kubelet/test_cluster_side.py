@@ -8,8 +8,9 @@ import uuid
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import ApiError, Cluster, path
-from ansible_collections.muster.kube.plugins.module_utils._kubelet import discovery, serving, tokens
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.registration import Registration
+from ansible_collections.muster.kube.plugins.module_utils._cluster import serving, tokens
+from ansible_collections.muster.kube.plugins.module_utils._host import discovery
+from ansible_collections.muster.kube.plugins.module_utils._host.registration import Registration
 from support import COLLECTIONS, until
 from support.api_tier import write_kubeconfig
 from support.csr import serving_request
@@ -36,7 +37,7 @@ def node(cluster):
 def registration(cluster, node, directory, **variables):
     planner, facts = Planner(directory), dataclasses.replace(BLANK, node_name=node, machine_id=node)
     options = {"node": cluster.get(path("nodes", node)), **variables}
-    return Registration(planner.situation(facts, **options), planner.plan(facts, **options).plan)
+    return Registration(planner.context(facts, **options), planner.plan(facts, **options).plan)
 
 
 def test_a_minted_token_works_and_is_gone_afterwards_even_on_failure(api, cluster, tmp_path):

@@ -11,12 +11,12 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster, path
+from ansible_collections.muster.kube.plugins.module_utils._cluster import tokens
+from ansible_collections.muster.kube.plugins.module_utils._cluster.info import find_pools
+from ansible_collections.muster.kube.plugins.module_utils._cluster.lock import Holder
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
-from ansible_collections.muster.kube.plugins.module_utils._kubelet import tokens
 from ansible_collections.muster.kube.plugins.module_utils._module import Reporter
-from ansible_collections.muster.kube.plugins.module_utils._pool.info import find_pools
-from ansible_collections.muster.kube.plugins.module_utils._pool.lock import Holder
-from ansible_collections.muster.kube.plugins.module_utils._pool.playbook import PoolsRun, Variables
+from ansible_collections.muster.kube.plugins.module_utils._run.pools import PoolsRun, Variables
 from support import until
 from support.api_tier import EARLIER, RELEASE
 from support.pool_cluster import LEASE, Inventory

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from ansible.parsing.vault import VaultLib, VaultSecret
 
-from ansible_collections.muster.kube.plugins.module_utils._pool.info import find_pools
+from ansible_collections.muster.kube.plugins.module_utils._cluster.info import find_pools
 from support.ansible import Run
 from support.api_tier import free_ports, write_kubeconfig
 from support.pki import Authority

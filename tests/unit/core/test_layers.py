@@ -9,10 +9,10 @@ from support import ROOT
 
 UTILS = ROOT / "plugins" / "module_utils"
 PURE = {
-    "": "_errors _labels _secrets _values",
-    "_pool": "choose describe fit fleet marks model names plan pods policy progress roster scale spec waves",
+    "": "_errors _labels _locality _secrets _values",
+    "_pool": "choose describe fit fleet marks model members names plan pods policy progress scale spec waves",
     "_job": "clone containers diagnose graph logtext manifest merge names outcome sensitive sets spec views",
-    "_kapsule": "locality plan pool spec",
+    "_kapsule": "plan pool spec",
     "_lab": "spec",
 }
 
@@ -53,12 +53,12 @@ def test_a_spec_or_decision_reaches_neither_ansible_nor_a_client(name):
 
 
 def test_what_runs_on_a_node_needs_only_the_standard_library():
-    files = list((UTILS / "_node").glob("*.py"))
+    files = list((UTILS / "_agent").glob("*.py"))
     assert files
     assert {name for file in files for name in outside_the_standard_library(reach(file))} <= {"ansible"}
 
 
 def test_the_check_sees_a_client_behind_another_file():
-    found = reach(UTILS / "_pool" / "placement.py")
+    found = reach(UTILS / "_cluster" / "placement.py")
     assert UTILS / "_clients" / "kubeconfig.py" in found
     assert {"ansible", "kubernetes"} <= outside_the_standard_library(found)

@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
-from ansible_collections.muster.kube.plugins.module_utils._node import layout
-from ansible_collections.muster.kube.plugins.module_utils._node.record import Record
-from ansible_collections.muster.kube.plugins.module_utils._pool import record, store
+from ansible_collections.muster.kube.plugins.module_utils._agent import layout
+from ansible_collections.muster.kube.plugins.module_utils._agent.record import HostRecord
+from ansible_collections.muster.kube.plugins.module_utils._cluster import records as record
+from ansible_collections.muster.kube.plugins.module_utils._cluster import store
 
 HERE = Path(__file__).parent
 
@@ -36,7 +37,7 @@ def test_a_pool_record_of_format_1_opens_whole():
 def test_a_node_record_of_format_1_opens_whole(monkeypatch):
     assert layout.RECORD == "/var/lib/muster/node.json"
     monkeypatch.setattr(layout, "RECORD", str(HERE / "node-1.json"))
-    node = Record.load()
+    node = HostRecord.load()
     assert {layout.BINARY, layout.KUBECONFIG, layout.CONTAINERD_CONFIG, f"{layout.CNI_BIN}/bridge"} <= set(node.owned)
     assert (node.notes("kubelet")["version"], node.notes("kubelet")["data_dir"]) == ("1.34.3", "/var/lib/kubelet")
     assert node.images["localhost/muster/busybox:lab"] is True

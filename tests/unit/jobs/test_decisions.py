@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.muster.kube.plugins.module_utils._job import cleanup, diagnose, manifest, outcome
 from ansible_collections.muster.kube.plugins.module_utils._job.outcome import Outcome, Part
 from ansible_collections.muster.kube.plugins.module_utils._job.spec import JobSpec
-from ansible_collections.muster.kube.plugins.module_utils._job.views import JobView, Notice, PodView, Sight
+from ansible_collections.muster.kube.plugins.module_utils._job.views import JobSnapshot, JobView, Notice, PodView
 
 EPOCH = "1970-01-01T00:00:10Z"
 MANIFEST = manifest.build(JobSpec.parse({"name": "work", "namespace": "space", "image": "shop:1"}), manifest.Setting())
@@ -42,8 +42,8 @@ def given_up(sight_at, busy_until=-100):
     """The second at which a job is given up on, and why."""
     patience = diagnose.Patience(300, 3600, 0)
     for now in range(4000):
-        sight = sight_at(now)
-        if cause := patience.give_up(sight, diagnose.obstacles(sight, busy_until), now):
+        snapshot = sight_at(now)
+        if cause := patience.give_up(snapshot, diagnose.obstacles(snapshot, busy_until), now):
             return now, cause
     raise AssertionError("never")
 
@@ -71,24 +71,27 @@ def event(reason, message=""):
     ],
 )
 def test_what_cannot_pass_fails_in_seconds_and_what_may_pass_is_waited_for(seen, notices, second, reason):
-    now, cause = given_up(lambda now: Sight(JOB, (seen,) if seen else (), notices))
+    now, cause = given_up(lambda now: JobSnapshot(JOB, (seen,) if seen else (), notices))
     assert (now, cause.reason) == (second, reason)
 
 
 def test_a_pull_error_that_passes_is_forgiven_and_the_timeout_counts_from_the_start():
-    now, cause = given_up(lambda now: Sight(JOB, (waiting("ErrImagePull", "503") if now < 12 else pod(RUNNING),)))
+    now, cause = given_up(lambda now: JobSnapshot(JOB, (waiting("ErrImagePull", "503") if now < 12 else pod(RUNNING),)))
     assert (now, cause.reason) == (3612, "DeadlineExceeded")
 
 
 def test_a_back_off_does_not_hide_the_pulls_own_error():
     failure = waiting("ErrImagePull", "failed to resolve reference: 401 Unauthorized")
-    _, cause = given_up(lambda now: Sight(JOB, (failure if now < 2 else waiting("ImagePullBackOff", "Back-off"),)))
+    _, cause = given_up(
+        lambda now: JobSnapshot(JOB, (failure if now < 2 else waiting("ImagePullBackOff", "Back-off"),))
+    )
     assert "401 Unauthorized" in cause.sentence()
 
 
 def test_a_quota_that_the_tasks_own_pods_fill_is_waited_for():
     assert (
-        given_up(lambda now: Sight(JOB, (), {"job": event("FailedCreate", "exceeded quota")}), busy_until=0)[0] == 300
+        given_up(lambda now: JobSnapshot(JOB, (), {"job": event("FailedCreate", "exceeded quota")}), busy_until=0)[0]
+        == 300
     )
 
 

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._kapsule.locality import UUID
+from ansible_collections.muster.kube.plugins.module_utils._locality import UUID
 from support.kapsule import SECRET_KEY
 
 SESSIONS = ["basic", "kubelet-args", "labels-taints", "placement-group", "size-zero", "version", "wait"]

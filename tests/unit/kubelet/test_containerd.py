@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.kube.plugins.module_utils._kubelet import toml
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.containerd_config import CRI, IMAGES, RUNTIME
-from ansible_collections.muster.kube.plugins.module_utils._node import layout
+from ansible_collections.muster.kube.plugins.module_utils._agent import layout
+from ansible_collections.muster.kube.plugins.module_utils._host.containerd import toml
+from ansible_collections.muster.kube.plugins.module_utils._host.containerd.config import CRI, IMAGES, RUNTIME
 from support import images
 from support.planning import BLANK, elf
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from ansible_collections.muster.kube.plugins.module_utils._kubelet import binary, schema
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.containerd_spec import ContainerdSpec
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.parts import Blob
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.spec import KubeletSpec
+from ansible_collections.muster.kube.plugins.module_utils._host.containerd.spec import ContainerdSpec
+from ansible_collections.muster.kube.plugins.module_utils._host.kubelet import binary, schema
+from ansible_collections.muster.kube.plugins.module_utils._host.kubelet.spec import KubeletSpec
+from ansible_collections.muster.kube.plugins.module_utils._host.parts import Blob
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
 from support import ROOT
 from support.planning import DEFAULTS

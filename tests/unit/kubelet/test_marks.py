@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.marks import NONE, Marks, drift, kubelet_may_set
+from ansible_collections.muster.kube.plugins.module_utils._host.kubelet.marks import NONE, Marks, drift, kubelet_may_set
 from ansible_collections.muster.kube.plugins.module_utils._labels import Taint
 
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
-from ansible_collections.muster.kube.plugins.module_utils._node import (
+from ansible_collections.muster.kube.plugins.module_utils._agent import (
     facts,
     files,
     foreign,
@@ -18,8 +17,9 @@ from ansible_collections.muster.kube.plugins.module_utils._node import (
     layout,
     teardown,
 )
-from ansible_collections.muster.kube.plugins.module_utils._node.model import Order
-from ansible_collections.muster.kube.plugins.module_utils._node.record import Record
+from ansible_collections.muster.kube.plugins.module_utils._agent.model import HostChange
+from ansible_collections.muster.kube.plugins.module_utils._agent.record import HostRecord
+from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 
 
 @pytest.fixture
@@ -37,8 +37,8 @@ def write(root, **texts):
         path: {"digest": digest, "essence": digest, "secret": False, "restores": True}
         for path, digest in digests.items()
     }
-    record = Record.load()
-    order = Order(
+    record = HostRecord.load()
+    order = HostChange(
         parts={"kubelet": {"files": owned, "stamp": "good", "notes": {}} if texts else None},
         write=dict.fromkeys(owned, 0o600),
         remove=[path for path in record.owned if path not in owned],
@@ -59,12 +59,12 @@ def contents(root):
 def test_a_roll_back_reaches_past_an_interrupted_run_to_the_last_good_files(root):
     write(root, a="good", b="good").commit()
     write(root, a="interrupted", c="interrupted")
-    assert Record.load().parts["kubelet"]["stamp"] is None
+    assert HostRecord.load().parts["kubelet"]["stamp"] is None
     failed = write(root, a="bad", d="bad")
     failed.roll_back()
     failed.forget_attempt()
     assert contents(root) == {"a": "good", "b": "good"}
-    assert (Record.load().parts["kubelet"]["stamp"], Record.load().last_good) == ("good", None)
+    assert (HostRecord.load().parts["kubelet"]["stamp"], HostRecord.load().last_good) == ("good", None)
 
 
 def test_removal_puts_back_the_file_that_ours_replaced_and_leaves_no_state(root):
@@ -88,7 +88,7 @@ def test_a_record_that_cannot_be_read_is_refused(root, text, words):
     Path(layout.STATE_DIR).mkdir()
     Path(layout.RECORD).write_text(text)
     with pytest.raises(MusterError, match=words):
-        Record.load()
+        HostRecord.load()
 
 
 def test_mounts_come_deepest_first_without_the_directory_itself_or_its_neighbours():

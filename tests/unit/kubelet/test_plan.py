@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._kubelet import kubelet, parts
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.sources import Source
-from ansible_collections.muster.kube.plugins.module_utils._node import layout
+from ansible_collections.muster.kube.plugins.module_utils._agent import layout
+from ansible_collections.muster.kube.plugins.module_utils._host import parts
+from ansible_collections.muster.kube.plugins.module_utils._host.kubelet import files as kubelet_files
+from ansible_collections.muster.kube.plugins.module_utils._host.sources import Source
 from support import COLLECTIONS, images
 from support.planning import AUTHORITY, BLANK
 
@@ -31,9 +32,9 @@ def with_file(facts, path, seen=THEIRS):
 
 
 def test_the_planner_imports_neither_ansible_nor_a_client():
-    script = f"import sys, {kubelet.__package__}.plan; print(*sys.modules)"
+    script = f"import sys, {kubelet_files.__package__.removesuffix('.kubelet')}.plan; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=COLLECTIONS, text=True).split()
-    assert kubelet.__name__ in loaded
+    assert kubelet_files.__name__ in loaded
     assert [name for name in loaded if {"ansible", "kubernetes", "_clients"} & set(name.split("."))] == []
 
 
@@ -227,7 +228,7 @@ def test_a_key_of_a_future_release_passes_with_a_warning(planner):
 
 
 def test_the_reference_plugins_give_way_to_other_peoples_and_named_ones_do_not(planner, monkeypatch):
-    monkeypatch.setattr(kubelet, "OFFICIAL_CNI", Source("kubelet_cni_packages", "cni/{arch}"))
+    monkeypatch.setattr(kubelet_files, "OFFICIAL_CNI", Source("kubelet_cni_packages", "cni/{arch}"))
     joined = planner.joined(kubelet_cni_packages=None)
     assert BRIDGE in joined.files
     for facts in (with_file(BLANK, BRIDGE), with_file(joined, BRIDGE)):

@@ -1,6 +1,6 @@
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.serving import objection
+from ansible_collections.muster.kube.plugins.module_utils._cluster.serving import objection
 from support.csr import serving_request
 
 KNOWN = ["worker", "10.0.0.5", "fd00::5"]

@@ -1,9 +1,9 @@
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.containerd_spec import ContainerdSpec
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.sources import qualified
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.spec import KubeletSpec
+from ansible_collections.muster.kube.plugins.module_utils._host.containerd.spec import ContainerdSpec
+from ansible_collections.muster.kube.plugins.module_utils._host.kubelet.spec import KubeletSpec
+from ansible_collections.muster.kube.plugins.module_utils._host.sources import qualified
 from support.planning import DEFAULTS
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
-from ansible_collections.muster.kube.plugins.module_utils._kubelet.sources import Source
-from ansible_collections.muster.kube.plugins.plugin_utils._node import cache
+from ansible_collections.muster.kube.plugins.module_utils._host.sources import Source
+from ansible_collections.muster.kube.plugins.plugin_utils._roles import cache
 from support import images
 from support.planning import elf
 from support.servers import file_server

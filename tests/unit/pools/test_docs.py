@@ -5,10 +5,10 @@ import yaml
 
 from ansible_collections.muster.kube.plugins.inventory import nodes
 from ansible_collections.muster.kube.plugins.module_utils._pool import policy
-from ansible_collections.muster.kube.plugins.module_utils._pool.declared import parse_declared
 from ansible_collections.muster.kube.plugins.module_utils._pool.describe import plan_table
 from ansible_collections.muster.kube.plugins.module_utils._pool.spec import OPTIONS, PoolSpec
 from ansible_collections.muster.kube.plugins.module_utils._query import compile_query
+from ansible_collections.muster.kube.plugins.module_utils._run.declared import parse_declared
 from ansible_collections.muster.kube.plugins.modules import node_pool, node_pool_info
 from support import ROOT
 from support.documentation import mappings_in, yaml_blocks

@@ -4,9 +4,9 @@ import re
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
-from ansible_collections.muster.kube.plugins.module_utils._pool.declared import parse_declared
 from ansible_collections.muster.kube.plugins.module_utils._pool.names import record_name
 from ansible_collections.muster.kube.plugins.module_utils._pool.spec import PoolSpec
+from ansible_collections.muster.kube.plugins.module_utils._run.declared import parse_declared
 from support.pool_cluster import Inventory
 
 GOOD = {"name": "a", "machines": "workers", "size": 2}

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
-from ansible_collections.muster.kube.plugins.module_utils._kubelet import tokens
+from ansible_collections.muster.kube.plugins.module_utils._cluster import tokens
 from support import images, until
 from support.lab import IMAGE
 from support.site import entry_point, sleeper

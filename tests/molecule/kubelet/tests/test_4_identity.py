@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
-from ansible_collections.muster.kube.plugins.module_utils._kubelet import serving, tokens
+from ansible_collections.muster.kube.plugins.module_utils._cluster import serving, tokens
 from ansible_collections.muster.kube.plugins.module_utils._lab import control_plane
 from support import until
 from support.csr import serving_request

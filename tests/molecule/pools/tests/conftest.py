@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
-from ansible_collections.muster.kube.plugins.module_utils._kubelet import tokens
-from ansible_collections.muster.kube.plugins.module_utils._pool.info import find_pools
-from ansible_collections.muster.kube.plugins.module_utils._pool.nodes import list_nodes
+from ansible_collections.muster.kube.plugins.module_utils._cluster import tokens
+from ansible_collections.muster.kube.plugins.module_utils._cluster.info import find_pools
+from ansible_collections.muster.kube.plugins.module_utils._cluster.nodes import list_nodes
 from support import ROOT, until
 from support.api_tier import token_kubeconfig
 from support.documentation import yaml_blocks

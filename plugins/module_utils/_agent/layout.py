@@ -1,0 +1,41 @@
+"""Where things live on a node. Nodes already in service depend on every one of these paths."""
+
+from __future__ import annotations
+
+STATE_DIR = "/var/lib/muster"
+RECORD = f"{STATE_DIR}/node.json"
+LAST_GOOD = f"{STATE_DIR}/last-good"
+STAGED = f"{STATE_DIR}/staged"
+ORIGINALS = f"{STATE_DIR}/originals"
+
+UNITS = "/etc/systemd/system"
+KUBELET = "kubelet.service"
+CONTAINERD = "containerd.service"
+TARGET = "kubernetes.target"
+
+BIN_DIR = "/usr/local/bin"
+BINARY = f"{BIN_DIR}/kubelet"
+KUBELET_HOME = "/var/lib/kubelet"
+CONFIG = f"{KUBELET_HOME}/config.yaml"
+CERT_DIR = f"{KUBELET_HOME}/pki"
+CLIENT_PEM = f"{CERT_DIR}/kubelet-client-current.pem"
+SERVING_PEM = f"{CERT_DIR}/kubelet-server-current.pem"
+KUBECONFIG = "/etc/kubernetes/kubelet.conf"
+BOOTSTRAP_KUBECONFIG = "/etc/kubernetes/bootstrap-kubelet.conf"
+KUBELET_ENVIRONMENT = "/etc/kubernetes/kubelet-proxy.env"
+PKI = "/etc/kubernetes/pki"
+CA = f"{PKI}/ca.crt"
+MANIFESTS = "/etc/kubernetes/manifests"
+CNI_BIN = "/opt/cni/bin"
+CNI_CONFIG = "/etc/cni/net.d"
+#: Other tools keep their files in these too.
+SHARED_DIRECTORIES = (CNI_BIN, CNI_CONFIG, MANIFESTS)
+
+CONTAINERD_CONFIG = "/etc/containerd/config.toml"
+CONTAINERD_ENVIRONMENT = "/etc/containerd/proxy.env"
+CONTAINERD_ENDPOINT = "unix:///run/containerd/containerd.sock"
+REGISTRIES = "/etc/containerd/certs.d"
+
+SYSCTLS = ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables")
+MODULES = ("br_netfilter", "overlay")
+TOOLS = ("iptables", "ip", "nsenter", "mount", "ethtool", "socat", "conntrack")

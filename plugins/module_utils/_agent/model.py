@@ -1,0 +1,139 @@
+"""What the controller and a node tell each other. Both cross the connection as JSON."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Optional, TypedDict
+
+
+class Owned(TypedDict):
+    """A file that we laid down."""
+
+    digest: str
+    #: The restart hash: the digest of the content without the labels and taints that only registration reads.
+    essence: str
+    secret: bool
+    #: Removing the file puts back the one that it replaced.
+    restores: bool
+
+
+class Part(TypedDict):
+    """The kubelet's or containerd's share of the record."""
+
+    files: dict[str, Owned]
+    #: The inputs hash: of all that the service read when it last started well. None from a write until the restart.
+    stamp: Optional[str]  # noqa: UP045
+    notes: dict[str, Any]
+
+
+class Seen(TypedDict):
+    """A file as it is now. Other people's binaries are not hashed."""
+
+    digest: Optional[str]  # noqa: UP045
+    mode: int
+    root: bool
+
+
+class Probe(TypedDict, total=False):
+    """How to ask an API server about this node. `ca` is PEM text, used when there is no `ca_file`."""
+
+    server: str
+    ca: str
+    ca_file: str
+    cert_file: str
+    key_file: str
+
+
+@dataclass(frozen=True)
+class FactsRequest:
+    node_name: str | None = None
+    probe: Probe | None = None
+    endpoint: str | None = None
+    #: Files that the variables name and that should be on the host.
+    watch: list[str] = field(default_factory=list)
+    addresses: list[str] = field(default_factory=list)
+    #: Also return the text of our files, for --diff.
+    texts: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    hostname: str = ""
+    node_name: str = ""
+    machine_id: str = ""
+    arch: str = ""
+    family: str = ""
+    systemd: bool = True
+    cgroup_version: int = 2
+    swap: bool = False
+    resolved_stub: bool = False
+    addresses: list[str] = field(default_factory=list)
+    #: TCP ports on which something other than the kubelet listens.
+    ports: list[int] = field(default_factory=list)
+    missing_tools: list[str] = field(default_factory=list)
+    unloadable_modules: list[str] = field(default_factory=list)
+    kernel_ready: bool = True
+    control_plane: bool = False
+
+    parts: dict[str, Part] = field(default_factory=dict)
+    interrupted: bool = False
+    #: A pool's change is in place, and the last good files are kept until it has been verified.
+    unconfirmed: bool = False
+    #: The digests of the files that were copied ahead of a drain.
+    staged: list[str] = field(default_factory=list)
+    taken_over: bool = False
+    files: dict[str, Seen] = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)
+    certificates: dict[str, str] = field(default_factory=dict)
+    active: list[str] = field(default_factory=list)
+    enabled: list[str] = field(default_factory=list)
+    healthy: bool = False
+    #: Drop-ins that replace the kubelet's command line, as kubeadm's does.
+    overriding: list[str] = field(default_factory=list)
+    #: A kubelet that is not ours: its version, flags and config text.
+    foreign: dict[str, Any] | None = None
+
+    containerd_version: str | None = None
+    #: The text of a containerd config that is neither ours nor the package's.
+    edited_runtime_config: str | None = None
+    runtime_name: str | None = None
+    #: Image ids by name, as the runtime lists them.
+    images: dict[str, str] = field(default_factory=dict)
+    pinned: list[str] = field(default_factory=list)
+    owned_images: list[str] = field(default_factory=list)
+
+    #: The API server as the host sees it: error, version, skew, refused, node.
+    api: dict[str, Any] = field(default_factory=dict)
+
+
+class Import(TypedDict):
+    digest: str
+    source: str
+    all_platforms: bool
+
+
+@dataclass(frozen=True)
+class HostChange:
+    """One change to a node, made whole or not at all."""
+
+    #: present, stopped, absent or restart.
+    goal: str = "present"
+    #: The record's parts afterwards. None removes a part; one left out is kept.
+    parts: dict[str, Part | None] = field(default_factory=dict)
+    #: Modes by path. The part's entry gives the digest, and `contents` or `staging` the bytes.
+    write: dict[str, int] = field(default_factory=dict)
+    remove: list[str] = field(default_factory=list)
+    directories: list[str] = field(default_factory=list)
+    contents: dict[str, str] = field(default_factory=dict)
+    staging: str = ""
+    restart: list[str] = field(default_factory=list)
+    enable: list[str] = field(default_factory=list)
+    takeover: bool = False
+    #: The old pods cannot carry over to the new settings.
+    clear_pods: bool = False
+    bootstrap: str | None = None
+    #: All the images wanted, or None to leave images alone.
+    images: list[str] | None = None
+    imports: list[Import] = field(default_factory=list)
+    pulls: list[str] = field(default_factory=list)
+    timeout: int = 120

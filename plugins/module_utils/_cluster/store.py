@@ -1,0 +1,103 @@
+"""The ConfigMaps in muster-system that stand for pools, whichever provider runs them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from .._clients.kubernetes import ApiError, Cluster, Object, path
+from .._clients.system_namespace import create_in_system_namespace
+from .._errors import MusterError
+from .._labels import POOL_LABEL, PREFIX, SYSTEM_NAMESPACE, Taint, parse_taints
+from .._pool.names import record_name
+
+FORMAT = 1
+RECORD_LABEL = f"{PREFIX}record"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What every pool's ConfigMap says: enough to aim a job at the pool."""
+
+    name: str
+    provider: str
+    taints: tuple[Taint, ...]
+    config_map: Object
+
+    @classmethod
+    def of(cls, config_map: Object) -> Entry:
+        data = config_map.get("data") or {}
+        written = data.get("format", "")
+        if written.isascii() and written.isdigit() and int(written[:9]) > FORMAT:
+            raise MusterError(
+                f"The pool record {_where(config_map)} has format {written[:9]}, and this release reads up to "
+                f"{FORMAT}. It was left as it is. Upgrade the muster.kube collection."
+            )
+        if written != str(FORMAT):
+            raise damaged(config_map, "it has no format version")
+        try:
+            entry = cls(data["name"], data["provider"], parse_taints(json.loads(data["taints"]), "taints"), config_map)
+        except (KeyError, ValueError, MusterError):
+            raise damaged(config_map, "its name, provider or taints cannot be read") from None
+        if record_name(entry.name) != config_map["metadata"]["name"]:
+            raise damaged(config_map, "it names another pool")
+        return entry
+
+
+def _where(config_map: Object) -> str:
+    return f"{SYSTEM_NAMESPACE}/{config_map['metadata']['name']}"
+
+
+def damaged(config_map: Object, cause: str) -> MusterError:
+    return MusterError(
+        f"The pool record {_where(config_map)} is damaged: {cause}. It was left as it is. Restore the ConfigMap from "
+        "a backup, or delete it and declare the pool again with takeover: true."
+    )
+
+
+def _path(pool: str | None = None) -> str:
+    return path("configmaps", record_name(pool) if pool else None, namespace=SYSTEM_NAMESPACE)
+
+
+def find_entry(cluster: Cluster, pool: str) -> Entry | None:
+    found = cluster.find(_path(pool))
+    return Entry.of(found) if found else None
+
+
+def list_config_maps(cluster: Cluster) -> list[Object]:
+    return cluster.list(_path(), labels=f"{RECORD_LABEL}=pool").items
+
+
+def config_map_for(pool: str, provider: str, taints: Iterable[Taint]) -> Object:
+    return {
+        "metadata": {"name": record_name(pool), "labels": {RECORD_LABEL: "pool", POOL_LABEL: pool}},
+        "data": {
+            "format": str(FORMAT),
+            "name": pool,
+            "provider": provider,
+            "taints": json.dumps([str(taint) for taint in sorted(taints)]),
+        },
+    }
+
+
+def put(cluster: Cluster, wanted: Object, current: Mapping[str, Object] | None) -> Object:
+    """Writes the ConfigMap, unless someone else has since `current` was read."""
+    pool = wanted["data"]["name"]
+    try:
+        if current is None:
+            return create_in_system_namespace(cluster, "configmaps", wanted)
+        labels = {**current["metadata"].get("labels", {}), **wanted["metadata"]["labels"]}
+        return cluster.replace(_path(pool), {**wanted, "metadata": {**current["metadata"], "labels": labels}})
+    except ApiError as error:
+        if error.status != 409:
+            raise
+    stored = cluster.find(_path(pool))
+    # The conflict is with our own write when its reply was lost and the request repeated.
+    if stored and all(stored.get(part) == wanted.get(part) for part in ("data", "binaryData")):
+        return stored
+    raise MusterError(f"The record of pool '{pool}' was changed by someone else during this run. Run again.")
+
+
+def remove(cluster: Cluster, pool: str) -> None:
+    cluster.delete(_path(pool))

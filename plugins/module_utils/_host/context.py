@@ -1,0 +1,59 @@
+"""What is known about a host and its cluster when its plan is made."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._agent.model import Facts
+from .._values import Version
+from .containerd.spec import ContainerdSpec
+from .kubelet.spec import KubeletSpec
+
+
+@dataclass(frozen=True)
+class ClusterView:
+    """What the controller's own credentials show."""
+
+    version: Version
+    node: dict[str, Any] | None = None
+    #: The cluster's shared KubeletConfiguration, with its DNS address.
+    config: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class HostContext:
+    spec: KubeletSpec
+    containerd: ContainerdSpec
+    facts: Facts = field(repr=False)
+    now: float
+    server: str | None = None
+    ca: str | None = field(default=None, repr=False)
+    cluster: ClusterView | None = None
+    #: A pool is running the role, as opposed to having done so once.
+    by_pool: bool = False
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """What the last run recorded. Empty unless the kubelet is ours."""
+        return self.facts.parts["kubelet"]["notes"] if "kubelet" in self.facts.parts else {}
+
+    @property
+    def node(self) -> dict[str, Any] | None:
+        return self.cluster.node if self.cluster else self.facts.api.get("node")
+
+    @property
+    def installed_version(self) -> Version | None:
+        written = self.notes.get("version") or (self.facts.foreign or {}).get("version")
+        return Version.parse(written, "the installed kubelet's version") if written else None
+
+    @property
+    def server_version(self) -> Version | None:
+        if self.cluster:
+            return self.cluster.version
+        return Version.parse(self.facts.api["version"], "the API server") if "version" in self.facts.api else None
+
+    @property
+    def may_take_over(self) -> bool:
+        """What an earlier takeover left on a spare needs no second permission."""
+        return self.spec.takeover or (self.facts.taken_over and not self.notes and not self.facts.foreign)

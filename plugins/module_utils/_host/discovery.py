@@ -1,0 +1,57 @@
+"""Reads from the cluster what a host's plan depends on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._agent.model import Facts
+from .._clients.kubernetes import Cluster, if_permitted, path
+from .._cluster import tokens
+from .._errors import MusterError
+from .context import ClusterView
+from .preflight import machine_id
+
+
+def view(cluster: Cluster, node_name: str) -> ClusterView:
+    config = None
+    with if_permitted():
+        config = _shared_config(cluster)
+    return ClusterView(cluster.version(), cluster.find(path("nodes", node_name)), config)
+
+
+def _shared_config(cluster: Cluster) -> dict[str, Any]:
+    import yaml
+
+    stored = cluster.find(path("configmaps", "kubelet-config", namespace="kube-system")) or {}
+    try:
+        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        config = dict(yaml.load((stored.get("data") or {}).get("kubelet", ""), loader) or {})
+    except (yaml.YAMLError, TypeError, ValueError):
+        raise MusterError("The ConfigMap kube-system/kubelet-config does not hold a YAML map. Repair it.") from None
+    if not config.get("clusterDNS"):
+        services = cluster.list(path("services", namespace="kube-system")).items
+        for service in services:
+            named = (service["metadata"]["name"], (service["metadata"].get("labels") or {}).get("k8s-app"))
+            if {"kube-dns", "coredns"} & set(named) and service["spec"].get("clusterIP", "None") != "None":
+                config["clusterDNS"] = [service["spec"]["clusterIP"]]
+    return config
+
+
+def joining_problems(cluster: Cluster, facts: Facts, *, registers: bool, mints: bool) -> list[str]:
+    problems = []
+    with if_permitted():
+        pages = cluster.pages(path("nodes")) if registers and facts.machine_id else []
+        problems += [
+            f"The node {node['metadata']['name']} has this host's machine id. If this host is a clone, empty "
+            "/etc/machine-id and reboot it. If that node is this host under an old name, delete the Node."
+            for page in pages
+            for node in page["items"]
+            if machine_id(node) == facts.machine_id and node["metadata"]["name"] != facts.node_name
+        ]
+    with if_permitted():
+        if mints and (commands := tokens.missing_bindings(cluster)):
+            problems.append(
+                "The cluster lacks the bindings that let a kubelet get and renew its certificate. "
+                f"Run: {'; '.join(commands)}"
+            )
+    return problems

@@ -1,0 +1,263 @@
+"""Decides what to do to a host. It reads nothing but its arguments."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._agent import layout
+from .._agent.layout import KUBELET, TARGET
+from .._agent.model import Facts
+from .._values import Version
+from . import advice, parts, preflight, seeding, versions
+from .containerd import config as containerd_config
+from .containerd import files as containerd_files
+from .containerd.spec import ContainerdSpec
+from .context import HostContext
+from .kubelet import binary, config, credentials
+from .kubelet import files as kubelet_files
+from .kubelet.spec import DEFAULT_SANDBOX, POOL_MARKS
+from .parts import Render, ServiceChange
+from .reading import Findings
+from .seeding import Seeding
+from .sources import Source
+from .supplies import Supplies
+
+#: From the mildest. `quiet` changes files or images and restarts nothing.
+LEVELS = ("none", "quiet", "restart", "drain", "join")
+#: The kubelet's notes whose change disturbs running pods, in a user's words.
+_MOVES = {"runtime": "runtime", "endpoint": "runtime", "cgroup_driver": "cgroup driver", "data_dir": "data directory"}
+
+
+@dataclass
+class HostPlan:
+    goal: str = "present"
+    changes: list[ServiceChange] = field(default_factory=list)
+    #: Why the host must change, and how much each reason disturbs it.
+    reasons: dict[str, str] = field(default_factory=dict)
+    packages: list[str] = field(default_factory=list)
+    restart: list[str] = field(default_factory=list)
+    enable: list[str] = field(default_factory=list)
+    seeding: Seeding | None = None
+    bootstrap: bool = False
+    takeover: bool = False
+    clear_pods: bool = False
+    #: The KubeletConfiguration and the kubelet's notes, as they will be.
+    config: dict[str, Any] = field(default_factory=dict, repr=False)
+    notes: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def level(self) -> str:
+        return max(["none", *self.reasons.values()], key=LEVELS.index)
+
+    def include(self, change: ServiceChange, facts: Facts, notes_differ: bool) -> None:
+        unit = f"{change.name}.service"
+        self.changes.append(change)
+        names = [posixpath.basename(path) for path in change.changed]
+        what = f"{', '.join(names[:4])}{' and more' if names[4:] else ''} changed" if names else None
+        if change.name not in facts.parts:
+            self.reasons[f"{change.name} is not set up"] = "restart"
+        elif change.restart:
+            unfinished = "an earlier run was interrupted" if facts.interrupted else "a file that it reads changed"
+            self.reasons[what or f"{change.name}: {unfinished}"] = "restart"
+        elif what or notes_differ or facts.interrupted:
+            self.reasons[what or "the host's record is out of date"] = "quiet"
+        down = unit not in facts.active or not (facts.healthy if unit == KUBELET else facts.runtime_name)
+        if down and change.name in facts.parts:
+            self.reasons[f"{change.name} is not running"] = "restart"
+        if change.restart or down:
+            self.restart.append(unit)
+        for name in (unit, TARGET) if unit == KUBELET else (unit,):
+            if name not in facts.enabled:
+                self.enable.append(name)
+                if change.name in facts.parts:
+                    self.reasons[f"{name} is not enabled"] = "quiet"
+
+
+def for_containerd(
+    spec: ContainerdSpec, facts: Facts, supplies: Supplies, render: Render, findings: Findings
+) -> HostPlan:
+    """The containerd role by itself."""
+    if spec.state == "absent":
+        if "kubelet" in facts.parts and facts.parts["kubelet"]["notes"]["runtime"] == "containerd":
+            findings.problems.append("containerd_state: the kubelet here runs on it. Use kubelet_state: absent first.")
+        return _removal(facts, ["containerd"])
+    plan = HostPlan()
+    if spec.manage_config and facts.edited_runtime_config is not None and not spec.takeover:
+        findings.problems.append(preflight.edited_config_problem("containerd_takeover"))
+    _include_containerd(plan, spec, facts, containerd_files.wanted(spec, facts, None, supplies, render, findings))
+    if not spec.takeover:
+        findings.problems += [
+            preflight.conflict_problem(path, "containerd_takeover") for path in plan.changes[0].conflicts
+        ]
+    _include_packages(plan, facts, findings)
+    return plan
+
+
+def for_kubelet(context: HostContext, supplies: Supplies, render: Render, findings: Findings) -> HostPlan:
+    spec, facts = context.spec, context.facts
+    if spec.state == "present":
+        return _present(context, supplies, render, findings)
+    if not context.notes:
+        if facts.foreign:
+            findings.warnings.append("This host's kubelet is not the role's, so it was left alone.")
+        return HostPlan(goal=spec.state)
+    if spec.pool and not context.by_pool and not spec.allow_upgrade:
+        findings.problems.append(_pools_own(context, f"make it {spec.state}"))
+    if spec.state == "stopped":
+        up = {KUBELET, TARGET} & {*facts.active, *facts.enabled}
+        return HostPlan(goal="stopped", reasons={"the kubelet is to be stopped": "drain"} if up else {})
+    shared = "containerd" in facts.parts and facts.parts["containerd"]["notes"]["wanted_alone"]
+    return _removal(facts, ["kubelet"] if shared else ["kubelet", "containerd"])
+
+
+def _pools_own(context: HostContext, what: str) -> str:
+    return (
+        f"This node belongs to the pool '{context.spec.pool.get('name', '')}', and the role alone would {what} with "
+        "no drain. Run muster.kube.pools, or drain the node and set kubelet_allow_upgrade: true."
+    )
+
+
+def _removal(facts: Facts, names: list[str]) -> HostPlan:
+    changes = [parts.removal(name, facts) for name in names if name in facts.parts]
+    return HostPlan("absent", changes, {f"{change.name} is to be removed": "drain" for change in changes})
+
+
+def _include_containerd(plan: HostPlan, spec: ContainerdSpec, facts: Facts, wanted: parts.Wanted) -> None:
+    before = facts.parts["containerd"]["notes"] if "containerd" in facts.parts else None
+    plan.include(parts.compare(wanted, facts), facts, before != wanted.notes)
+    plan.packages += containerd_files.packages(spec, facts)
+
+
+def _include_packages(plan: HostPlan, facts: Facts, findings: Findings) -> None:
+    findings.problems += preflight.package_problems(plan.packages, facts)
+    if plan.packages:
+        plan.reasons[f"missing packages: {', '.join(plan.packages)}"] = "quiet"
+
+
+def _present(context: HostContext, supplies: Supplies, render: Render, findings: Findings) -> HostPlan:
+    spec, facts = context.spec, context.facts
+    findings.problems += [*preflight.ownership(context), *preflight.host(context), *preflight.connection(context)]
+    program, inherited, held, cni = None, None, credentials.Credentials(), []
+    with findings.collected():
+        program = binary.find(spec, facts.arch, context.installed_version, context.server_version, supplies)
+        versions.check_skew(program.version, context.server_version)
+    with findings.collected():
+        inherited = kubelet_files.inheritance(context)
+    with findings.collected():
+        held = credentials.build(spec, facts, context.server, context.ca, supplies, context.now)
+    with findings.collected():
+        cni = kubelet_files.cni_files(context, supplies)
+    version = program.version if program else spec.version or context.server_version or Version(1, 34)
+    plan = HostPlan(packages=preflight.tool_packages(facts), bootstrap=held.needs_bootstrap)
+    plan.config = config.build(
+        spec,
+        version,
+        cluster=kubelet_files.cluster_config(context),
+        inherited=inherited.config if inherited else None,
+        credentials=held.config,
+        resolved_stub=facts.resolved_stub,
+        findings=findings,
+    )
+    arguments = [*spec.extra_args, *(inherited.flags if inherited else [])]
+    findings.problems += preflight.settings(context, plan.config, version, arguments)
+    with findings.collected():
+        _include_runtime(plan, context, supplies, render, findings)
+    if not facts.kernel_ready:
+        plan.reasons["a kernel module or sysctl is not set"] = "quiet"
+    if program:
+        wanted = kubelet_files.wanted(context, program, plan.config, held, inherited, cni, render)
+        plan.notes = wanted.notes
+        plan.include(parts.compare(wanted, facts), facts, _settled(context.notes) != _settled(wanted.notes))
+        if plan.bootstrap:
+            # The kubelet overwrites this file as it bootstraps.
+            write = plan.changes[-1].write
+            write += [file for file in wanted.files if file.path == layout.KUBECONFIG and file not in write]
+        _include_joining(plan, context)
+        _include_upgrades(plan, context, findings)
+        findings.warnings += advice.warnings(plan, context, version)
+    _include_packages(plan, facts, findings)
+    if not context.may_take_over:
+        conflicts = [path for change in plan.changes for path in change.conflicts]
+        findings.problems += [preflight.conflict_problem(path, "kubelet_takeover") for path in conflicts]
+    return plan
+
+
+def _settled(notes: dict[str, Any]) -> dict[str, Any]:
+    """A pool changes its labels and taints through the API, so the host's copy of them may lag."""
+    return {**notes, "pool": {key: value for key, value in notes.get("pool", {}).items() if key not in POOL_MARKS}}
+
+
+def _include_runtime(
+    plan: HostPlan, context: HostContext, supplies: Supplies, render: Render, findings: Findings
+) -> None:
+    spec, facts, ours = context.spec, context.facts, context.spec.runtime == "containerd"
+    sandbox = spec.sandbox_image
+    if ours and [source.location for source in sandbox] == [DEFAULT_SANDBOX]:
+        configs = (context.containerd.config, containerd_files.inherited_config(facts))
+        named = next(filter(None, map(containerd_config.sandbox_image, configs)), DEFAULT_SANDBOX)
+        sandbox = [Source("kubelet_sandbox_image", named)]
+    plan.seeding = images = seeding.plan(sandbox, spec.seed_images, facts, supplies, findings)
+    pins = ours or facts.runtime_name == "containerd"
+    if images.imports and facts.runtime_name and not pins:
+        findings.problems.append(
+            f"kubelet_seed_images: only containerd can import {images.imports[0].source}, and the runtime is "
+            f"{facts.runtime_name}. Name the images in a registry instead."
+        )
+    if images.arriving:
+        plan.reasons[f"missing images: {', '.join(images.arriving)}"] = "quiet"
+    elif set(facts.owned_images) != set(images.wanted) or (pins and not set(images.wanted) <= set(facts.pinned)):
+        plan.reasons["the pinned images changed"] = "quiet"
+    if ours:
+        asked = {
+            "sandbox": images.sandbox,
+            "systemd": plan.config.get("cgroupDriver") == "systemd",
+            "endpoint": spec.endpoint,
+            "proxy": kubelet_files.proxy_settings(context),
+        }
+        wanted = containerd_files.wanted(context.containerd, facts, asked, supplies, render, findings)
+        _include_containerd(plan, context.containerd, facts, wanted)
+
+
+def _include_joining(plan: HostPlan, context: HostContext) -> None:
+    """Joining, joining again, and taking over."""
+    spec, facts = context.spec, context.facts
+    plan.takeover = bool(facts.foreign or facts.overriding or (spec.takeover and facts.edited_runtime_config))
+    unregistered = spec.register_node and context.node is None
+    if not (context.notes or facts.foreign):
+        plan.reasons = {"the host has no kubelet": "join"}
+    elif unregistered:
+        plan.reasons["the node is not registered"] = "join"
+    elif plan.bootstrap:
+        plan.reasons["its client certificate is missing or has expired"] = "restart"
+    if (unregistered or plan.bootstrap) and KUBELET not in plan.restart:
+        plan.restart.append(KUBELET)
+    if facts.foreign:
+        plan.reasons["takeover"] = "drain"
+
+
+def _include_upgrades(plan: HostPlan, context: HostContext, findings: Findings) -> None:
+    """The changes that want a drain first. Outside a pool, only a patch release needs no permission."""
+    spec, facts, before, after = context.spec, context.facts, context.notes, plan.notes
+    old, new = context.installed_version, Version.parse(after["version"], "kubelet_version")
+    moved = [key for key in _MOVES if before and before[key] != after[key]]
+    moves = [f"{_MOVES[key]} {before[key]} to {after[key]}" for key in moved]
+    plan.clear_pods = bool(set(moved) - {"runtime"})
+    patches: list[str] = []
+    if old and old != new:
+        (patches if old.series == new.series else moves).append(f"version {old} to {new}")
+        plan.reasons.pop(f"{posixpath.basename(layout.BINARY)} changed", None)
+    release = context.containerd.version
+    if before and release and spec.runtime == "containerd" and str(release) != facts.containerd_version:
+        patches.append(f"containerd {facts.containerd_version} to {release}")
+    plan.reasons.update(dict.fromkeys([*moves, *patches], "drain"))
+    if spec.allow_upgrade:
+        return
+    if (moves or patches) and spec.pool and not context.by_pool:
+        findings.problems.append(_pools_own(context, f"change its {[*moves, *patches][0]}"))
+    elif moves:
+        findings.problems.append(
+            f"Changing the {' and the '.join(moves)} disturbs running pods, and outside a pool nothing drains the "
+            "node. Drain it, then set kubelet_allow_upgrade: true."
+        )

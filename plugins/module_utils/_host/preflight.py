@@ -1,0 +1,135 @@
+"""Everything about a host that would stop its kubelet, or make changing it unsafe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from .._agent import layout
+from .._agent.model import Facts
+from .._values import Version
+from .context import HostContext
+from .kubelet import credentials
+
+#: Certificates are backdated by five minutes, and tokens and leases mind less than that.
+MOST_SKEW = 120
+_PACKAGES = {
+    "debian": {"ip": "iproute2", "nsenter": "util-linux"},
+    "redhat": {"ip": "iproute", "nsenter": "util-linux", "mount": "util-linux", "conntrack": "conntrack-tools"},
+}
+
+
+def tool_packages(facts: Facts) -> list[str]:
+    names = _PACKAGES.get(facts.family, {})
+    return sorted({names.get(tool, tool) for tool in facts.missing_tools if tool in layout.TOOLS})
+
+
+def package_problems(packages: list[str], facts: Facts) -> Iterator[str]:
+    if packages and facts.family not in _PACKAGES:
+        yield (
+            f"The host lacks {', '.join(packages)}, and the role installs packages only on the Debian and RHEL "
+            "families. Install them, then run again."
+        )
+
+
+def edited_config_problem(option: str) -> str:
+    return (
+        f"{layout.CONTAINERD_CONFIG} was edited by somebody else, and ours would erase that. Set {option}: true "
+        "to keep its settings under ours, or containerd_manage_config: false to leave it alone."
+    )
+
+
+def conflict_problem(path: str, option: str) -> str:
+    return f"{path} is somebody else's file. Use another name, or set {option}: true to replace it."
+
+
+def ownership(context: HostContext) -> Iterator[str]:
+    """Whether the host is ours to change at all."""
+    spec, facts = context.spec, context.facts
+    labels = (context.node or {}).get("metadata", {}).get("labels", {})
+    if facts.control_plane or (facts.foreign and "node-role.kubernetes.io/control-plane" in labels):
+        yield "This is a control-plane host, and the role manages workers only. Take it out of the play."
+        return
+    if facts.foreign and not context.may_take_over:
+        yield (
+            "This host has a kubelet that the role did not install. Set kubelet_takeover: true to take it over with "
+            "its certificates, settings and pods, or leave the host out."
+        )
+    elif facts.overriding and not context.may_take_over:
+        yield f"{facts.overriding[0]} would override our unit. Remove it, or set kubelet_takeover: true to disable it."
+    manages = spec.runtime == "containerd" and context.containerd.manage_config
+    consents = context.may_take_over or context.containerd.takeover
+    if manages and facts.edited_runtime_config is not None and not consents:
+        yield edited_config_problem("kubelet_takeover")
+    if spec.hostname and spec.hostname != facts.node_name:
+        yield (
+            f"kubelet_hostname: this host is already the node {facts.node_name}, and a node cannot be renamed. "
+            "Drain it, run once with kubelet_state: absent, then join it again."
+        )
+
+
+def host(context: HostContext) -> Iterator[str]:
+    spec, facts = context.spec, context.facts
+    for address in spec.node_ips:
+        if address not in facts.addresses or address.startswith("127.") or address == "::1":
+            usable = [each for each in facts.addresses if not each.startswith(("127.", "::1", "fe80:"))]
+            yield f"kubelet_node_ip: {address} is not an address of this host. Use one of: {', '.join(usable[:8])}."
+    for module in facts.unloadable_modules:
+        yield f"The kernel has no {module} module. Install the kernel's extra modules, or boot one that has it."
+    if spec.runtime == "remote" and not facts.runtime_name:
+        yield (
+            f"kubelet_container_runtime_endpoint: no runtime answers the CRI's v1 at {spec.endpoint}. "
+            "Start or upgrade the runtime, or correct the socket."
+        )
+
+
+def connection(context: HostContext) -> Iterator[str]:
+    facts, api, node = context.facts, context.facts.api, context.node
+    if "error" in api:
+        yield (
+            f"The host cannot reach the API server at {context.server} ({api['error']}). "
+            "Check the route and firewall, or set kubelet_api_server and kubelet_ca_cert to what the host should use."
+        )
+    if abs(api.get("skew", 0)) > MOST_SKEW:
+        side = "ahead of" if api["skew"] > 0 else "behind"
+        yield f"The host's clock is {abs(api['skew'])} s {side} the API server's. Set up time synchronisation."
+    has_kubelet = bool(context.notes or facts.foreign)
+    bootstraps = not context.spec.client_files
+    if has_kubelet and bootstraps and api.get("refused") and credentials.has_current_certificate(facts, context.now):
+        yield (
+            f"The API server at {context.server} refuses this node's valid certificate, so the node belongs to "
+            "another cluster. Check the kubeconfig's context. To move the node, run kubelet_state: absent first."
+        )
+    own_view = api.get("node")
+    if node and own_view and own_view["metadata"]["uid"] != node["metadata"]["uid"]:
+        yield "The host and the controller's kubeconfig reach different clusters. Check kubelet_api_server."
+    elif node and not own_view and (machine_id(node) or facts.machine_id) != facts.machine_id:
+        yield (
+            f"The node name {facts.node_name} is taken by another machine. Set kubelet_hostname, or if that machine "
+            f"is gone: kubectl delete node {facts.node_name}"
+        )
+
+
+def machine_id(node: dict[str, Any]) -> str | None:
+    return node.get("status", {}).get("nodeInfo", {}).get("machineID") or None
+
+
+def settings(context: HostContext, config: dict[str, Any], version: Version, arguments: list[str]) -> Iterator[str]:
+    facts = context.facts
+    if facts.swap and config.get("failSwapOn", True) and "--fail-swap-on=false" not in arguments:
+        yield "Swap is on, and the kubelet refuses that. Turn it off, or set kubelet_config.failSwapOn: false."
+    refuses_v1 = config.get("failCgroupV1", version.series >= (1, 35)) and "--fail-cgroupv1=false" not in arguments
+    if facts.cgroup_version == 1 and refuses_v1:
+        yield (
+            f"The host uses cgroup v1, which kubelet {version} refuses. Boot it with "
+            "systemd.unified_cgroup_hierarchy=1, or set kubelet_config.failCgroupV1: false."
+        )
+    for variable, key in (("kubelet_port", "port"), ("kubelet_healthz_port", "healthzPort")):
+        if config[key] in facts.ports:
+            yield f"{variable}: something else listens on port {config[key]}. Stop it, or choose another port."
+    if config["port"] == config["healthzPort"]:
+        yield f"kubelet_port and kubelet_healthz_port: both are {config['port']}. Give each its own."
+    for variable, key in (("kubelet_address", "address"), ("kubelet_healthz_bind", "healthzBindAddress")):
+        local = config[key] in ("0.0.0.0", "::", "::1", *facts.addresses) or config[key].startswith("127.")
+        if not local:
+            yield f"{variable}: {config[key]} is not an address of this host. Use one that is, or 0.0.0.0."

@@ -1,0 +1,176 @@
+"""muster_pools, read against the inventory. The list is the whole truth: an option left out means its default."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from .. import _values as values
+from .._errors import InputError
+from .._kapsule import declared as kapsule
+from .._kapsule.pool import PROVIDER as KAPSULE
+from .._pool.model import Access, Host, PoolPlan, PoolRecord
+from .._pool.names import OWN, pool_name
+from .._pool.spec import MOST_MACHINES, OPTIONS, TRAITS, Machine, PoolSpec, parse_state, with_kubelet_config
+from .._values import listed
+
+_KEYS = ("provider", "kubelet_args", *OPTIONS)
+
+
+class Inventory(Protocol):
+    @property
+    def names(self) -> Collection[str]:
+        """Every host."""
+
+    @property
+    def visible(self) -> Collection[str]:
+        """The hosts that --limit leaves."""
+
+    def match(self, pattern: str) -> list[str]:
+        """The hosts of an Ansible pattern, whatever the limit."""
+
+    def strays(self, pattern: str) -> list[str]:
+        """The terms of the pattern that should add hosts, and are neither a group nor a match for any host."""
+
+    def variable(self, host: str, name: str) -> Any:
+        """None if the host does not have it."""
+
+
+@dataclass(frozen=True)
+class Declared:
+    """One entry of muster_pools."""
+
+    name: str
+    provider: str
+    present: bool
+    #: How errors name the entry.
+    option: str
+    options: dict[str, Any]
+    #: `machines`, as one Ansible pattern.
+    pattern: str = ""
+
+    def spec(self, current: PoolSpec | None) -> PoolSpec:
+        return PoolSpec.parse(self.options, f"{self.option}.", current=current, whole=True)
+
+    def refuse_retiring_by_a_typo(self, plan: PoolPlan, inventory: Inventory) -> None:
+        """Ansible passes over a misspelt name in a pattern, and the member that it meant would then be retired."""
+        spec = plan.record.spec
+        left_out = [step.node for step in plan.steps if step.verb == "retire" and step.machine not in spec.by_key]
+        if spec.present and left_out and (strays := inventory.strays(self.pattern)):
+            raise InputError(
+                f"{self.option}.machines",
+                f"{values.quoted(strays[0])} matches no host of the inventory, and {listed(left_out)} would be "
+                "retired for not being among the machines. Correct that name, or take it out if this is meant.",
+            )
+
+
+def parse_declared(muster_pools: object, inventory: Inventory) -> list[Declared]:
+    """Checks the whole list, and makes no request."""
+    pools: dict[str, Declared] = {}
+    for index, item in enumerate(values.sequence(muster_pools, "muster_pools")):
+        option = f"muster_pools[{index}]"
+        entry = written = values.mapping(item, option)
+        provider = values.choice(entry.get("provider") or OWN, f"{option}.provider", (OWN, KAPSULE))
+        if provider == KAPSULE:
+            name = kapsule.check_declared(entry, option)
+        else:
+            entry = _own_options(values.mapping(entry, option, keys=_KEYS), option, inventory)
+            name = pool_name(entry.get("name"), f"{option}.name")
+        present = parse_state(entry.get("state") or "present", f"{option}.state") == "present"
+        if name in pools:
+            raise InputError(f"{option}.name", f"'{name}' is the name of {pools[name].option} too. Keep one.")
+        pattern = _pattern(written, option) if present else ""
+        pools[name] = Declared(name, provider, present, option, entry, pattern)
+        if provider == OWN:
+            pools[name].spec(None)
+    return list(pools.values())
+
+
+def machines_by_pool(muster_pools: object, inventory: Inventory) -> dict[str, list[str]]:
+    """The hosts that each entry's `machines` matches. Nothing else of the list is checked."""
+    found = {}
+    for index, item in enumerate(values.sequence(muster_pools, "muster_pools")):
+        option = f"muster_pools[{index}]"
+        entry = values.mapping(item, option)
+        if pattern := _pattern(entry, option):
+            found[str(entry.get("name"))] = inventory.match(pattern)
+    return found
+
+
+def _pattern(entry: Mapping[str, Any], option: str) -> str:
+    return ",".join(str(term).strip() for term in values.sequence(entry.get("machines"), f"{option}.machines"))
+
+
+def _own_options(entry: dict[str, Any], option: str, inventory: Inventory) -> dict[str, Any]:
+    options = with_kubelet_config(entry, f"{option}.")
+    if str(entry.get("state")).strip().lower() == "absent":
+        # The record knows the members, so the group that they came from may be gone already.
+        return {**options, "machines": None}
+    if entry.get("machines") is None:
+        raise InputError(f"{option}.machines", "is missing. Name the candidates by an inventory group or pattern.")
+    return {**options, "machines": _machines(entry["machines"], f"{option}.machines", inventory)}
+
+
+def _machines(value: object, option: str, inventory: Inventory) -> list[dict[str, str]]:
+    patterns = [values.text(item, option).strip() for item in values.sequence(value, option, commas=True)]
+    for index, pattern in enumerate(patterns):
+        if pattern in patterns[:index]:
+            raise InputError(option, f"names {values.quoted(pattern)} twice. Keep one.")
+    hosts = inventory.match(",".join(patterns)) if patterns else []
+    if patterns and not hosts:
+        raise InputError(option, f"{values.quoted(','.join(patterns))} matches no host of the inventory. Correct it.")
+    if len(hosts) > MOST_MACHINES:
+        raise InputError(option, f"matches {len(hosts)} hosts, and a pool holds {MOST_MACHINES}. Split the pool.")
+    return [_machine(host, inventory).as_option() for host in hosts]
+
+
+def _machine(host: str, inventory: Inventory) -> Machine:
+    try:
+        return Machine.parse({"name": host, **{t: inventory.variable(host, f"muster_{t}") for t in TRAITS}}, "")
+    except InputError as error:
+        raise InputError(f"muster_{error.option.lstrip('.')} of {host}", error.problem) from None
+
+
+def find_hosts(
+    specs: Iterable[PoolSpec], stored: Mapping[str, PoolRecord], inventory: Inventory, surveys: Mapping[str, Any]
+) -> dict[str, Host]:
+    """The pools' candidates and members that are in the inventory, with what `surveys` found on them."""
+    names = {name.lower(): name for name in inventory.names}
+    hosts = {}
+    for spec in specs:
+        members = stored[spec.name].members if spec.name in stored else {}
+        for key in (*members, *spec.by_key):
+            if key in names and key not in hosts:
+                hosts[key] = _host(names[key], inventory, surveys)
+    return hosts
+
+
+def _host(name: str, inventory: Inventory, surveys: Mapping[str, Any]) -> Host:
+    survey = surveys.get(name) or {}
+    node = str(survey.get("node_name") or inventory.variable(name, "kubelet_hostname") or name).strip().lower()
+    access: Access = "reachable" if name in inventory.visible else "hidden"
+    if name not in surveys:
+        return Host(name, node, access)
+    if survey.get("reachable") is False or survey.get("unreachable"):
+        return Host(name, node, "unreachable", reasons=tuple(survey.get("reasons") or ()))
+    if "change" not in survey:
+        return Host(name, node, access, "none", problems=(str(survey.get("msg") or "its survey failed."),))
+    return Host(name, node, access, survey["change"], tuple(survey.get("reasons") or ()), tuple(survey["problems"]))
+
+
+def role_settings(spec: PoolSpec, machine: str) -> dict[str, Any]:
+    """The kubelet role's __kubelet_pool."""
+    return {
+        "name": spec.name,
+        "state": "present",
+        "labels": spec.labels_for(machine),
+        "taints": [taint.as_api() for taint in spec.taints],
+        "startup_taints": [taint.as_api() for taint in spec.startup_taints],
+        "kubelet_config": spec.kubelet_config,
+        "seed_images": spec.seed_images,
+        "container_runtime": spec.container_runtime,
+        "takeover": spec.takeover,
+        "allow_upgrade": True,
+        **({"version": str(spec.version)} if spec.version else {}),
+    }

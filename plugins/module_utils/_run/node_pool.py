@@ -1,0 +1,116 @@
+"""What the node_pool module does: everything about one pool that needs no visit to a host."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import takewhile
+
+from .._clients.kubernetes import Cluster
+from .._cluster.lock import Holder, Lock
+from .._cluster.nodes import list_nodes
+from .._cluster.records import Records, check_size
+from .._cluster.settle import (
+    check_kubelet,
+    forget_dropped,
+    settle,
+    unmarked,
+    wait_until_ready,
+    would_change,
+    would_write,
+)
+from .._errors import MusterError
+from .._module import Params, Reporter, Result
+from .._pool.describe import describe, diff, plan_rows, wave_title
+from .._pool.fleet import plan_fleet
+from .._pool.model import Host, Node, PoolPlan, Wave, World
+from .._pool.names import pool_name
+from .._pool.spec import PoolSpec
+from .rollout import Rollout
+
+
+def ensure_pool(params: Params, check_mode: bool, report: Reporter) -> Result:
+    """Takes the lock only when there is something to write, so that a rerun only reads."""
+    cluster = Cluster.connect(params)
+    name, lock = pool_name(params["name"], "name"), Lock(cluster, Holder.of(os.getpid()))
+    records = Records(cluster)
+    plan, nodes = _look(cluster, params, records)
+    writing = plan is not None and (would_write(plan, records, nodes) or bool(_hostless(plan)))
+    locking = not check_mode and (writing or lock.abandoned())
+    if locking:
+        lock.acquire(force=bool(params.get("force_unlock")))
+    with lock.released_on_failure():
+        if locking and (fresh := Records(cluster)).entries != records.entries:
+            records = fresh
+            plan, nodes = _look(cluster, params, records)
+        result: Result = {"changed": _changes(plan, records, nodes), "pool": None, "plan": []}
+        if plan:
+            drifted = [node.name for node in unmarked(plan, nodes)]
+            result.update(diff=diff(records.own.get(name), plan.record, drifted), plan=plan_rows(plan.waves))
+        if plan and locking:
+            with _reporting(result):
+                result["plan"] = plan_rows(_carry_out(Rollout(cluster, records, lock, report.progress), plan, nodes))
+    if locking:
+        lock.release()
+    if plan is None:
+        return result
+
+    for warning in plan.warnings:
+        report.warn(warning)
+    record = plan.record if check_mode else records.own.get(name)
+    with _reporting(result):
+        if plan.obstacles:
+            raise MusterError(" ".join(plan.obstacles))
+        if record and record.spec.present and not check_mode:
+            wait_until_ready(cluster, record, nodes, report.progress)
+    if record and (record.spec.present or not check_mode):
+        result["pool"] = describe(record, nodes, records.timestamps(name))
+    return result
+
+
+def _look(cluster: Cluster, params: Params, records: Records) -> tuple[PoolPlan | None, dict[str, Node]]:
+    """No plan means that the pool is absent, as wanted."""
+    name = pool_name(params["name"], "name")
+    current = records.current_spec(name)
+    spec = PoolSpec.parse(params, current=current)
+    if spec != current:
+        check_kubelet(cluster, spec, current)
+    nodes = list_nodes(cluster)
+    hosts = {machine.key: Host(machine.name, machine.key) for machine in spec.machines}
+    plan = plan_fleet([spec], records.own, World(nodes, hosts, time.time(), "module")).plans.get(name)
+    if plan and spec != current:
+        check_size(plan.record)
+    return plan, nodes
+
+
+def _changes(plan: PoolPlan | None, records: Records, nodes: dict[str, Node]) -> bool:
+    return plan is not None and (would_change(plan, records, nodes) or bool(_hostless(plan)))
+
+
+def _hostless(plan: PoolPlan) -> list[Wave]:
+    """The waves before the first that needs a host."""
+    return list(takewhile(lambda wave: not any(step.work for step in wave), plan.waves))
+
+
+def _carry_out(roll: Rollout, plan: PoolPlan, nodes: dict[str, Node]) -> tuple[Wave, ...]:
+    """Returns the waves that are left. Updates `nodes`."""
+    settle(roll.cluster, plan, roll.records, nodes)
+    waves = _hostless(plan)
+    for number, wave in enumerate(waves, 1):
+        roll.progress(wave_title(number, len(plan.waves), wave))
+        roll.close(wave, {}, roll.open(wave))
+    if waves:
+        nodes.update(list_nodes(roll.cluster))
+        forget_dropped(roll.records, nodes, [plan.record.spec.name])
+    return plan.waves[len(waves) :]
+
+
+@contextmanager
+def _reporting(result: Result) -> Iterator[None]:
+    """A failure still says what changed before it."""
+    try:
+        yield
+    except MusterError as error:
+        raise MusterError(str(error), **result) from None

@@ -1,0 +1,198 @@
+"""What the two roles' actions share: reading variables, talking to the host, and handing a plan to the next task."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import difflib
+import gc
+import json
+import tarfile
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ...module_utils._agent import layout
+from ...module_utils._agent.files import BUNDLE
+from ...module_utils._agent.model import Facts, FactsRequest, HostChange, Import
+from ...module_utils._errors import InputError, MusterError
+from ...module_utils._host import parts
+from ...module_utils._host.parts import Blob
+from ...module_utils._host.plan import HostPlan
+from ...module_utils._host.reading import Findings
+from ...module_utils._module import Reporter, Result
+from .._action import plain
+from .._run_files import keep, kept, run_directory
+from . import templates
+from .cache import Cache
+
+#: Smaller files travel together, because each transfer starts a process at both ends.
+_BUNDLED_BELOW = 64 << 20
+
+display = Display()
+templates.compile_all()
+
+
+class NodeAction(ActionBase):
+    """Runs the method that the task's `step` names."""
+
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
+        # This is a fork. A full collection would copy every page of its parent, for each host.
+        gc.freeze()
+        self.task_vars = task_vars or {}
+        super().run(tmp, self.task_vars)
+        self.report = Reporter()
+        self._discovered: dict[str, Any] = {}
+        try:
+            result = {"changed": False, **getattr(self, f"step_{self._task.args['step']}")()}
+        except MusterError as error:
+            result = {"changed": False, "failed": True, "msg": str(error)}
+        except OSError as error:
+            result = {
+                "changed": False,
+                "failed": True,
+                "msg": f"On the controller, {error.filename}: {error.strerror}.",
+            }
+        except AnsibleConnectionFailure as error:
+            # A pool ignores unreachable hosts so that it can clean up after them, and must still hear of it.
+            if "__kubelet_pool" not in self.task_vars and self._task.args["step"] != "restart":
+                raise
+            result = {"changed": False, "failed": True, "msg": f"The host is unreachable: {error.message}"}
+        with contextlib.suppress(AnsibleConnectionFailure):
+            self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
+        for warning in self.report.warnings:
+            display.warning(self.report.secrets.scrub(warning))
+        if not self._task.diff:
+            result.pop("diff", None)
+        return {**self.report.secrets.scrub(result), **self._discovered}
+
+    def variable(self, name: str) -> Any:
+        try:
+            value = plain(self._templar.template(self.task_vars.get(name)))
+        except AnsibleError as error:
+            raise InputError(name, f"cannot be evaluated: {error.message}") from None
+        return value if isinstance(value, (str, int, float, list, dict)) or value is None else str(value)
+
+    def role_variables(self, role: str, *also: str) -> dict[str, Any]:
+        known, findings, found = templates.variable_names(role), Findings(), {}
+        for name in [name for name in self.task_vars if name.startswith(f"{role}_")]:
+            if name in known or name in also:
+                with findings.collected():
+                    found[name] = self.variable(name)
+                continue
+            # Other roles use this prefix too, so only a near miss is worth a word.
+            endings = [each[len(role) :] for each in known]
+            for close in difflib.get_close_matches(name[len(role) :], endings, n=1, cutoff=0.85):
+                self.report.warn(f"{name} is not a variable of the {role} role. Did you mean {role}{close}?")
+        findings.stop_at_problems()
+        return found
+
+    def look(self, request: FactsRequest) -> Facts:
+        reply = self._call("internal_node_facts", replace(request, texts=bool(self._task.diff)))
+        facts = Facts(**json.loads(reply["facts"]))
+        if not facts.systemd:
+            raise MusterError("This host does not run systemd, which the role needs. Leave it out of the play.")
+        return facts
+
+    def order(self, plan: HostPlan, **more: Any) -> HostChange:
+        """Sends the plan's files ahead, and returns the order that uses them."""
+        files = [file for change in plan.changes for file in change.write]
+        archives = plan.seeding.imports if plan.seeding else []
+        blobs = [*(file.content for file in files if isinstance(file.content, Blob)), *(each.blob for each in archives)]
+        texts = {file.digest: file.content for file in files if isinstance(file.content, str)}
+        directories = [*layout.SHARED_DIRECTORIES, plan.notes["data_dir"]] if plan.notes else []
+        return HostChange(
+            goal=plan.goal,
+            parts={change.name: change.part for change in plan.changes},
+            write={file.path: file.mode for file in files},
+            remove=[path for change in plan.changes for path in change.remove],
+            directories=directories,
+            contents={digest: base64.b64encode(text.encode()).decode() for digest, text in texts.items()},
+            staging=self._send(blobs),
+            restart=plan.restart,
+            enable=plan.enable,
+            takeover=plan.takeover,
+            clear_pods=plan.clear_pods,
+            images=list(plan.seeding.wanted) if plan.seeding else None,
+            imports=[
+                Import(
+                    digest=each.blob.digest,
+                    source=each.source,
+                    all_platforms=each.all_platforms,
+                )
+                for each in archives
+            ],
+            pulls=plan.seeding.pulls if plan.seeding else [],
+            **more,
+        )
+
+    def carry_out(self, order: HostChange) -> None:
+        for warning in self._call("internal_node_change", order)["notices"]:
+            self.report.warn(warning)
+
+    def outcome(self, plan: HostPlan, facts: Facts) -> Result:
+        diff = [entry for change in plan.changes for entry in parts.diffs(change, facts)]
+        diff += [{"prepared": "\n".join(plan.reasons)}] if plan.reasons else []
+        return {"changed": bool(plan.reasons), "reasons": list(plan.reasons), "restarted": plan.restart, "diff": diff}
+
+    def keep(self, survey: object) -> None:
+        """For the role's later tasks on this host."""
+        keep(self._key, survey)
+
+    def kept(self) -> Any:
+        return kept(self._key)
+
+    @property
+    def _key(self) -> str:
+        return f"{type(self).__module__} {self.task_vars['inventory_hostname']}"
+
+    def _call(self, module: str, request: FactsRequest | HostChange) -> dict[str, Any]:
+        with self._unlogged():
+            reply = self._execute_module(
+                f"muster.kube.{module}", {"request": json.dumps(asdict(request))}, task_vars=self.task_vars
+            )
+        if "ansible_facts" in reply:
+            self._discovered = {"ansible_facts": reply["ansible_facts"]}
+        if reply.get("failed"):
+            said = str(reply.get("module_stderr") or reply.get("module_stdout") or "").strip()[-500:]
+            raise MusterError(f"{reply.get('msg', 'The module failed.')} {said}".strip())
+        return dict(reply)
+
+    @contextlib.contextmanager
+    def _unlogged(self) -> Iterator[None]:
+        """At -vvv ssh prints a module's whole reply, and the host's own config may hold passwords.
+
+        Only then, because this also hides why a host is unreachable.
+        """
+        context = self._connection._play_context
+        before = context.no_log
+        context.no_log = before or max(display.verbosity, display.log_verbosity) >= 3
+        try:
+            yield
+        finally:
+            context.no_log = before
+
+    def _send(self, blobs: list[Blob]) -> str:
+        """Returns the directory on the host that holds them."""
+        if not blobs:
+            return ""
+        packed = {blob.digest: Cache().packed(blob) for blob in blobs}
+        small = {digest: path for digest, path in packed.items() if path.stat().st_size < _BUNDLED_BELOW}
+        transfers = {digest: path for digest, path in packed.items() if digest not in small}
+
+        def bundle(draft: Path) -> None:
+            with tarfile.open(draft, "w", dereference=True) as archive:
+                for digest, path in small.items():
+                    archive.add(path, digest)
+
+        if small:
+            transfers[BUNDLE] = Cache(run_directory()).made(sorted(small), bundle)
+        staging = str(self._connection._shell.tmpdir or self._make_tmp_path())
+        for name, path in transfers.items():
+            self._transfer_file(str(path), f"{staging.rstrip('/')}/{name}")  # type: ignore[no-untyped-call]
+        return staging
