@@ -26,20 +26,20 @@
   roles:
     - role: muster.kube.lab
   tasks:
-    - name: The demo's pools and jobs are in a file, to edit and run again
+    - name: Write the demo's pools and jobs to a file, to edit and run again
       ansible.builtin.copy:
         dest: "{{ __lab_files.directory }}/demo.yml"
         content: "{{ {'all': {'vars': demo}} | to_nice_yaml(indent=2, sort_keys=false) }}"
         mode: "0644"
 
-    - name: The lab's machines are in this run's inventory  # noqa: args[module]
+    - name: Add the lab's machines to this run's inventory  # noqa: args[module]
       ansible.builtin.add_host: "{{ item | combine(demo) }}"
       loop: "{{ __lab_files.hosts }}"
       loop_control:
         label: "{{ item.name }}"
       changed_when: false
 
-    - name: The controller has the same variables
+    - name: Give the controller the same variables
       ansible.builtin.set_fact:
         muster_kubeconfig: "{{ __lab_files.directory }}/kubeconfig"
         muster_pools: "{{ demo.muster_pools }}"
@@ -55,7 +55,7 @@
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: The lab is still up
+    - name: Say how to use the lab
       ansible.builtin.import_role:
         name: muster.kube.lab
         tasks_from: advice

@@ -6,7 +6,7 @@
   become: false
   any_errors_fatal: true
   tasks:
-    - name: The declared jobs have succeeded
+    - name: Run the declared jobs that have not succeeded yet
       muster.kube.internal_job_declared:
       run_once: true  # noqa: run-once[task]
       delegate_to: localhost

@@ -5,55 +5,40 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: The declared pools are valid
+    - name: Check the declared pools, and choose the machines to survey
       muster.kube.internal_pool_step:
         step: declare
-      register: __muster_step
-      run_once: true  # noqa: run-once[task]
-
-    - name: The hosts to survey are noted
-      ansible.builtin.set_fact:
-        __muster_agenda: "{{ __muster_step.agenda }}"
-      delegate_to: "{{ hostvars.localhost.inventory_hostname }}"
-      delegate_facts: true
+        playbook: "{{ __muster_playbook | default('pools') }}"
       run_once: true  # noqa: run-once[task]
 
 - name: Survey the machines, if any need it
-  hosts: "{{ hostvars.localhost.__muster_agenda.survey | default({}) | list or '!all' }}"
+  hosts: "{{ query('muster.kube.internal_run', 'hosts', 'survey') }}"
   gather_facts: false
   tasks:
-    - name: What each host needs is known
+    - name: Find out what each host needs
       ansible.builtin.import_role:
         name: muster.kube.kubelet
         tasks_from: survey
       vars:
-        __kubelet_pool: "{{ hostvars.localhost.__muster_agenda.survey[inventory_hostname] }}"
+        __kubelet_pool: "{{ lookup('muster.kube.internal_run', 'survey_settings') }}"
 
 - name: Plan the pools
   hosts: localhost:all
   gather_facts: false
   strategy: linear
   tasks:
-    - name: The pools are stored, and their nodes labelled and tainted
+    - name: Plan the waves, store the pools, and label and taint their nodes
       muster.kube.internal_pool_step:
         step: plan
-      register: __muster_step
-      run_once: true  # noqa: run-once[task]
-
-    - name: The waves are noted
-      ansible.builtin.set_fact:
-        __muster_agenda: "{{ __muster_step.agenda }}"
-      delegate_to: "{{ hostvars.localhost.inventory_hostname }}"
-      delegate_facts: true
       run_once: true  # noqa: run-once[task]
 
 - name: Take the waves
-  ansible.builtin.import_playbook: internal/waves.yml
+  ansible.builtin.import_playbook: internal/wave.yml
   vars:
     __muster_round: 0
 
-- name: Take the waves of machines that have just left another pool
-  ansible.builtin.import_playbook: internal/waves.yml
+- name: Take the waves of machines that have a second turn, as when they move between pools
+  ansible.builtin.import_playbook: internal/wave.yml
   vars:
     __muster_round: 1
 
@@ -62,7 +47,7 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Every pool is as declared
+    - name: Let go of the lock, and check that every pool is as declared
       muster.kube.internal_pool_step:
         step: finish
       run_once: true  # noqa: run-once[task]

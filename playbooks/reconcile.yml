@@ -3,4 +3,4 @@
 - name: Heal, autoscale, approve renewals and clean up
   ansible.builtin.import_playbook: pools.yml
   vars:
-    __muster_reconcile: true
+    __muster_playbook: reconcile

@@ -4,7 +4,7 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: The pools, nodes and jobs are shown
+    - name: Show the pools, nodes and jobs
       muster.kube.internal_pool_step:
         step: status
       run_once: true  # noqa: run-once[task]

@@ -19,11 +19,11 @@ class ActionModule(InProcessAction):
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
         task_vars = task_vars or {}
-        inventory = PlayInventory(task_vars, self._templar, plain(task_vars["ansible_play_hosts"]))
+        inventory = PlayInventory(task_vars, self._templar, self._loader, plain(task_vars["ansible_play_hosts"]))
         variables = PlaybookVariables(task_vars, self._templar, inventory, Display().warning)
         wanted = ("kubeconfig", "context", "pools") if self._task.check_mode else ("kubeconfig", "context")
-        variables.warn_of_misspellings()
         try:
+            variables.check_spelling()
             found = {"jobs": variables.declaration("muster_jobs")}
             if found["jobs"]:
                 found.update({option: variables.anywhere(f"muster_{option}") for option in wanted})

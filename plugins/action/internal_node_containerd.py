@@ -13,15 +13,15 @@ from ..plugin_utils._roles.templates import render
 class ActionModule(NodeAction):
     def step_preflight(self) -> Result:
         plan, facts = self._plan()
-        self.keep((plan, facts))
+        self.saved_plan.write((plan, facts))
         return {"change": plan.level, "reasons": list(plan.reasons), "packages": plan.packages}
 
     def step_host(self) -> Result:
-        plan, facts = self.kept()
+        plan, facts = self.saved_plan.read()
         if plan.packages and not self._task.check_mode:
             plan, facts = self._plan()
         if plan.reasons and not self._task.check_mode:
-            self.carry_out(self.order(plan))
+            self.carry_out(self.host_change(plan))
         return self.outcome(plan, facts)
 
     def _plan(self) -> tuple[HostPlan, Facts]:

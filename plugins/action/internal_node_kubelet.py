@@ -2,10 +2,12 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
+from ..module_utils._agent import layout
 from ..module_utils._agent.model import HostChange
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster import tokens
@@ -14,12 +16,15 @@ from ..module_utils._host.kubelet import files as kubelet_files
 from ..module_utils._host.kubelet.spec import REMOVED_VARIABLES
 from ..module_utils._host.registration import Registration
 from ..module_utils._module import Result
-from ..plugin_utils._connection import POOLS_CLUSTER, cluster_of_a_machine, connection_options, named_cluster
-from ..plugin_utils._roles.action import NodeAction
+from ..module_utils._pool.model import Host
+from ..module_utils._run.declared import pools_with_machine
+from ..plugin_utils._connection import cluster_of_a_machine, connection_options, named_cluster
+from ..plugin_utils._inventory import PlayInventory
+from ..plugin_utils._roles.action import NodeAction, blobs_of
 from ..plugin_utils._roles.supplies import ControllerSupplies
 from ..plugin_utils._roles.survey import Survey, Surveyor, claim
 from ..plugin_utils._roles.templates import render
-from ..plugin_utils._run_files import kept, run_directory
+from ..plugin_utils._run_files import run_directory, run_state
 
 
 class ActionModule(NodeAction):
@@ -29,43 +34,83 @@ class ActionModule(NodeAction):
             survey = self._survey(for_pool=True)
         except AnsibleConnectionFailure as error:
             name = str(self.variable("kubelet_hostname") or "").strip().lower()
-            return {**_summary(Survey()), "reachable": False, "node_name": name or None, "reasons": [error.message]}
+            run_state().surveys[self.host] = Host(self.host, name, "unreachable", reasons=(error.message,))
+            return {**_summary(Survey()), "reachable": False, "reasons": [error.message]}
+        summary = _summary(survey)
+        run_state().surveys[self.host] = Host(
+            self.host,
+            summary["node_name"] or "",
+            change=survey.level,
+            reasons=tuple(self.report.secrets.scrub(summary["reasons"])),
+            problems=tuple(self.report.secrets.scrub(summary["problems"])),
+            warnings=tuple(self.report.secrets.scrub(self._survey_warnings(survey))),
+            unconfirmed=bool(survey.facts and survey.facts.unconfirmed),
+        )
         # In check mode no wave follows, so this is where --diff shows what would change on a member.
         if self._task.check_mode and self._task.diff and survey.context and survey.context.notes:
-            return {**self.outcome(survey.plan, survey.context.facts), **_summary(survey)}
-        return _summary(survey)
+            return {**self.outcome(survey.plan, survey.context.facts), **summary}
+        return summary
+
+    def _survey_warnings(self, survey: Survey) -> list[str]:
+        """A real run gives the role's own warnings as it works on the host."""
+        warnings = list(survey.findings.warnings) if self._task.check_mode and survey.level != "none" else []
+        state = str((survey.context and self.variable("kubelet_state")) or "present").strip().lower()
+        if state != "present":
+            warnings.append(
+                f"kubelet_state: {state} is ignored, because a pool decides that for its members. To take the node "
+                "out of service, cordon it, or take its host out of the pool's machines."
+            )
+        return warnings
+
+    def step_stage(self) -> Result:
+        survey = self._sound_survey()
+        blobs, pulls = blobs_of(survey.plan), survey.plan.seeding.pulls if survey.plan.seeding else []
+        missing = [blob for blob in blobs if not (survey.facts and blob.digest in survey.facts.staged)]
+        if missing or pulls:
+            digests = [blob.digest for blob in blobs]
+            self.carry_out(HostChange(goal="stage", stage=digests, staging=self.send(missing), pulls=pulls))
+        return {"changed": bool(missing or pulls)}
 
     def step_preflight(self) -> Result:
         survey = self._sound_survey()
+        if survey.level == "join" and not self._pool and not (survey.context and survey.context.spec.pool):
+            self._warn_if_a_spare(survey)
         if survey.level != "none":
-            self.keep(survey)
+            self.saved_plan.write(survey)
         return _summary(survey)
 
     def step_host(self) -> Result:
-        survey: Survey = self.kept()
+        survey: Survey = self.saved_plan.read()
         if survey.plan.packages and not self._task.check_mode:
             # The config depends on the release that the package brought.
             survey = self._sound_survey()
-            self.keep(survey)
+            self.saved_plan.write(survey)
         context, plan = survey.context, survey.plan
         if not context:
             raise AssertionError("a sound survey has a context")
         if plan.reasons and not self._task.check_mode:
-            order = self.order(plan, timeout=context.spec.timeout)
+            change = self.host_change(
+                plan,
+                context.facts.staged,
+                timeout=context.spec.timeout,
+                await_confirmation=bool(self._pool.get("await_confirmation")),
+                keep_failure=bool(self._pool.get("keep_failure")),
+            )
             with contextlib.ExitStack() as cleanup:
                 if plan.bootstrap:
                     # Images are pulled before the kubelet starts.
-                    lifetime = tokens.LIFETIME * (1 + len(order.pulls))
+                    lifetime = tokens.LIFETIME * (1 + len(change.pulls))
                     token = context.spec.bootstrap_token or cleanup.enter_context(
                         tokens.minted(self._cluster(), context.facts.node_name, lifetime)
                     )
                     self.report.secrets.add(token)
-                    order = replace(order, bootstrap=kubelet_files.kubeconfig(render, plan.notes["probe"], token))
-                self.carry_out(order)
+                    change = replace(change, bootstrap=kubelet_files.kubeconfig(render, plan.notes["probe"], token))
+                self._tell_the_wave(restarted=layout.KUBELET in plan.restart)
+                self.carry_out(change)
         return self.outcome(plan, context.facts)
 
     def step_node(self) -> Result:
-        survey: Survey = self.kept()
+        survey: Survey = self.saved_plan.read()
         context = survey.context
         if context is None or context.cluster is None:
             return {}
@@ -85,9 +130,46 @@ class ActionModule(NodeAction):
             self.carry_out(HostChange(goal="restart"))
         return {"changed": True}
 
+    def step_verify(self) -> Result:
+        self.carry_out(HostChange(goal="verify", timeout=self._pool["pod_timeout"], new_node=self._pool["new_node"]))
+        return {}
+
+    def step_confirm(self) -> Result:
+        self.carry_out(HostChange(goal="confirm"))
+        return {}
+
+    def step_revert(self) -> Result:
+        self.carry_out(HostChange(goal="revert"))
+        return {"changed": True}
+
+    @cached_property
+    def _pool(self) -> dict[str, Any]:
+        """Empty when the role runs alone."""
+        return self.variable("__kubelet_pool") or {}
+
+    def _tell_the_wave(self, *, restarted: bool) -> None:
+        """Before the change is sent, since a host that is lost meanwhile may have made it."""
+        if self._pool.get("in_wave"):
+            with run_state().wave.edit() as wave:
+                if visit := wave.visit(self.host):
+                    visit.changed, visit.restarted = True, restarted
+
+    def _warn_if_a_spare(self, survey: Survey) -> None:
+        """The role joins a host whatever the pools say, and it must not fail for what is wrong with them."""
+        inventory, pools = PlayInventory(self.task_vars, self._templar, self._loader, ()), list[str]()
+        with contextlib.suppress(MusterError):
+            cluster = self._cluster if survey.context and survey.context.cluster else None
+            pools = pools_with_machine(self.host, self.variable("muster_pools"), inventory, cluster)
+        for pool in pools[:1]:
+            self.report.warn(
+                f"{self.host} is a spare of pool '{pool}', and the role alone joins it outside the pool, which then "
+                "cannot use it. Leave it out of this play, or set adopt or takeover on the pool."
+            )
+
     def _connection_options(self) -> dict[str, Any]:
-        pools = kept(POOLS_CLUSTER) if "__kubelet_pool" in self.task_vars else None
-        if pools:
+        settings = run_state().settings
+        if self._pool and settings.exists():
+            pools = settings.read().cluster
             return connection_options(cluster_of_a_machine(self.variable, self.task_vars, pools), self.report.secrets)
         return connection_options(named_cluster(self.variable, self.task_vars), self.report.secrets)
 
@@ -97,14 +179,14 @@ class ActionModule(NodeAction):
     def _survey(self, *, for_pool: bool) -> Survey:
         try:
             variables = {**self.role_variables("kubelet", *REMOVED_VARIABLES), **self.role_variables("containerd")}
-            pool, connection = self.variable("__kubelet_pool") or {}, self._connection_options()
+            pool, connection = self._pool, self._connection_options()
         except MusterError as error:
             survey = Survey()
             survey.findings.problems.append(str(error))
             return survey
         supplies = ControllerSupplies(self.task_vars, self.report.warn)
         survey = Surveyor(variables, pool, connection, supplies, self.look, for_pool).run()
-        claim(run_directory(), survey, str(self.task_vars["inventory_hostname"]))
+        claim(run_directory(), survey, self.host)
         return survey
 
     def _sound_survey(self) -> Survey:

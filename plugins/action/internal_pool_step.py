@@ -1,103 +1,70 @@
-"""Hands the pools playbook's steps what only Ansible knows: the inventory, the limit and the hosts' results."""
+"""Hands the pools playbook's steps what only Ansible knows: the inventory, the limit and the variables."""
 
 from __future__ import annotations
 
 import multiprocessing
 import os
-import uuid
 from collections.abc import Iterable
-from functools import cached_property
-from typing import Any
 
 from ..module_utils import _values as values
 from ..module_utils._cluster.lock import Holder
-from ..module_utils._kapsule.declared import declared_secrets
 from ..module_utils._module import Result
-from ..module_utils._run.pools import PoolsRun, Variables
+from ..module_utils._pool.model import PLAYBOOK, RECONCILER
+from ..module_utils._run.pools import PoolsRun
+from ..module_utils._run.providers import PROVIDERS
+from ..module_utils._run.state import Settings
 from ..module_utils._run.status import show_status
 from ..plugin_utils._action import plain
-from ..plugin_utils._connection import POOLS_CLUSTER, connection_options, named_cluster
+from ..plugin_utils._connection import connection_options, named_cluster
 from ..plugin_utils._pool_action import PoolAction
-from ..plugin_utils._run_files import keep, kept
-
-_VARIABLES = "the pools' variables"
-_VISIBLE = "the hosts within the limit"
+from ..plugin_utils._run_files import run_state
 
 
 class ActionModule(PoolAction):
-    _VALID_ARGS = frozenset(("step",))
+    _VALID_ARGS = frozenset(("step", "playbook"))
 
     def act(self, check_mode: bool) -> Result:
-        step = self._task.args["step"]
+        step, state = self._task.args["step"], run_state()
         if step == "status":
+            self.variables.check_spelling()
             return show_status(self.connect(), self.report)
         if step == "declare":
-            self._read_variables()
-        run = self._pools_run(check_mode)
-        if step == "declare":
-            return run.declare()
-        if step == "plan":
-            surveys = {host: self.inventory.variable(host, "__kubelet_survey") for host in self._agenda["survey"]}
-            return run.plan(self._agenda, surveys)
-        if step == "finish":
-            return run.finish(self._agenda)
-        visits = self._visits()
-        if step == "open":
-            # The id tells this wave's failures from those that an earlier play left on the same hosts.
-            return {**run.open_wave(self._agenda, list(visits.values())), "id": uuid.uuid4().hex}
-        failures = {host: why for host, visit in visits.items() if visit["tasks_from"] and (why := self._failure(host))}
-        return run.close_wave(list(visits.values()), failures, plain(self.task_vars["__muster_opened"]["heartbeats"]))
+            state.clear()
+            state.settings.write(self._settings(self._task.args["playbook"]))
+            state.visible.write(list(self.inventory.visible))
+        settings = state.settings.read()
+        for provider in PROVIDERS.values():
+            self.report.secrets.add(*provider.secrets(settings.muster_pools))
+        connection = connection_options(settings.cluster, self.report.secrets)
+        run = PoolsRun(state, settings, connection, self.inventory, check_mode, self.report)
+        return {"declare": run.declare, "plan": run.plan, "finish": run.finish}[step]()
 
     def visible_hosts(self) -> Iterable[str]:
         first = self._task.args["step"] in ("declare", "status")
-        return list(plain(self.task_vars["ansible_play_hosts"]) if first else kept(_VISIBLE))
+        return list(plain(self.task_vars["ansible_play_hosts"]) if first else run_state().visible.read())
 
-    @property
-    def _reconciling(self) -> bool:
-        return "__muster_reconcile" in self.task_vars
-
-    @cached_property
-    def _agenda(self) -> dict[str, Any]:
-        return dict(plain(self.task_vars["hostvars"]["localhost"]["__muster_agenda"]))
-
-    def _read_variables(self) -> None:
-        """Once for the whole run, since its later steps run for other hosts, which may have other variables."""
-        self.variables.warn_of_misspellings()
-        variables = Variables()
-        if not self._reconciling:
-            variables = Variables(
-                self.variables.declaration("muster_pools"),
-                self.variables.anywhere("muster_jobs") if "__muster_site" in self.task_vars else None,
-                values.boolean(self.variables.for_pools("muster_force_unlock") or False, "muster_force_unlock"),
-            )
-        keep(_VARIABLES, variables)
-        keep(_VISIBLE, list(self.inventory.visible))
-        keep(POOLS_CLUSTER, named_cluster(self.variables.for_pools, self.task_vars))
-
-    def _pools_run(self, check_mode: bool) -> PoolsRun:
-        variables: Variables = kept(_VARIABLES)
-        self.report.secrets.add(*declared_secrets(variables.muster_pools))
+    def _settings(self, playbook: str) -> Settings:
+        variables = self.variables
+        variables.check_spelling()
         # This process ends with the task. The lock belongs to ansible-playbook, which forked it.
         parent = multiprocessing.parent_process()
-        return PoolsRun(
-            connection=connection_options(kept(POOLS_CLUSTER), self.report.secrets),
-            variables=variables,
-            inventory=self.inventory,
-            holder=Holder.of((parent and parent.pid) or os.getpid()),
-            mode="reconcile" if self._reconciling else "playbook",
-            check_mode=check_mode,
-            report=self.report,
+        holder = Holder.of((parent and parent.pid) or os.getpid())
+        muster_pools = None if playbook == "reconcile" else variables.declaration("muster_pools")
+        cluster = named_cluster(variables.for_pools, self.task_vars)
+        ignore_windows = self._flag("muster_ignore_windows")
+        if playbook == "reconcile":
+            return Settings(RECONCILER, cluster, holder, ignore_windows=ignore_windows)
+        only = values.sequence(variables.anywhere("muster_only"), "muster_only", commas=True)
+        return Settings(
+            PLAYBOOK,
+            cluster,
+            holder,
+            muster_pools,
+            muster_jobs=variables.anywhere("muster_jobs") if playbook == "site" else None,
+            only=tuple(values.text(name, "muster_only").strip() for name in only) or None,
+            force_unlock=self._flag("muster_force_unlock"),
+            ignore_windows=ignore_windows,
         )
 
-    def _visits(self) -> dict[str, Any]:
-        """Those of the wave that this batch of hosts stands for."""
-        visits = self._agenda["rounds"][int(self.task_vars["__muster_round"])]["visit"]
-        wave = visits[self.task_vars["inventory_hostname"]]["wave"]
-        return {host: visit for host, visit in visits.items() if visit["wave"] == wave}
-
-    def _failure(self, host: str) -> str:
-        """Why the kubelet role did not succeed on the host, if it did not."""
-        if host not in self.task_vars["ansible_play_batch"]:
-            return "it dropped out of the play"
-        noted = self.inventory.variable(host, "__muster_failure")
-        return str(noted["msg"]) if noted and noted["id"] == self.task_vars["__muster_opened"]["id"] else ""
+    def _flag(self, name: str) -> bool:
+        return values.boolean(self.variables.for_pools(name) or False, name)

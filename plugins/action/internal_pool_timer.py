@@ -6,11 +6,10 @@ import contextlib
 import re
 
 from ..module_utils import _values as values
-from ..module_utils._cluster.records import Records
 from ..module_utils._errors import InputError, MusterError
 from ..module_utils._module import Result
 from ..module_utils._pool.policy import timeout
-from ..module_utils._run.declared import machines_by_pool
+from ..module_utils._run.declared import pools_with_machine
 from ..plugin_utils._pool_action import PoolAction
 from ..plugin_utils._roles.templates import unit_argument, unit_value
 from ..plugin_utils._variables import Disagreement
@@ -79,11 +78,8 @@ class ActionModule(PoolAction):
 
     def _refuse_a_pools_machine(self) -> None:
         host = str(self.task_vars["inventory_hostname"])
-        declared = machines_by_pool(self.variables.anywhere("muster_pools"), self.inventory)
-        pools = [name for name, machines in declared.items() if host in machines]
-        if not pools and self.variables.for_pools("muster_kubeconfig"):
-            records = Records(self.connect()).own
-            pools = [name for name, record in records.items() if host.lower() in {*record.spec.by_key, *record.members}]
+        connect = self.connect if self.variables.for_pools("muster_kubeconfig") else None
+        pools = pools_with_machine(host, self.variables.anywhere("muster_pools"), self.inventory, connect)
         if pools:
             raise MusterError(
                 f"{host} is one of the machines of pool '{pools[0]}', so the reconciler would go down with what it "

@@ -16,18 +16,17 @@ options:
     description: The part of the playbook to run.
     type: str
     required: true
-    choices: [declare, plan, open, close, finish, status]
+    choices: [declare, plan, finish, status]
+  playbook:
+    description: For V(declare), the playbook that the user has run.
+    type: str
+    choices: [pools, site, reconcile]
 """
 
 EXAMPLES = r"""
-- name: The pools, nodes and jobs are shown
+- name: Show the pools, nodes and jobs
   muster.kube.internal_pool_step:
     step: status
 """
 
-RETURN = r"""
-agenda:
-  description: What the later plays are to do.
-  returned: from the steps V(declare) and V(plan)
-  type: dict
-"""
+RETURN = r""" # """

@@ -122,6 +122,25 @@ options:
       - A map of C(utilization) (at first V(0.5)) and C(after) (V(10m)). A member may go once its pods have requested
         less than that share of it for that long.
     type: raw
+  hooks:
+    description:
+      - Your task files for C(before_drain), C(after_drain), C(before_uncordon), C(after_uncordon), C(check) and
+        C(on_failure), as a map of paths.
+      - Only a playbook can run them, so for a pool with hooks the module returns all waves as RV(plan).
+    type: dict
+  soak:
+    description: How long the first node of a roll must stay well before the others follow. At first 0.
+    type: raw
+  on_failure:
+    description: V(rollback) (at first), or V(hold) to leave a node that fails cordoned and as it is.
+    type: str
+  windows:
+    description: When working nodes may be disrupted, each as text such as V(Sat 22:00-02:00 Europe/Paris).
+    type: raw
+  ignore_windows:
+    description: Drain and retire nodes also outside O(windows).
+    type: bool
+    default: false
   force_unlock:
     description: Take the lock on the pools even though another run holds it. That run stops at its next step.
     type: bool
@@ -178,7 +197,7 @@ pool:
       description: Always V(machines).
       type: str
     status:
-      description: V(ready), V(scaling), V(upgrading), V(deleting), or V(warning) while a member is NotReady.
+      description: V(ready), V(scaling), V(upgrading), V(deleting), or V(warning) while a member is NotReady or held.
       type: str
     current_size:
       description: How many members are nodes now.
@@ -192,7 +211,7 @@ pool:
     nodes:
       description:
         - The members, each with C(name), C(machine), C(addresses), C(version), C(cordoned), C(adopted) and C(status).
-        - The status is V(creating), V(ready), V(not_ready), V(upgrading) or V(deleting).
+        - The status is V(creating), V(ready), V(not_ready), V(upgrading), V(held) or V(deleting).
       type: list
       elements: dict
 plan:
@@ -232,6 +251,9 @@ ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
     "state": {"type": "str", "default": "present"},
     "container_runtime": {"type": "str"},
     "kubelet_config": {"type": "raw", "aliases": ["kubelet_args"]},
+    "hooks": {"type": "dict"},
+    "on_failure": {"type": "str"},
+    "ignore_windows": {"type": "bool", "default": False},
     "force_unlock": {"type": "bool", "default": False},
     **CONNECTION_OPTIONS,
 }

@@ -12,9 +12,6 @@ from ..module_utils._errors import InputError
 from ..module_utils._secrets import Secrets
 from ._paths import with_located_credentials
 
-#: The key under which the pools playbook keeps its `named_cluster`, for its later steps and for the kubelet role.
-POOLS_CLUSTER = "the pools' cluster"
-
 
 def _from_environment(option: str) -> str | None:
     _read, (variable,) = CONNECTION_OPTIONS[option]["fallback"]

@@ -7,15 +7,20 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.inventory.manager import split_host_pattern
+from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar, trust_as_template
 
 from ..module_utils._errors import InputError
 from ._action import plain
+from ._hooks import find_hook
 
 
 class PlayInventory:
-    def __init__(self, task_vars: Mapping[str, Any], templar: Templar, visible: Iterable[str]) -> None:
+    def __init__(
+        self, task_vars: Mapping[str, Any], templar: Templar, loader: DataLoader, visible: Iterable[str]
+    ) -> None:
         self._hostvars, self._groups, self._templar = task_vars["hostvars"], task_vars["groups"], templar
+        self._task_vars, self._loader = task_vars, loader
         self._definitions: dict[str, dict[str, Any]] = {}
         self.names: list[str] = plain(self._groups["all"])
         #: The hosts that --limit leaves, in the play's order.
@@ -37,6 +42,9 @@ class PlayInventory:
         known = {*self.names, *self._groups}
         terms = [term for term in split_host_pattern(pattern) if term not in known and not term.startswith(("!", "&"))]
         return [term for term in terms if not self.match(term)]
+
+    def hook_file(self, written: str, option: str) -> str:
+        return str(find_hook(written, option, self._task_vars, self._loader))
 
     def definitions(self, host: str) -> dict[str, Any]:
         """The host's variables as they are written, with no template worked out."""

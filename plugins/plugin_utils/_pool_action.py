@@ -41,7 +41,7 @@ class PoolAction(ActionBase):
 
     @cached_property
     def inventory(self) -> PlayInventory:
-        return PlayInventory(self.task_vars, self._templar, self.visible_hosts())
+        return PlayInventory(self.task_vars, self._templar, self._loader, self.visible_hosts())
 
     @cached_property
     def variables(self) -> PlaybookVariables:

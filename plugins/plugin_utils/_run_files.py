@@ -1,13 +1,12 @@
-"""What one task leaves for a later one. A registered variable would put its secrets within reach of -v."""
+"""Where one task leaves things for a later one. A registered variable would put its secrets within reach of -v."""
 
 from __future__ import annotations
 
-import hashlib
-import pickle
 from pathlib import Path
-from typing import Any
 
 from ansible import constants
+
+from ..module_utils._run.state import RunState
 
 
 def run_directory() -> Path:
@@ -17,14 +16,5 @@ def run_directory() -> Path:
     return directory
 
 
-def _file(key: str) -> Path:
-    return run_directory() / hashlib.sha256(key.encode()).hexdigest()
-
-
-def keep(key: str, value: object) -> None:
-    _file(key).write_bytes(pickle.dumps(value))
-
-
-def kept(key: str) -> Any:
-    """None if no task has kept anything under that key."""
-    return pickle.loads(_file(key).read_bytes()) if _file(key).exists() else None
+def run_state() -> RunState:
+    return RunState(run_directory() / "pools")

@@ -14,17 +14,29 @@ from ansible.errors import AnsibleError
 from ansible.template import Templar
 
 from ..module_utils._errors import InputError
+from ..module_utils._pool.spec import TRAITS
 from ..module_utils._run.declared import machines_by_pool
+from ..module_utils._spelling import is_task_result, misspelt, slip_of
 from ._action import plain
 from ._inventory import PlayInventory
 
 #: Groups of hosts to look at in turn. The first in which a host has the variable decides.
 Places = Iterable[Iterable[str]]
-_NAMES = ("muster_pools", "muster_jobs", "muster_kubeconfig", "muster_context", "muster_force_unlock")
+_OF_THE_PLAYBOOKS = (
+    *("muster_pools", "muster_jobs", "muster_kubeconfig", "muster_context"),
+    *("muster_only", "muster_force_unlock", "muster_ignore_windows"),
+)
+_OF_A_HOST = tuple(f"muster_{trait}" for trait in TRAITS)
+_NAMES = (*_OF_THE_PLAYBOOKS, *_OF_A_HOST)
 
 
 class Disagreement(InputError):
     """Hosts with an equal say give one variable different values."""
+
+
+def _is_not_the_users(name: str, value: object) -> bool:
+    """The inventory plugin gives each host the name of its pool."""
+    return is_task_result(value) or (name == "muster_pool" and not isinstance(value, (list, dict)))
 
 
 class PlaybookVariables:
@@ -44,14 +56,25 @@ class PlaybookVariables:
                 raise InputError(name, f"cannot be worked out: {error}") from None
         return self._own[name]
 
-    def warn_of_misspellings(self) -> None:
+    def check_spelling(self) -> None:
         """With a misspelt muster_kubeconfig, a run would go to whatever cluster kubectl points at."""
-        for name, written in self._task_vars.items():
-            # The inventory plugin gives each host the name of its pool.
-            plugins_own = name == "muster_pool" and not isinstance(written, (list, dict))
-            if name.lower().startswith("must") and name not in _NAMES and not plugins_own:
-                for meant in difflib.get_close_matches(name.lower(), _NAMES, n=1, cutoff=0.9):
-                    self._warn(f"{name} is not a variable of muster.kube. Did you mean {meant}?")
+        meanings: dict[str, tuple[str | None, list[str]]] = dict.fromkeys(_NAMES, (None, []))
+        for variables in (self._task_vars, *map(self._inventory.definitions, self._inventory.visible)):
+            for name in variables:
+                if name not in meanings:
+                    alike = name.lower().startswith("must")
+                    close = difflib.get_close_matches(name.lower(), _NAMES, n=1, cutoff=0.9) if alike else []
+                    meanings[name] = slip_of(name, _NAMES), close
+                slip, close = meanings[name]
+                if (slip or close) and not _is_not_the_users(name, variables[name]):
+                    if slip and not self._is_set(slip, variables):
+                        raise misspelt(name, slip, "muster.kube")
+                    self._warn(f"{name} is not a variable of muster.kube. Did you mean {slip or close[0]}?")
+
+    def _is_set(self, name: str, beside: Mapping[str, Any]) -> bool:
+        if name in beside or name in _OF_A_HOST:
+            return name in beside
+        return name in self._task_vars or bool(self._first_holders(name, self._everywhere()))
 
     def anywhere(self, name: str) -> Any:
         """The controller's value, else the one of the hosts that --limit leaves, else the one of the others."""

@@ -129,3 +129,6 @@ class Inventory:
 
     def variable(self, host, name):
         return self.variables.get(name)
+
+    def hook_file(self, written, option):
+        return written

@@ -1,16 +1,106 @@
-"""A make-believe rack for the planner: it carries plans out one small move at a time, so that any can be the last."""
+"""A make-believe cluster and its hosts, on which the real planner and the real table of phases run.
 
+A run can be cut short after any change to a record, a node or a host.
+"""
+
+import contextlib
 from dataclasses import dataclass, field, replace
 
 from ansible_collections.muster.kube.plugins.module_utils._cluster.settle import settled
+from ansible_collections.muster.kube.plugins.module_utils._module import Reporter
+from ansible_collections.muster.kube.plugins.module_utils._pool import marks
 from ansible_collections.muster.kube.plugins.module_utils._pool.fleet import plan_fleet
-from ansible_collections.muster.kube.plugins.module_utils._pool.marks import member_patch
-from ansible_collections.muster.kube.plugins.module_utils._pool.model import Host, Node, World
-from ansible_collections.muster.kube.plugins.module_utils._pool.progress import after_closing, after_opening
+from ansible_collections.muster.kube.plugins.module_utils._pool.model import PLAYBOOK, Host, Node, World
 from ansible_collections.muster.kube.plugins.module_utils._pool.spec import PoolSpec
+from ansible_collections.muster.kube.plugins.module_utils._run.phases import Hook
+from ansible_collections.muster.kube.plugins.module_utils._run.runner import WaveRunner, role_settings_for
 
+#: Monday 1970-01-12, 13:46 UTC.
 NOW = 1_000_000
 NEWEST = "1.34.3"
+#: A host takes this kubelet_config, and its node stays Ready, but no pod starts on it.
+BAD_CONFIG = {"resolvConf": "/nowhere"}
+
+
+class Killed(BaseException):
+    """No `except Exception` sees it, just as no code runs after SIGKILL."""
+
+
+class ModelCluster:
+    """The phases' Backend. It has no pods, and its waits take no time."""
+
+    def __init__(self, rack):
+        self.rack, self._removed = rack, {}
+
+    def now(self):
+        return self.rack.now
+
+    def wait(self, seconds, pause=None):
+        yield 0
+        self.rack.now += seconds * self.rack.time_passes
+        yield seconds
+
+    def renew_lock(self, seconds):
+        self.rack.leases.append(seconds)
+
+    def record(self, pool):
+        return self.rack.records.get(pool) or self._removed[pool]
+
+    def save(self, record):
+        name = record.spec.name
+        if not record.spec.present and not record.members:
+            self._removed[name] = record
+            self.rack.records.pop(name, None)
+        elif record == self.rack.records.get(name):
+            return
+        else:
+            self.rack.records[name] = record
+        self.rack.moved()
+
+    def nodes(self, names):
+        return {name: self.rack.nodes[name] for name in names if name in self.rack.nodes}
+
+    def available_nodes(self):
+        return {name for name, node in self.rack.nodes.items() if node.available}
+
+    def edit_nodes(self, found, decide):
+        patched = {node.name: patch for node in list(found) if (patch := decide(node))}
+        for name, patch in patched.items():
+            node, spec = self.rack.nodes[name], patch.get("spec", {})
+            labels = {**node.labels, **patch.get("metadata", {}).get("labels", {})}
+            cordon = dict.fromkeys(("cordoned", "our_cordon"), bool(spec.get("unschedulable")))
+            self.rack.edit(
+                name,
+                labels={key: value for key, value in labels.items() if value is not None},
+                api_taints=tuple(spec.get("taints", node.api_taints)),
+                **(cordon if "unschedulable" in spec else {}),
+            )
+            self.rack.moved()
+        return self.nodes(patched)
+
+    def delete_nodes(self, names):
+        for name in names:
+            del self.rack.nodes[name]
+            self.rack.moved()
+
+    def drain(self, targets):
+        assert all(self.rack.nodes[name].cordoned for name in targets)
+        self.rack.log += [f"drain {name}" for name in targets]
+
+    def owners_on(self, names):
+        return {name: set() for name in names}
+
+    def refuse_losses(self, targets):
+        pass
+
+    def remove_tokens(self, names):
+        pass
+
+    def shortfalls(self, owners, unchanged_only=False):
+        return {}
+
+    def unready_daemon_sets(self, node, before, joined):
+        return []
 
 
 @dataclass
@@ -18,54 +108,63 @@ class Rack:
     machines: list[str]
     records: dict = field(default_factory=dict)
     nodes: dict = field(default_factory=dict)
-    #: The version and the config on each host that has a kubelet of ours.
+    #: The version, the config and the images on each host that has a kubelet of ours.
     installed: dict = field(default_factory=dict)
+    #: What each host had before a change that is not confirmed yet.
+    last_good: dict = field(default_factory=dict)
     access: dict = field(default_factory=dict)
     problems: dict = field(default_factory=dict)
     #: Those that a restart does not bring back.
     incurable: set = field(default_factory=set)
+    #: How many more times each hook fails, by entries such as "check m1".
+    failing: dict = field(default_factory=dict)
     now: int = NOW
+    time_passes: bool = False
+    #: Of the last run: what was done on the hosts, the lock's renewals, the errors by host, and the warnings.
+    log: list = field(default_factory=list)
+    leases: list = field(default_factory=list)
+    errors: dict = field(default_factory=dict)
+    warnings: list = field(default_factory=list)
 
     def specs(self, pools):
         current = {name: record.spec for name, record in self.records.items()}
         pools = [{"name": "pool", "machines": self.machines, **pool} for pool in pools]
         return [PoolSpec.parse(pool, current=current.get(pool["name"]), whole=True) for pool in pools]
 
-    def plan(self, *pools, mode="playbook", workload=None):
+    def plan(self, *pools, scope=PLAYBOOK, workload=None, ignore_windows=False):
         specs = self.specs(pools) if pools else [record.spec for record in self.records.values()]
         owners = {key: spec for spec in specs if spec.name in self.records for key in self.records[spec.name].members}
         hosts = {key: self._survey(key, owners.get(key)) for key in self.machines if self.access.get(key) != "missing"}
-        return plan_fleet(specs, self.records, World(dict(self.nodes), hosts, self.now, mode), workload)
+        world = World(dict(self.nodes), hosts, self.now, scope, ignore_windows)
+        return plan_fleet(specs, self.records, world, workload)
 
-    def run(self, *pools, **how):
+    def run(self, *pools, stop_after=None, **how):
         plan = self.plan(*pools, **how)
-        for _ in self.moves(plan):
-            pass
+        self.carry_out(plan, stop_after, ignore_windows=how.get("ignore_windows", False))
         return plan
 
-    def moves(self, fleet):
-        """Yields after each change to a record, a node or a host."""
-        for plan in fleet.plans.values():
-            yield self._store(plan.record)
-            for member in plan.record.members.values():
-                if member.counts and member.node in self.nodes:
-                    self._mark(plan.record, member.machine)
-            for name in plan.uncordon:
-                yield self._uncordon(name)
-            yield self._store(settled(plan.record, self.nodes))
-        for wave in fleet.waves:
-            for step in wave:
-                if step.drains and step.node in self.nodes and not self.nodes[step.node].cordoned:
-                    yield self.edit(step.node, cordoned=True, our_cordon=True)
-            yield from self._follow(after_opening, wave)
-            for step in wave:
-                yield from self._work(step)
-            failed = [step for step in wave if step.wait and step.work and not self.nodes[step.node].ready]
-            for step in wave:
-                yield self._close(step)
-            yield from self._follow(after_closing, [step for step in wave if step not in failed])
-            if failed:
-                return
+    def carry_out(self, fleet, stop_after=None, watch=lambda: None, ignore_windows=False):
+        """`watch` is called after every change, and the run is killed after `stop_after` of them."""
+        self._moves_left, self._watch, cluster, report = stop_after, watch, ModelCluster(self), Reporter()
+        self.log, self.leases, self.errors, self.warnings = [], [], {}, report.warnings
+        files = {name: record.spec.hooks for name, record in fleet.records.items()}
+        with contextlib.suppress(Killed):
+            for plan in fleet.plans.values():
+                self._settle(cluster, plan)
+            for wave in fleet.waves:
+                runner = WaveRunner.start(
+                    wave, cluster, report, postponed=fleet.postponed, ignore_windows=ignore_windows, hook_files=files
+                )
+                self.errors = runner.run_all(self._on_host)
+                if self.errors:
+                    return
+
+    def moved(self):
+        self._watch()
+        if self._moves_left is not None:
+            self._moves_left -= 1
+            if self._moves_left <= 0:
+                raise Killed
 
     def edit(self, name, **changes):
         self.nodes[name] = replace(self.nodes[name], **changes)
@@ -97,57 +196,75 @@ class Rack:
                 "none": True,
             }
             change = next(kind for kind, due in changes.items() if due)
-        return Host(key, key, access, change, problems=self.problems.get(key, ()))
+        return Host(key, key, access, change, problems=self.problems.get(key, ()), unconfirmed=key in self.last_good)
 
-    def _store(self, record):
-        self.records[record.spec.name] = record
-        if not record.spec.present and not record.members:
-            del self.records[record.spec.name]
+    def _settle(self, cluster, plan):
+        record = plan.record
+        cluster.save(record)
+        members = {member.node: member for member in record.members.values() if member.counts}
+        cluster.edit_nodes(cluster.nodes(members).values(), lambda n: marks.member_patch(n, members[n.name], record))
+        cluster.edit_nodes(cluster.nodes(plan.uncordon).values(), marks.uncordon)
+        cluster.save(settled(record, self.nodes))
 
-    def _follow(self, change, steps):
-        for pool in sorted({step.pool for step in steps}):
-            yield self._store(change(self.records[pool], tuple(step for step in steps if step.pool == pool)))
+    def _on_host(self, task, visit):
+        key = visit.host
+        if isinstance(task, Hook):
+            entry = f"{task.hook} {key}"
+            self.log.append(entry)
+            self.failing[entry] = self.failing.get(entry, 0) - 1
+            return "it said no" if self.failing[entry] >= 0 else None
+        assert self.access.get(key, "reachable") == "reachable", visit.step
+        entry_point = task.operation(visit).entry_point
+        self.log.append(f"{entry_point} {key}")
+        return getattr(self, f"_role_{entry_point}")(key, visit, role_settings_for(visit))
 
-    def _work(self, step):
-        key, spec = step.machine, self.records[step.pool].spec
-        assert not step.work or self.access.get(key, "reachable") == "reachable", step
-        if step.work == "remove":
+    def _role_stage(self, key, visit, pool):
+        pass
+
+    def _role_main(self, key, visit, pool):
+        if pool["state"] == "absent":
             self.installed.pop(key, None)
-            yield self.edit(key, ready=False, since=self.now) if key in self.nodes else None
-        elif step.work:
-            if step.work == "apply":
-                version = str(spec.version or self.installed.get(key, [NEWEST])[0])
-                self.installed[key] = (version, spec.kubelet_config, spec.seed_images)
-                yield
-            taints = tuple(taint.as_api() for taint in spec.taints)
-            self.nodes.setdefault(
-                key, Node(key, api_taints=taints, allocatable={"cpu": "4", "memory": "8Gi", "pods": "9"})
-            )
-            yield self.edit(key, version=f"v{self.installed[key][0]}", ready=key not in self.incurable and step.wait)
+            self.last_good.pop(key, None)
+            if key in self.nodes:
+                self.edit(key, ready=False, since=self.now)
+            return self.moved()
+        version = pool.get("version") or self.installed.get(key, [NEWEST])[0]
+        wanted = (version, pool["kubelet_config"], pool["seed_images"])
+        if key in self.installed and self.installed[key][0] != version:
+            assert pool["allow_upgrade"], "the role refuses a change that needs a drain"
+        if not pool["await_confirmation"]:
+            self.last_good.pop(key, None)
+        elif wanted != self.installed.get(key):
+            self.last_good.setdefault(key, self.installed.get(key))
+        visit.changed, self.installed[key] = True, wanted
+        self.moved()
+        return self._role_restart(key, visit, pool)
 
-    def _close(self, step):
-        record = self.records[step.pool]
-        if step.work == "remove":
-            self.nodes.pop(step.node, None)
-        elif step.verb != "retire":
-            self._mark(record, step.machine, drained=step.drains)
-            self._uncordon(step.node)
-        elif record.members[step.machine].adopted:
-            self._uncordon(step.node)
+    def _role_restart(self, key, visit, pool):
+        room = {"cpu": "4", "memory": "8Gi", "pods": "9"}
+        self.nodes.setdefault(key, Node(key, api_taints=tuple(pool["taints"]), allocatable=room))
+        self.edit(key, version=f"v{self.installed[key][0]}", ready=key not in self.incurable and visit.step.wait)
+        self.moved()
 
-    def _uncordon(self, name):
-        if self.nodes[name].our_cordon:
-            self.edit(name, cordoned=False, our_cordon=False)
-
-    def _mark(self, record, key, drained=False):
-        node = self.nodes[key]
-        patch = member_patch(node, record.members[key], record, drained=drained)
-        labels = {**node.labels, **patch.get("metadata", {}).get("labels", {})}
-        self.edit(
-            key,
-            labels={name: value for name, value in labels.items() if value is not None},
-            api_taints=tuple(patch.get("spec", {}).get("taints", node.api_taints)),
+    def _role_verify(self, key, visit, pool):
+        return (
+            "a test pod does not start on it"
+            if key in self.installed and self.installed[key][1] == BAD_CONFIG
+            else None
         )
+
+    def _role_confirm(self, key, visit, pool):
+        self.last_good.pop(key, None)
+        self.moved()
+
+    def _role_revert(self, key, visit, pool):
+        before = self.last_good.pop(key, self.installed.get(key))
+        if before:
+            self.installed[key] = before
+            self.edit(key, version=f"v{before[0]}")
+        else:
+            self.installed.pop(key, None)
+        self.moved()
 
 
 def rack(count, *pools):

@@ -1,4 +1,4 @@
-"""Carries out an order on the node."""
+"""Carries out a change on the node."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 from .._errors import MusterError
 from .._values import Version
-from . import files, health, images, layout, system, teardown
+from . import files, health, images, layout, pod_check, staging, system, teardown
 from .layout import CONTAINERD, KUBELET, TARGET
 from .model import HostChange
 from .record import HostRecord, locked
@@ -21,18 +21,21 @@ from .runtime import Runtime
 Warn = Callable[[str], None]
 
 
-def carry_out(order: HostChange, warn: Warn) -> None:
+def carry_out(change: HostChange, warn: Warn) -> None:
     with locked():
         record = HostRecord.load()
+        goals: dict[str, Callable[[], object]] = {
+            "present": lambda: _converge(record, change, warn),
+            "absent": lambda: _remove(record, change, warn),
+            "stopped": lambda: system.run("systemctl", "disable", "--now", KUBELET, TARGET),
+            "restart": lambda: _restart(record, change),
+            "stage": lambda: staging.stage(record, change),
+            "verify": lambda: pod_check.check(record, change.timeout, warn, new_node=change.new_node),
+            "confirm": lambda: _confirm(files.Transaction(record, change)),
+            "revert": lambda: _revert(files.Transaction(record, change), warn),
+        }
         try:
-            if order.goal == "present":
-                _converge(record, order, warn)
-            elif order.goal == "absent":
-                _remove(record, order, warn)
-            elif order.goal == "stopped":
-                system.run("systemctl", "disable", "--now", KUBELET, TARGET)
-            else:
-                _restart(record, order)
+            goals[change.goal]()
         except OSError as error:
             raise MusterError(_explained(error)) from None
 
@@ -55,67 +58,80 @@ def _start(unit: str, notes: dict[str, Any], timeout: float, verb: str = "restar
         health.kubelet(notes, since, timeout)
 
 
-def _converge(record: HostRecord, order: HostChange, warn: Warn) -> None:
-    transaction = files.Transaction(record, order)
-    before, had_images = dict(record.notes("kubelet")), list(record.images)
-    # The units that may be running on something other than the last good files.
-    touched = set() if record.last_good is None else {CONTAINERD, KUBELET}
+def _converge(record: HostRecord, change: HostChange, warn: Warn) -> None:
+    transaction = files.Transaction(record, change)
+    before, touched = dict(record.notes("kubelet")), set(transaction.restarted)
     try:
         transaction.begin(_active())
         try:
             _change(transaction, before, touched, warn)
         finally:
-            if "kubelet" in order.parts:
+            if "kubelet" in change.parts:
                 files.discard(layout.BOOTSTRAP_KUBECONFIG)
     except (MusterError, OSError) as error:
-        if set(record.images) - set(had_images):
-            with contextlib.suppress(MusterError):
-                images.release(Runtime(record.notes("kubelet")["endpoint"]), record, had_images)
-        raise MusterError(f"{_explained(error)}\n{_undo(transaction, touched)}") from None
-    transaction.commit()
-    if order.images is not None and set(record.images) - set(order.images):
-        images.release(Runtime(record.notes("kubelet")["endpoint"]), record, order.images)
+        outcome = "" if change.keep_failure else _undo(transaction, touched, warn)
+        raise MusterError(f"{_explained(error)}\n{outcome}".strip()) from None
+    transaction.complete()
+    if change.await_confirmation:
         record.save()
+    else:
+        _confirm(transaction)
+
+
+def _confirm(transaction: files.Transaction) -> None:
+    record, last_good = transaction.record, transaction.record.last_good
+    if last_good is None:
+        return
+    if not record.unconfirmed:
+        raise MusterError("The host's last change was interrupted, so it cannot be confirmed. Run again.")
+    transaction.confirm()
+    wanted = last_good["wanted_images"]
+    if wanted is not None:
+        runtime = Runtime(record.notes("kubelet")["endpoint"])
+        images.settle_replaced(runtime, last_good.get("replaced_images", []), restore=False)
+        if set(record.images) - set(wanted):
+            images.release(runtime, record, wanted)
+            record.save()
 
 
 def _change(transaction: files.Transaction, before: dict[str, Any], touched: set[str], warn: Warn) -> None:
-    order, record = transaction.order, transaction.record
-    kubelet, containerd = (order.parts.get(name) for name in ("kubelet", "containerd"))
-    if order.clear_pods and before:
+    change, record = transaction.change, transaction.record
+    kubelet, containerd = (change.parts.get(name) for name in ("kubelet", "containerd"))
+    if change.clear_pods and before:
         touched.add(KUBELET)
         system.run("systemctl", "stop", KUBELET)
         _clear_pods(before, warn)
     # A running kubelet starts a static pod at once, so those wait for their images.
-    manifests = [path for path in order.write if os.path.dirname(path) == layout.MANIFESTS]
-    transaction.lay(path for path in order.write if path not in manifests)
+    manifests = [path for path in change.write if os.path.dirname(path) == layout.MANIFESTS]
+    transaction.lay(path for path in change.write if path not in manifests)
     transaction.remove_unwanted()
     if kubelet:
         system.prepare_kernel()
-        if layout.BINARY in order.write and not kubelet["notes"]["version_is_certain"]:
+        if layout.BINARY in change.write and not kubelet["notes"]["version_is_certain"]:
             _check_version(kubelet["notes"]["version"])
-    if order.enable:
-        system.run("systemctl", "enable", "--no-reload", *order.enable)
-    if order.restart or any(path.startswith(layout.UNITS) for path in (*order.write, *order.remove)):
+    if change.enable:
+        system.run("systemctl", "enable", "--no-reload", *change.enable)
+    if change.restart or any(path.startswith(layout.UNITS) for path in (*change.write, *change.remove)):
         system.run("systemctl", "daemon-reload")
-    if containerd and CONTAINERD in order.restart:
+    if containerd and CONTAINERD in change.restart:
         touched.add(CONTAINERD)
-        _start(CONTAINERD, containerd["notes"], order.timeout)
+        _start(CONTAINERD, containerd["notes"], change.timeout)
     if not kubelet:
         return
     notes = kubelet["notes"]
-    images.bring(Runtime(notes["endpoint"]), record, order, containerd["notes"]["snapshotter"] if containerd else None)
+    images.bring(Runtime(notes["endpoint"]), record, change, containerd["notes"]["snapshotter"] if containerd else None)
     transaction.lay(manifests)
-    if order.bootstrap:
+    if change.bootstrap:
         for stale in glob.glob(f"{layout.CERT_DIR}/kubelet-client-*.pem"):
             os.unlink(stale)
-        files.write(layout.BOOTSTRAP_KUBECONFIG, io.BytesIO(order.bootstrap.encode()), 0o600)
-    if order.restart:
-        if KUBELET in order.restart:
+        files.write(layout.BOOTSTRAP_KUBECONFIG, io.BytesIO(change.bootstrap.encode()), 0o600)
+    if change.restart:
+        if KUBELET in change.restart:
             touched.add(KUBELET)
-        _start(KUBELET, notes, order.timeout, "restart" if KUBELET in order.restart else "start")
-    if TARGET in order.enable:
+        _start(KUBELET, notes, change.timeout, "restart" if KUBELET in change.restart else "start")
+    if TARGET in change.enable:
         system.run("systemctl", "start", "--no-block", TARGET)
-    if order.bootstrap:
+    if change.bootstrap:
         # The kubelet has written its own spelling of the same settings.
         transaction.lay([layout.KUBECONFIG])
 
@@ -126,30 +142,59 @@ def _check_version(wanted: str) -> None:
         raise MusterError(f"kubelet_binary: it is version {said[0]}, not {wanted}. Set kubelet_version to match.")
 
 
-def _undo(transaction: files.Transaction, touched: set[str]) -> str:
+def _undo(transaction: files.Transaction, touched: set[str], warn: Warn) -> str:
     """Returns the sentence that says how the host was left."""
-    record = transaction.record
-    good = record.last_good["parts"] if record.last_good else record.parts
     try:
-        if KUBELET in transaction.order.restart and "kubelet" not in good and record.last_good:
-            ours = [TARGET] if KUBELET in record.last_good["active"] else [TARGET, KUBELET]
-            system.attempt("systemctl", "disable", *ours)
-        was_up = transaction.roll_back()
-        system.run("systemctl", "daemon-reload")
-        for unit in (unit for unit in (CONTAINERD, KUBELET) if unit in touched):
-            part = good.get(unit.partition(".")[0])
-            if unit not in was_up:
-                system.attempt("systemctl", "stop", unit)
-            elif part:
-                _start(unit, part["notes"], transaction.order.timeout)
-            else:
-                system.run("systemctl", "restart", unit)
-        transaction.forget_attempt()
+        was_up = _restore(transaction, touched, warn)
     except (MusterError, OSError) as error:
         return f"The last good files were put back, but that did not help: {_explained(error)}"
+    if transaction.change.await_confirmation:
+        # The pool says how it leaves the node, once it has verified it.
+        return ""
     if KUBELET in was_up:
         return "The last good files were put back, and the kubelet runs on them. Correct the cause, then run again."
     return "The host's files were put back as they were. Correct the cause, then run again."
+
+
+def _revert(transaction: files.Transaction, warn: Warn) -> None:
+    if transaction.record.last_good is not None:
+        _restore(transaction, set(transaction.restarted), warn)
+
+
+def _restore(transaction: files.Transaction, touched: set[str], warn: Warn) -> list[str]:
+    """Puts the last good files and images back, and restarts the `touched` units. Returns those that were up."""
+    record, last_good = transaction.record, transaction.record.last_good or {}
+    good, notes = last_good.get("parts", record.parts), record.notes("kubelet")
+    if KUBELET in transaction.restarted and "kubelet" not in good:
+        ours = [TARGET] if KUBELET in last_good["active"] else [TARGET, KUBELET]
+        system.attempt("systemctl", "disable", *ours)
+    if record.unconfirmed and last_good["cleared_pods"]:
+        # Pods that started under the new settings can no more carry over than the old ones could.
+        system.run("systemctl", "stop", KUBELET)
+        _clear_pods(notes, warn)
+    if notes:
+        with contextlib.suppress(MusterError):
+            runtime = Runtime(notes["endpoint"])
+            images.settle_replaced(runtime, last_good.pop("replaced_images", []), restore=True)
+            images.release(runtime, record, last_good.get("images", list(record.images)))
+    if record.unconfirmed:
+        # From here on the host is between two states, as it is after an interrupted change.
+        record.unconfirmed = False
+        for name, part in record.parts.items():
+            part["stamp"] = None if f"{name}.service" in touched else part["stamp"]
+        record.save()
+    was_up = transaction.roll_back()
+    system.run("systemctl", "daemon-reload")
+    for unit in (unit for unit in (CONTAINERD, KUBELET) if unit in touched):
+        good_part = good.get(unit.partition(".")[0])
+        if unit not in was_up:
+            system.attempt("systemctl", "stop", unit)
+        elif good_part:
+            _start(unit, good_part["notes"], transaction.change.timeout)
+        else:
+            system.run("systemctl", "restart", unit)
+    transaction.forget_attempt()
+    return was_up
 
 
 def _clear_pods(notes: dict[str, Any], warn: Warn) -> None:
@@ -161,9 +206,9 @@ def _clear_pods(notes: dict[str, Any], warn: Warn) -> None:
     teardown.clear_data(notes["data_dir"])
 
 
-def _remove(record: HostRecord, order: HostChange, warn: Warn) -> None:
+def _remove(record: HostRecord, change: HostChange, warn: Warn) -> None:
     notes = record.notes("kubelet")
-    if "kubelet" in order.parts:
+    if "kubelet" in change.parts:
         for unit in (KUBELET, TARGET):
             system.attempt("systemctl", "disable", "--now", unit)
         if KUBELET in _active():
@@ -178,20 +223,20 @@ def _remove(record: HostRecord, order: HostChange, warn: Warn) -> None:
         if runtime.name():
             images.release(runtime, record, keep=())
         record.images = {}
-    if f"{layout.UNITS}/{CONTAINERD}" in order.remove:
+    if f"{layout.UNITS}/{CONTAINERD}" in change.remove:
         system.attempt("systemctl", "disable", "--now", CONTAINERD)
-    transaction = files.Transaction(record, order)
+    transaction = files.Transaction(record, change)
     transaction.remove_unwanted()
     system.run("systemctl", "daemon-reload")
-    if "containerd" in order.parts:
+    if "containerd" in change.parts:
         system.attempt("systemctl", "try-restart", CONTAINERD)
     system.attempt("systemctl", "reset-failed", KUBELET)
     transaction.commit()
 
 
-def _restart(record: HostRecord, order: HostChange) -> None:
+def _restart(record: HostRecord, change: HostChange) -> None:
     if "kubelet" not in record.parts:
         raise MusterError("This host has no kubelet of the role's to restart. Run the role first.")
     if record.notes("kubelet")["runtime"] == "containerd":
-        _start(CONTAINERD, record.notes("containerd"), order.timeout)
-    _start(KUBELET, record.notes("kubelet"), order.timeout)
+        _start(CONTAINERD, record.notes("containerd"), change.timeout)
+    _start(KUBELET, record.notes("kubelet"), change.timeout)

@@ -12,6 +12,7 @@ import os
 import shutil
 import tarfile
 from collections.abc import Iterable, Iterator
+from typing import IO
 
 from .._errors import MusterError
 from . import layout
@@ -22,16 +23,25 @@ BUNDLE = "bundle.tar"
 
 
 @contextlib.contextmanager
-def payload(order: HostChange, digest: str) -> Iterator[io.BufferedIOBase]:
-    """What the controller sent under this digest: inline, or gzipped, alone or in the bundle of small files."""
-    if digest in order.contents:
-        yield io.BytesIO(base64.b64decode(order.contents[digest]))
-    elif os.path.exists(os.path.join(order.staging, digest)):
-        with gzip.open(os.path.join(order.staging, digest)) as file:
-            yield file
+def packed(change: HostChange, digest: str) -> Iterator[IO[bytes]]:
+    """A gzipped file that the controller sent: ahead of the change, alone, or in the bundle of small files."""
+    for directory in (layout.STAGED, change.staging):
+        if os.path.exists(os.path.join(directory, digest)):
+            with open(os.path.join(directory, digest), "rb") as file:
+                yield file
+            return
+    with tarfile.open(os.path.join(change.staging, BUNDLE)) as bundle:
+        yield bundle.extractfile(digest) or io.BytesIO()
+
+
+@contextlib.contextmanager
+def payload(change: HostChange, digest: str) -> Iterator[io.BufferedIOBase]:
+    """What the controller sent under this digest, inline or gzipped."""
+    if digest in change.contents:
+        yield io.BytesIO(base64.b64decode(change.contents[digest]))
     else:
-        with tarfile.open(os.path.join(order.staging, BUNDLE)) as bundle:
-            yield gzip.GzipFile(fileobj=bundle.extractfile(digest))
+        with packed(change, digest) as file:
+            yield gzip.GzipFile(fileobj=file)
 
 
 def _beside(path: str) -> str:
@@ -44,7 +54,7 @@ def discard(path: str) -> None:
         os.unlink(path)
 
 
-def write(path: str, source: io.BufferedIOBase, mode: int, digest: str | None = None) -> None:
+def write(path: str, source: io.BufferedIOBase | IO[bytes], mode: int, digest: str | None = None) -> None:
     fresh, actual = _beside(path), hashlib.sha256()
     discard(fresh)
     try:
@@ -78,36 +88,40 @@ def _keep(path: str, copy_path: str) -> None:
 
 
 class Transaction:
-    def __init__(self, record: HostRecord, order: HostChange) -> None:
+    def __init__(self, record: HostRecord, change: HostChange) -> None:
         self.record = record
-        self.order = order
-        self._wanted = {path: entry for part in order.parts.values() if part for path, entry in part["files"].items()}
+        self.change = change
+        self._wanted = {path: entry for part in change.parts.values() if part for path, entry in part["files"].items()}
 
     def begin(self, active: Iterable[str]) -> None:
         """Saves what will be replaced, and claims the new files before they exist."""
-        record, order = self.record, self.order
+        record, change = self.record, self.change
         owned, interrupted = record.owned, record.last_good is not None
         os.makedirs(layout.STATE_DIR, mode=0o700, exist_ok=True)
         if record.last_good is None:
             shutil.rmtree(layout.LAST_GOOD, ignore_errors=True)
             record.last_good = {"parts": copy.deepcopy(record.parts), "saved": {}, "active": list(active)}
+            record.last_good.update(images=list(record.images), restarted=[])
+        record.unconfirmed = False
+        record.last_good["restarted"] = sorted({*self.restarted, *change.restart})
+        record.last_good["cleared_pods"] = record.last_good.get("cleared_pods") or change.clear_pods
         saved = record.last_good["saved"]
-        for path in (*order.write, *order.remove):
+        for path in (*change.write, *change.remove):
             exists = os.path.lexists(path)
             if path not in saved:
                 saved[path] = exists
                 if exists:
                     _keep(path, layout.LAST_GOOD + path)
-            if exists and path in order.write and not self._is_ours(path, owned, interrupted):
+            if exists and path in change.write and not self._is_ours(path, owned, interrupted):
                 _keep(path, layout.ORIGINALS + path)
-        for name, part in order.parts.items():
+        for name, part in change.parts.items():
             before = record.parts.get(name) or Part(files={}, stamp=None, notes={})
             record.parts[name] = Part(
                 files={**before["files"], **(part["files"] if part else {})},
-                stamp=None if f"{name}.service" in order.restart else before["stamp"],
+                stamp=None if f"{name}.service" in change.restart else before["stamp"],
                 notes=before["notes"] or (part["notes"] if part else {}),
             )
-        for directory in (*order.directories, *map(os.path.dirname, order.write)):
+        for directory in (*change.directories, *map(os.path.dirname, change.write)):
             self._make(directory)
         record.save()
 
@@ -128,28 +142,48 @@ class Transaction:
     def lay(self, paths: Iterable[str]) -> None:
         for path in paths:
             digest = self._wanted[path]["digest"]
-            with payload(self.order, digest) as source:
-                write(path, source, self.order.write[path], digest)
+            with payload(self.change, digest) as source:
+                write(path, source, self.change.write[path], digest)
             self.record.digests[path] = [signature(path), digest]
 
     def remove_unwanted(self) -> None:
         owned = self.record.owned
-        for path in self.order.remove:
+        for path in self.change.remove:
             if path in owned and owned[path]["restores"] and os.path.lexists(layout.ORIGINALS + path):
                 _keep(layout.ORIGINALS + path, path)
             else:
                 discard(path)
 
-    def commit(self) -> None:
+    @property
+    def restarted(self) -> list[str]:
+        """The units that may be running on something other than the last good files."""
+        last_good = self.record.last_good
+        return list(last_good.get("restarted", [layout.CONTAINERD, layout.KUBELET])) if last_good else []
+
+    def complete(self) -> None:
+        """The new files are the record's now. The last good ones stay until `confirm`."""
         record = self.record
         restored = [path for path, entry in record.owned.items() if entry["restores"] and path not in self._wanted]
-        for name, part in self.order.parts.items():
+        for name, part in self.change.parts.items():
             if part:
                 record.parts[name] = part
             else:
                 record.parts.pop(name, None)
-        record.taken_over |= self.order.takeover
-        self._finish(spent=[path for path in restored if path not in record.owned])
+        record.last_good = after = record.last_good or {"parts": {}, "saved": {}, "active": []}
+        after["restored"] = sorted({*after.get("restored", []), *restored})
+        after["takeover"] = after.get("takeover") or self.change.takeover
+        after["wanted_images"] = self.change.images
+        record.unconfirmed = True
+
+    def confirm(self) -> None:
+        record = self.record
+        if record.last_good is not None:
+            record.taken_over |= record.last_good["takeover"]
+            self._finish(spent=[path for path in record.last_good["restored"] if path not in record.owned])
+
+    def commit(self) -> None:
+        self.complete()
+        self.confirm()
 
     def roll_back(self) -> list[str]:
         """Puts the last good files back. Returns the units that were up with them."""
@@ -171,7 +205,7 @@ class Transaction:
 
     def _finish(self, spent: list[str]) -> None:
         record = self.record
-        record.last_good = None
+        record.last_good, record.unconfirmed = None, False
         record.digests = {path: [signature(path), record.digest(path)] for path in record.owned if os.path.isfile(path)}
         for directory in sorted(record.made, reverse=True):
             if "kubelet" not in record.parts or directory.startswith(layout.REGISTRIES):
@@ -179,7 +213,8 @@ class Transaction:
                     os.rmdir(directory)
         record.made = [directory for directory in record.made if os.path.isdir(directory)]
         record.save()
-        shutil.rmtree(layout.LAST_GOOD, ignore_errors=True)
+        for directory in (layout.LAST_GOOD, layout.STAGED):
+            shutil.rmtree(directory, ignore_errors=True)
         for path in spent:
             discard(layout.ORIGINALS + path)
         for directory in [*(found[0] for found in os.walk(layout.ORIGINALS, topdown=False)), layout.STATE_DIR]:

@@ -30,10 +30,14 @@ def telling_lines(journal: Iterable[str], most: int = 4) -> list[str]:
     return []
 
 
-def _failure(unit: str, what: str, since: float) -> MusterError:
+def journal(unit: str, since: float) -> list[str]:
     system.attempt("journalctl", "--sync")
-    journal = system.attempt("journalctl", f"_SYSTEMD_UNIT={unit}", f"--since=@{since:.6f}", "-n", "2000", "-o", "cat")
-    lines = telling_lines((journal or "").splitlines())
+    said = system.attempt("journalctl", f"_SYSTEMD_UNIT={unit}", f"--since=@{since:.6f}", "-n", "2000", "-o", "cat")
+    return (said or "").splitlines()
+
+
+def _failure(unit: str, what: str, since: float) -> MusterError:
+    lines = telling_lines(journal(unit, since))
     said = "".join(f"\n  {line}" for line in lines) or f" nothing; see journalctl -u {unit}."
     return MusterError(f"{unit} {what}. Its journal says:{said}")
 

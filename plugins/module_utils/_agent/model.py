@@ -116,7 +116,7 @@ class Import(TypedDict):
 class HostChange:
     """One change to a node, made whole or not at all."""
 
-    #: present, stopped, absent or restart.
+    #: present, stopped or absent. For a pool also restart, stage, verify, confirm or revert.
     goal: str = "present"
     #: The record's parts afterwards. None removes a part; one left out is kept.
     parts: dict[str, Part | None] = field(default_factory=dict)
@@ -135,5 +135,15 @@ class HostChange:
     #: All the images wanted, or None to leave images alone.
     images: list[str] | None = None
     imports: list[Import] = field(default_factory=list)
+    #: The names that those archives give.
+    replaces: list[str] = field(default_factory=list)
     pulls: list[str] = field(default_factory=list)
     timeout: int = 120
+    #: The digests of the files to keep for a later change.
+    stage: list[str] = field(default_factory=list)
+    #: Keep the last good files until a later `confirm` or `revert`.
+    await_confirmation: bool = False
+    #: Leave a change that fails as it is, to be looked at.
+    keep_failure: bool = False
+    #: For `verify`: the node has only just joined.
+    new_node: bool = False

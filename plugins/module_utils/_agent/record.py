@@ -11,17 +11,21 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .._errors import MusterError
+from .._formats import Formats
 from .._processes import take_lock
 from . import layout
 from .model import Owned, Part
 
-FORMAT = 1
+#: To store something new, see _cluster/migrations.py.
+FORMATS = Formats(
+    migrations={1: lambda stored: {**stored, "unconfirmed": False}},
+    keys={1: frozenset(("parts", "images", "made", "digests", "last_good", "taken_over"))},
+)
 LOCK_TIMEOUT = 300
 
 
 @dataclass
 class HostRecord:
-    format: int = FORMAT
     parts: dict[str, Part] = field(default_factory=dict)
     #: The images that we pinned, and whether we also brought each.
     images: dict[str, bool] = field(default_factory=dict)
@@ -31,6 +35,7 @@ class HostRecord:
     #: While a change is unfinished: the parts before it, the files saved, and the units that were up.
     last_good: dict[str, Any] | None = None
     taken_over: bool = False
+    #: The change since `last_good` is complete, and waits for a pool to confirm or revert it.
     unconfirmed: bool = False
 
     @classmethod
@@ -38,12 +43,13 @@ class HostRecord:
         try:
             with open(layout.RECORD, encoding="utf-8") as file:
                 stored = json.load(file)
-            if stored["format"] > FORMAT:
+            written = stored.pop("format")
+            if written > FORMATS.newest:
                 raise MusterError(f"{layout.RECORD} was written by a newer muster.kube. Upgrade the collection.")
-            return cls(**stored)
+            return cls(**FORMATS.migrate(stored, written))
         except FileNotFoundError:
             return cls()
-        except (ValueError, TypeError, KeyError):
+        except (ValueError, TypeError, KeyError, AttributeError):
             raise MusterError(
                 f"{layout.RECORD}, the list of files that the role owns, is damaged. "
                 "Restore it, or delete it and run once with kubelet_takeover: true."
@@ -58,7 +64,8 @@ class HostRecord:
         os.makedirs(layout.STATE_DIR, mode=0o700, exist_ok=True)
         fresh = f"{layout.RECORD}.new"
         with os.fdopen(os.open(fresh, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-            json.dump(asdict(self), file)
+            stored = FORMATS.worth_writing(asdict(self), asdict(HostRecord()))
+            json.dump({"format": FORMATS.lowest_for(stored), **stored}, file)
             file.flush()
             os.fsync(file.fileno())
         os.replace(fresh, layout.RECORD)

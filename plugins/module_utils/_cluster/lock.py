@@ -1,4 +1,4 @@
-"""One Lease over all pools, which keeps two runs apart."""
+"""One Lease over all pools, which keeps two runs apart. Its times are by the API server's clock."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import os
 import socket
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -155,7 +154,12 @@ class Lock:
         other = Holder.parse(identity)
         renewed = spec.get("renewTime") or spec.get("acquireTime") or lease["metadata"]["creationTimestamp"]
         expiry = parse_time(renewed) + spec.get("leaseDurationSeconds", MARGIN)
-        if not identity or other == self._holder or expiry < time.time() or (other and self._holder.outlived(other)):
+        if (
+            not identity
+            or other == self._holder
+            or expiry < self._cluster.now()
+            or (other and self._holder.outlived(other))
+        ):
             return
         raise Locked(
             f"The pools are locked by another run: {_describe(identity)}, until {format_time(expiry)} unless it "
@@ -165,7 +169,7 @@ class Lock:
     def _write(self, lease: Object | None, seconds: int) -> bool:
         spec = {
             "holderIdentity": str(self._holder),
-            "renewTime": format_time(time.time()).replace("Z", ".000000Z"),
+            "renewTime": format_time(self._cluster.now()).replace("Z", ".000000Z"),
             "leaseDurationSeconds": min(seconds + MARGIN, 2**31 - 1),
         }
         try:

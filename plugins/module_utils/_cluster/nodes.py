@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from .._clients.kubernetes import ApiError, Cluster, Object, path
 from .._clock import Deadline
 from .._errors import MusterError
-from .._pool.model import CORDON_ANNOTATION, Node
+from .._pool.model import Node
 
 Patch = dict[str, Any]
 T = TypeVar("T")
@@ -42,6 +42,11 @@ def find_nodes(cluster: Cluster, names: Collection[str]) -> dict[str, Node]:
     return {node.name: node for node in in_parallel(lambda name: find_node(cluster, name), names) if node}
 
 
+def available_nodes(cluster: Cluster) -> set[str]:
+    """The names of the nodes that are Ready and not cordoned."""
+    return {row["Name"] for row in cluster.table(path("nodes")) if row["Status"] == "Ready"}
+
+
 def pods_on(cluster: Cluster, nodes: Iterable[str]) -> list[Object]:
     """One request for each node, so that the cost follows these nodes and not the cluster's size."""
     lists = in_parallel(lambda node: cluster.list(path("pods"), fields=f"spec.nodeName={node}").items, nodes)
@@ -70,16 +75,3 @@ def _edit(cluster: Cluster, node: Node, patch: Patch, decide: Callable[[Node], P
     raise MusterError(
         f"Node {node.name} keeps changing under this run. Stop whatever edits it so often, and run again."
     )
-
-
-def cordon(node: Node) -> Patch:
-    """The mark and the cordon go on together, so that no crash leaves a cordon that seems to be someone else's."""
-    if node.cordoned:
-        return {}
-    return {"metadata": {"annotations": {CORDON_ANNOTATION: "true"}}, "spec": {"unschedulable": True}}
-
-
-def uncordon(node: Node) -> Patch:
-    if not node.our_cordon:
-        return {}
-    return {"metadata": {"annotations": {CORDON_ANNOTATION: None}}, "spec": {"unschedulable": None}}

@@ -1,100 +1,17 @@
-"""The record of a pool of own machines, in its ConfigMap.
-
-`options` stays readable. The machines, one row each, are compressed so that the largest pool fits.
-"""
+"""The records of the pools of own machines, read from and written to the cluster."""
 
 from __future__ import annotations
 
-import base64
-import json
 import time
-import zlib
-from dataclasses import fields, replace
-from typing import Any, get_args
 
-from .._clients.kubernetes import Cluster, Object
+from .._clients.kubernetes import Cluster
 from .._clock import format_time
-from .._errors import InputError, MusterError
-from .._labels import parse_taints
-from .._pool.model import Member, PoolRecord, Shape, State
+from .._errors import MusterError
+from .._pool.model import PoolRecord
 from .._pool.names import OWN
-from .._pool.spec import OPTIONS, PoolSpec
+from .._pool.spec import PoolSpec
 from . import store
-
-#: A ConfigMap holds 1 MiB. The rest is room for the members' states to change during a run.
-MOST_BYTES = 1_000_000
-_MOST_UNPACKED = 64 << 20
-_ROWS = "machines.json.gz"
-_GZIP = 31
-_MEMBER_DEFAULTS = {field.name: field.default for field in fields(Member)[2:]}
-
-
-def encode(record: PoolRecord) -> Object:
-    spec, shape = record.spec, record.shape
-    rows: dict[str, dict[str, Any]] = {machine.key: machine.as_option() for machine in spec.machines}
-    for key, member in record.members.items():
-        state = {
-            name: getattr(member, name) for name, usual in _MEMBER_DEFAULTS.items() if getattr(member, name) != usual
-        }
-        rows.setdefault(key, {"name": key, "listed": False})["member"] = {
-            **state,
-            **({"node": member.node} if member.node != key else {}),
-        }
-    packer = zlib.compressobj(wbits=_GZIP)
-    packed = packer.compress(_json([rows[key] for key in sorted(rows)]).encode()) + packer.flush()
-    options = {key: value for key, value in spec.as_options().items() if key != "machines"}
-    notes = {"dropped": record.dropped, "shape": shape and {**vars(shape), "taints": list(map(str, shape.taints))}}
-    config_map = store.config_map_for(spec.name, OWN, spec.taints)
-    config_map["data"].update(options=_json(options), notes=_json(notes))
-    return {**config_map, "binaryData": {_ROWS: base64.b64encode(packed).decode()}}
-
-
-def check_size(record: PoolRecord) -> None:
-    """Refuses a pool whose record would not hold all of its machines as members."""
-    everyone = {key: Member(key, key, applied=record.spec.host_settings) for key in record.spec.by_key}
-    full = encode(replace(record, members={**everyone, **record.members}))
-    size = sum(len(text.encode()) for text in full["data"].values()) + len(full["binaryData"][_ROWS]) * 3 // 4
-    if size > MOST_BYTES:
-        raise InputError(
-            f"pool '{record.spec.name}'",
-            f"its options and machines take {size} bytes, and a record holds {MOST_BYTES}. Split the pool.",
-        )
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
-
-
-def decode(entry: store.Entry) -> PoolRecord:
-    try:
-        return _decode(entry)
-    except InputError as error:
-        raise store.damaged(entry.config_map, f"its {error.option} is not valid") from None
-    except (AttributeError, KeyError, TypeError, ValueError, RecursionError, zlib.error):
-        raise store.damaged(entry.config_map, "its options or machines cannot be read") from None
-
-
-def _decode(entry: store.Entry) -> PoolRecord:
-    data, unpacker = entry.config_map["data"], zlib.decompressobj(wbits=_GZIP)
-    rows = json.loads(unpacker.decompress(base64.b64decode(entry.config_map["binaryData"][_ROWS]), _MOST_UNPACKED))
-    options, notes = json.loads(data["options"]), json.loads(data["notes"])
-    if not unpacker.eof or not isinstance(rows, list) or options["name"] != entry.name or set(options) - set(OPTIONS):
-        raise ValueError
-    members = [_member(row["name"].lower(), row.pop("member")) for row in rows if "member" in row]
-    spec = PoolSpec.parse({**options, "machines": [row for row in rows if row.pop("listed", True)]})
-    seen = notes["shape"]
-    shape = seen and Shape(
-        dict(seen["labels"]), parse_taints(seen["taints"], "shape"), {k: int(v) for k, v in seen["room"].items()}
-    )
-    return PoolRecord(spec, dropped=tuple(map(str, notes["dropped"])), shape=shape or None).with_members(members)
-
-
-def _member(key: str, stored: dict[str, Any]) -> Member:
-    member = Member(key, **{"node": key, **stored, "kept": tuple(stored.get("kept", ()))})
-    well_typed = all(type(getattr(member, name)) is type(usual) for name, usual in _MEMBER_DEFAULTS.items())
-    if not well_typed or not isinstance(member.node, str) or member.state not in get_args(State):
-        raise ValueError
-    return member
+from .record_format import decode, encode
 
 
 class Records:
@@ -124,13 +41,21 @@ class Records:
     def save(self, record: PoolRecord) -> None:
         """Writes nothing if the record is unchanged. A removed pool's record goes with its last member."""
         pool = record.spec.name
-        if not record.spec.present and not record.members:
-            if self.entries.pop(pool, None):
-                store.remove(self._cluster, pool)
-                del self.own[pool]
-        elif self.own.get(pool) != record:
-            wanted = encode(record)
-            wanted["data"]["updated_at"] = format_time(time.time())
-            current = self.entries[pool].config_map if pool in self.entries else None
-            self.entries[pool] = store.Entry.of(store.put(self._cluster, wanted, current))
-            self.own[pool] = record
+        if self.own.get(pool) == record and (record.spec.present or record.members):
+            return
+        if entry := write_record(self._cluster, record, self.entries.get(pool)):
+            self.entries[pool], self.own[pool] = entry, record
+        else:
+            self.entries.pop(pool, None)
+            self.own.pop(pool, None)
+
+
+def write_record(cluster: Cluster, record: PoolRecord, current: store.Entry | None) -> store.Entry | None:
+    """Returns what is stored now: nothing, once a removed pool has no members."""
+    if not record.spec.present and not record.members:
+        if current:
+            store.remove(cluster, record.spec.name)
+        return None
+    wanted = encode(record)
+    wanted["data"]["updated_at"] = format_time(time.time())
+    return store.Entry.of(store.put(cluster, wanted, current.config_map if current else None))

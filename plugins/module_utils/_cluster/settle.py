@@ -12,10 +12,11 @@ from .._host import versions
 from .._host.kubelet import schema
 from .._labels import HOSTNAME_LABEL
 from .._pool import marks
+from .._pool.marks import uncordon
 from .._pool.model import Node, PoolPlan, PoolRecord
 from .._pool.spec import PoolSpec
 from .._values import Version, listed
-from .nodes import Patch, edit_nodes, find_nodes, uncordon
+from .nodes import Patch, edit_nodes, find_nodes
 from .records import Records
 
 

@@ -11,9 +11,13 @@ from .._clients.system_namespace import create_in_system_namespace
 from .._errors import MusterError
 from .._labels import POOL_LABEL, PREFIX, SYSTEM_NAMESPACE, Taint, parse_taints
 from .._pool.names import record_name
+from .migrations import POOL_FORMATS
 
-FORMAT = 1
 RECORD_LABEL = f"{PREFIX}record"
+
+
+class RecordLost(MusterError):
+    """Someone else has changed or deleted a record that this run works from."""
 
 
 @dataclass(frozen=True)
@@ -24,20 +28,23 @@ class Entry:
     provider: str
     taints: tuple[Taint, ...]
     config_map: Object
+    format: int
 
     @classmethod
     def of(cls, config_map: Object) -> Entry:
         data = config_map.get("data") or {}
         written = data.get("format", "")
-        if written.isascii() and written.isdigit() and int(written[:9]) > FORMAT:
+        version = int(written[:9]) if written.isascii() and written.isdigit() else 0
+        if version > POOL_FORMATS.newest:
             raise MusterError(
-                f"The pool record {_where(config_map)} has format {written[:9]}, and this release reads up to "
-                f"{FORMAT}. It was left as it is. Upgrade the muster.kube collection."
+                f"The pool record {_where(config_map)} has format {version}, and this release reads up to "
+                f"{POOL_FORMATS.newest}. It was left as it is. Upgrade the muster.kube collection."
             )
-        if written != str(FORMAT):
+        if not version:
             raise damaged(config_map, "it has no format version")
         try:
-            entry = cls(data["name"], data["provider"], parse_taints(json.loads(data["taints"]), "taints"), config_map)
+            taints = parse_taints(json.loads(data["taints"]), "taints")
+            entry = cls(data["name"], data["provider"], taints, config_map, version)
         except (KeyError, ValueError, MusterError):
             raise damaged(config_map, "its name, provider or taints cannot be read") from None
         if record_name(entry.name) != config_map["metadata"]["name"]:
@@ -69,11 +76,11 @@ def list_config_maps(cluster: Cluster) -> list[Object]:
     return cluster.list(_path(), labels=f"{RECORD_LABEL}=pool").items
 
 
-def config_map_for(pool: str, provider: str, taints: Iterable[Taint]) -> Object:
+def config_map_for(pool: str, provider: str, taints: Iterable[Taint], version: int = 1) -> Object:
     return {
         "metadata": {"name": record_name(pool), "labels": {RECORD_LABEL: "pool", POOL_LABEL: pool}},
         "data": {
-            "format": str(FORMAT),
+            "format": str(version),
             "name": pool,
             "provider": provider,
             "taints": json.dumps([str(taint) for taint in sorted(taints)]),
@@ -90,13 +97,25 @@ def put(cluster: Cluster, wanted: Object, current: Mapping[str, Object] | None) 
         labels = {**current["metadata"].get("labels", {}), **wanted["metadata"]["labels"]}
         return cluster.replace(_path(pool), {**wanted, "metadata": {**current["metadata"], "labels": labels}})
     except ApiError as error:
-        if error.status != 409:
+        if error.status != 409 and not (current and error.status == 404):
             raise
     stored = cluster.find(_path(pool))
+    if stored is None:
+        raise RecordLost(
+            f"The pool's record, the ConfigMap {_where(wanted)}, was deleted during this run. Restore it from a "
+            "backup, or declare the pool again with takeover: true."
+        )
     # The conflict is with our own write when its reply was lost and the request repeated.
-    if stored and all(stored.get(part) == wanted.get(part) for part in ("data", "binaryData")):
+    if _content(stored) == _content(wanted):
         return stored
-    raise MusterError(f"The record of pool '{pool}' was changed by someone else during this run. Run again.")
+    # Backup and deployment tools label and annotate objects.
+    if current and _content(stored) == _content(current) and stored["metadata"] != current["metadata"]:
+        return put(cluster, wanted, stored)
+    raise RecordLost(f"The record of pool '{pool}' was changed by someone else during this run. Run again.")
+
+
+def _content(config_map: Mapping[str, Object]) -> list[Object | None]:
+    return [config_map.get(part) for part in ("data", "binaryData")]
 
 
 def remove(cluster: Cluster, pool: str) -> None:

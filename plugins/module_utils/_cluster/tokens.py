@@ -8,7 +8,6 @@ import hashlib
 import os
 import secrets
 import string
-import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -54,7 +53,7 @@ def minted(cluster: Cluster, node_name: str, lifetime: float = LIFETIME) -> Iter
             "description": f"Joins {node_name}; muster.kube deletes it afterwards.",
             "token-id": public,
             "token-secret": secret,
-            "expiration": format_time(time.time() + lifetime),
+            "expiration": format_time(cluster.now() + lifetime),
             "usage-bootstrap-authentication": "true",
             "auth-extra-groups": GROUP,
         },
@@ -70,12 +69,12 @@ def minted(cluster: Cluster, node_name: str, lifetime: float = LIFETIME) -> Iter
         cluster.delete(path("secrets", name, namespace=_NAMESPACE))
 
 
-def _is_abandoned(token: Object) -> bool:
+def _is_abandoned(token: Object, now: float) -> bool:
     space, _, pid = (token["metadata"].get("annotations") or {}).get(MINTER, "").rpartition(" ")
     if space and space == _process_space() and pid.isdecimal() and not started(int(pid)):
         return True
     try:
-        return parse_time(base64.b64decode(token["data"]["expiration"]).decode()) < time.time()
+        return parse_time(base64.b64decode(token["data"]["expiration"]).decode()) < now
     except (KeyError, ValueError):
         return True
 
@@ -86,7 +85,7 @@ def leftovers(cluster: Cluster, nodes: Collection[str] = (), *, others: bool = T
     return [
         token["metadata"]["name"]
         for token in cluster.list(path("secrets", namespace=_NAMESPACE), labels=LABEL).items
-        if token["metadata"]["labels"][LABEL] in tags or (others and _is_abandoned(token))
+        if token["metadata"]["labels"][LABEL] in tags or (others and _is_abandoned(token, cluster.now()))
     ]
 
 

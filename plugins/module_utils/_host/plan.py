@@ -9,8 +9,10 @@ from typing import Any
 from .._agent import layout
 from .._agent.layout import KUBELET, TARGET
 from .._agent.model import Facts
+from .._disruption import Disruption, most_disruptive
 from .._values import Version
 from . import advice, parts, preflight, seeding, versions
+from . import cni as cni_check
 from .containerd import config as containerd_config
 from .containerd import files as containerd_files
 from .containerd.spec import ContainerdSpec
@@ -24,8 +26,6 @@ from .seeding import Seeding
 from .sources import Source
 from .supplies import Supplies
 
-#: From the mildest. `quiet` changes files or images and restarts nothing.
-LEVELS = ("none", "quiet", "restart", "drain", "join")
 #: The kubelet's notes whose change disturbs running pods, in a user's words.
 _MOVES = {"runtime": "runtime", "endpoint": "runtime", "cgroup_driver": "cgroup driver", "data_dir": "data directory"}
 
@@ -35,7 +35,7 @@ class HostPlan:
     goal: str = "present"
     changes: list[ServiceChange] = field(default_factory=list)
     #: Why the host must change, and how much each reason disturbs it.
-    reasons: dict[str, str] = field(default_factory=dict)
+    reasons: dict[str, Disruption] = field(default_factory=dict)
     packages: list[str] = field(default_factory=list)
     restart: list[str] = field(default_factory=list)
     enable: list[str] = field(default_factory=list)
@@ -48,8 +48,8 @@ class HostPlan:
     notes: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
-    def level(self) -> str:
-        return max(["none", *self.reasons.values()], key=LEVELS.index)
+    def level(self) -> Disruption:
+        return most_disruptive(self.reasons.values())
 
     def include(self, change: ServiceChange, facts: Facts, notes_differ: bool) -> None:
         unit = f"{change.name}.service"
@@ -170,6 +170,8 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
         wanted = kubelet_files.wanted(context, program, plan.config, held, inherited, cni, render)
         plan.notes = wanted.notes
         plan.include(parts.compare(wanted, facts), facts, _settled(context.notes) != _settled(wanted.notes))
+        option = "kubelet_cni_config_dir" if spec.cni_config_dir else "kubelet_cni_config"
+        cni_check.check(plan.changes[-1], cni, facts, option, findings)
         if plan.bootstrap:
             # The kubelet overwrites this file as it bootstraps.
             write = plan.changes[-1].write

@@ -15,6 +15,7 @@ from .model import Member, PoolRecord, World
 from .spec import PICKERS, PoolSpec
 
 CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
+HIDDEN = "hidden by --limit"
 
 
 class _Tier(IntEnum):
@@ -76,7 +77,7 @@ class Spares:
         if holder:
             return f"in pool '{holder}'"
         if host.access == "hidden":
-            return "hidden by --limit"
+            return HIDDEN
         if host.access == "missing":
             return "not in the inventory"
         if node_owners.get(host.node, key) != key:
@@ -90,7 +91,7 @@ class Spares:
             return host.why_unreachable if key in self._retiring else self._fault(host.why_unreachable)
         if host.problems and key not in self._others.freed:
             return self._fault(f"unfit ({' '.join(host.problems).rstrip('.')})")
-        if self._world.mode == "module" and not is_dns_name(host.node):
+        if not self._world.scope.visits_hosts and not is_dns_name(host.node):
             return self._fault("not a valid node name")
         return ""
 

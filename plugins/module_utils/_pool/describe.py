@@ -16,9 +16,11 @@ from .spec import PoolSpec
 def _node_status(member: Member, node: Node | None, spec: PoolSpec) -> str:
     if member.state == "retiring":
         return "deleting"
+    if member.held:
+        return "held"
     if member.state != "active":
         return "creating"
-    if node and node.our_cordon:
+    if member.phase or (node and node.our_cordon):
         return "upgrading" if spec.present else "deleting"
     return "ready" if node and node.ready else "not_ready"
 
@@ -29,12 +31,12 @@ def _pool_status(record: PoolRecord, nodes: Mapping[str, Node]) -> str:
     active = [member for member in record.members.values() if member.state == "active"]
     if not spec.present:
         return "deleting"
-    if any(member.node not in nodes or not nodes[member.node].ready for member in active):
+    if any(member.held or member.node not in nodes or not nodes[member.node].ready for member in active):
         return "warning"
     for member in active:
         node = nodes[member.node]
-        behind = member.applied != spec.host_settings or not runs_version(node, spec.version)
-        if node.our_cordon or (spec.takeover if member.adopted else behind):
+        behind = member.applied != spec.host_settings.digest or not runs_version(node, spec.version)
+        if member.phase or node.our_cordon or (spec.takeover if member.adopted else behind):
             return "upgrading"
     return "ready" if len(active) == spec.size else "scaling"
 

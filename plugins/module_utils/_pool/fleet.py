@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from .choose import Others, TooFewMachines
 from .marks import with_spec
 from .model import PoolPlan, PoolRecord, Wave, World
 from .plan import plan_pool
+from .postpone import Postponed
 from .scale import Autoscaler, Workload
 from .spec import PoolSpec
 
@@ -20,6 +21,8 @@ class FleetPlan:
     plans: dict[str, PoolPlan]
     #: The pools' waves, side by side.
     waves: tuple[Wave, ...]
+    #: The steps that were left out of `waves`, to wait for a maintenance window.
+    postponed: Postponed
 
     @property
     def records(self) -> dict[str, PoolRecord]:
@@ -71,7 +74,17 @@ def plan_fleet(
         for name in (step.machine, step.node)
     }
     second = {pool: plan_one(pool, freed) for pool in waiting}
-    return FleetPlan(dict(sorted({**first, **second}.items())), _side_by_side(first) + _side_by_side(second))
+    postponed = Postponed()
+    first, second = (
+        {pool: _due_now(plan, world, postponed) for pool, plan in each.items()} for each in (first, second)
+    )
+    return FleetPlan(dict(sorted({**first, **second}.items())), _side_by_side(first) + _side_by_side(second), postponed)
+
+
+def _due_now(plan: PoolPlan, world: World, postponed: Postponed) -> PoolPlan:
+    is_open = not plan.waves or world.window_is_open(plan.record.spec)
+    waves = (tuple(step for step in wave if not postponed.takes(step, window_is_open=is_open)) for wave in plan.waves)
+    return replace(plan, waves=tuple(filter(None, waves)))
 
 
 def _side_by_side(plans: Mapping[str, PoolPlan]) -> tuple[Wave, ...]:

@@ -1,4 +1,4 @@
-"""Which of a node's labels and taints must change for its pool. Other people's are never among them."""
+"""Which of a node's labels, taints and cordon must change for its pool. Other people's are never among them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._labels import POOL_LABEL, Taint, unset_label
-from .model import Member, Node, PoolRecord
+from .model import CORDON_ANNOTATION, Member, Node, PoolRecord
 from .spec import PoolSpec
 
 
@@ -21,11 +21,15 @@ def already_on(node: Node, spec: PoolSpec) -> tuple[str, ...]:
 
 
 def with_spec(record: PoolRecord | None, spec: PoolSpec) -> PoolRecord:
-    """The record under its new options, remembering what they dropped until every node has lost it."""
+    """The record under its new options. It remembers the marks that they drop, and the settings that they replace."""
     if record is None:
         return PoolRecord(spec)
     dropped = (set(record.dropped) | marks_of(record.spec)) - marks_of(spec)
-    return replace(record, spec=spec, dropped=tuple(sorted(dropped)))
+    had_hosts = record.shape or any(member.applied for member in record.members.values())
+    proven = record.proven or (record.spec.host_settings if had_hosts else None)
+    return replace(
+        record, spec=spec, dropped=tuple(sorted(dropped)), proven=None if proven == spec.host_settings else proven
+    )
 
 
 def evicting_taints(node: Node, spec: PoolSpec) -> list[Taint]:
@@ -69,3 +73,16 @@ def _patch(
     if missing or len(staying) != len(carried):
         patch["spec"] = {"taints": [*staying, *(taint.as_api() for taint in missing)]}
     return patch
+
+
+def cordon(node: Node) -> dict[str, Any]:
+    """The mark and the cordon go on together, so that no crash leaves a cordon that seems to be someone else's."""
+    if node.cordoned:
+        return {}
+    return {"metadata": {"annotations": {CORDON_ANNOTATION: "true"}}, "spec": {"unschedulable": True}}
+
+
+def uncordon(node: Node) -> dict[str, Any]:
+    if not node.our_cordon:
+        return {}
+    return {"metadata": {"annotations": {CORDON_ANNOTATION: None}}, "spec": {"unschedulable": None}}

@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from .._disruption import Disruption
 from .._errors import InputError
 from .._values import Version
+from .hooks import AFTER_WORK, BEFORE_WORK
 from .marks import evicting_taints
-from .model import Change, Host, Member, Node, PoolRecord, Step, Verb, Work, World
+from .model import Host, Member, Node, PoolRecord, Step, Verb, Work, World
 from .spec import PoolSpec
 
 
@@ -52,7 +54,7 @@ class MemberStatus:
     @property
     def in_sight(self) -> bool:
         """Whether this run may act on the node. A module has no inventory, and an adopted node needs none."""
-        hostless = self.member.adopted and self.world.mode == "module"
+        hostless = self.member.adopted and not self.world.scope.visits_hosts
         return hostless or self.host.access in ("reachable", "unreachable")
 
     @property
@@ -66,14 +68,26 @@ class MemberStatus:
 
     @property
     def beyond_repair(self) -> bool:
-        tried = self.member.restarted or not self.can_restart
-        return self.broken and self.in_sight and tried and self.broken_for >= self.spec.healing.replace_after
+        """A pending change may be the repair, so it is tried once first."""
+        tried = (self.member.restarted and (self.member.failed or not self.change_due)) or not self.can_restart
+        overdue = self.broken and self.broken_for >= self.spec.healing.replace_after
+        return bool(overdue and tried and self.in_sight and not self.member.held)
+
+    @property
+    def change_due(self) -> bool:
+        return self.change[0] != "none" and self.host.access == "reachable" and not self.host.problems
+
+    @property
+    def has_declared_settings(self) -> bool:
+        """By its survey, and with nothing left to verify."""
+        surveyed = self.world.scope.updates_hosts and self.host.change == "none" and not self.host.problems
+        return bool(surveyed and self.member.applied and not self.unfinished)
 
     @cached_property
-    def change(self) -> tuple[Change, str]:
+    def change(self) -> tuple[Disruption, str]:
         """What the host needs, and why. The survey decides; without one, the record and the Node tell a part."""
         member, spec, host, node = self.member, self.spec, self.host, self.node
-        if self.world.mode == "reconcile" or member.state != "active":
+        if not self.world.scope.rolls or member.state != "active":
             return "none", ""
         if member.adopted:
             return ("drain", "takeover") if spec.takeover else ("none", "")
@@ -83,7 +97,7 @@ class MemberStatus:
             return "drain", f"version {node.version.lstrip('v')} to {spec.version}"
         if member.applied and not member.applied.startswith(f"{spec.container_runtime}/"):
             return "drain", "container_runtime changed"
-        if member.applied and member.applied != spec.host_settings:
+        if member.applied and member.applied != spec.host_settings.digest:
             return "restart", "kubelet_config or seed_images changed"
         return "none", ""
 
@@ -91,23 +105,35 @@ class MemberStatus:
     def update(self) -> Step | None:
         """The step that would bring a member that stays up to date, if the host allowed it."""
         member, node, (change, reason) = self.member, self.node, self.change
-        if node is None and member.state == "active" and self.host.change == "none":
+        if member.held and not self.world.scope.rolls:
+            return None
+        if node is None and member.state == "active" and self.host.change == "none" and not self.unfinished:
             # A kubelet registers only as it starts.
             return self._step("join", "restart", "its Node was deleted")
         if node is None or member.state == "joining":
             return self._step("join", "apply", "its Node is missing" if member.state == "active" else "unfinished join")
-        taints = [] if self.world.mode == "reconcile" else evicting_taints(node, self.spec)
-        work: Work = "" if change == "none" else "apply"
-        if change == "drain" or taints or (work and node.our_cordon):
-            reasons = [reason] if work else []
-            return self._step(
-                "drain", work, "; ".join([*reasons, *(f"taint {taint}" for taint in taints)]), min_available=0
-            )
-        if change == "restart":
-            return self._step("update", work, reason, min_available=0)
-        if not member.applied and not member.adopted:
+        taints = evicting_taints(node, self.spec) if self.world.scope.rolls else []
+        work: Work = "apply" if change != "none" or (self.unfinished and not member.adopted) else ""
+        if change == "drain" or taints or (change != "none" and node.our_cordon and not member.unverified):
+            reasons = [*([reason] if change != "none" else []), *(f"taint {taint}" for taint in taints)]
+            return replace(self.changing("drain", "; ".join(reasons)), work=work, may_strand_pods=bool(taints))
+        if not member.applied and not member.adopted and change != "restart":
             return self._step("join", "apply", "unfinished join")
-        return self._step("update", work, reason) if work else None
+        if change != "none":
+            return self.changing(change, reason)
+        if self.unfinished:
+            reason = "held after a failure" if member.held else "an earlier run did not finish"
+            return replace(self._step("update", work, reason), resumes=True)
+        return None
+
+    @property
+    def unfinished(self) -> bool:
+        return self.world.scope.rolls and bool(self.member.phase or self.host.unconfirmed)
+
+    def changing(self, change: Disruption, reason: str) -> Step:
+        """Hooks may take a node out of a load balancer, so with them even a quiet change counts against the budget."""
+        at_risk = change != "quiet" or any(hook in self.spec.hooks for hook in (*BEFORE_WORK, *AFTER_WORK))
+        return self._step("drain" if change == "drain" else "update", "apply", reason, 0 if at_risk else None)
 
     @property
     def drain_due(self) -> bool:
@@ -128,24 +154,31 @@ class MemberStatus:
         if member.adopted:
             return replace(self._step("join", "", "adopted"), kept=member.kept)
         step = self._step("join", "apply", "room for the roll" if member.surge else reason)
-        return replace(step, wait=wait, surge=member.surge)
+        return replace(step, wait=wait, surge=member.surge, needs_window=member.surge)
 
-    def heal(self) -> Step | None:
-        due = self.broken and self.broken_for >= self.spec.healing.restart_after
-        if due and self.node and self.can_restart and not self.member.restarted:
-            return self._step("heal", "restart", "NotReady")
-        return None
+    @property
+    def restart_due(self) -> bool:
+        overdue = self.broken and self.broken_for >= self.spec.healing.restart_after
+        return bool(overdue and self.node and self.can_restart and not self.member.restarted and not self.member.held)
+
+    def heal(self) -> Step:
+        return replace(self._step("heal", "restart", "NotReady"), heals=True, restarts_to_heal=True)
 
     def retire(self, reason: str, *, dead: bool = False, shrinks: bool = False) -> Step:
         cleanable = self.can_restart
         out = self.member.state == "retiring"
         dead = not self.ready and (dead or out or not (cleanable or self.member.adopted))
         step = self._step("retire", "remove" if cleanable else "", reason, min_available=None if out else 0)
-        return replace(step, dead=dead, shrinks=shrinks, wait=False)
+        return replace(step, dead=dead, heals=dead, shrinks=shrinks, wait=False, may_strand_pods=True)
 
     def _step(self, verb: Verb, work: Work, reason: str, min_available: int | None = None) -> Step:
-        step = Step(self.spec.name, verb, self.member.machine, self.member.node, work, reason, min_available)
-        return replace(step, wait=self.ready or verb == "heal" or (step.restarts and self.spec.wait_for_pool_ready))
+        # A node that is broken, or that an earlier run has taken out of service, waits for no window.
+        in_service = self.member.state == "chosen" or (self.ready and not (self.node and self.node.our_cordon))
+        return Step(
+            *(self.spec.name, verb, self.member.machine, self.member.node, work, reason, min_available),
+            wait=self.ready or verb == "heal" or (bool(work) and self.spec.wait_for_pool_ready),
+            needs_window=min_available is not None and in_service,
+        )
 
 
 def current_members(record: PoolRecord, world: World) -> list[MemberStatus]:
@@ -155,7 +188,7 @@ def current_members(record: PoolRecord, world: World) -> list[MemberStatus]:
 
 
 def _corrected(status: MemberStatus) -> Member | None:
-    member, host, settings = status.member, status.host, status.spec.host_settings
+    member, host, settings = status.member, status.host, status.spec.host_settings.digest
     if status.node is None and (member.state == "chosen" or member.adopted or host.access == "missing"):
         return None
     if member.state == "chosen":
@@ -166,6 +199,6 @@ def _corrected(status: MemberStatus) -> Member | None:
         return replace(member, state="retiring")
     if member.restarted and status.ready:
         member = replace(member, restarted=False)
-    if member.applied and host.change == "none" and not host.problems and status.world.mode == "playbook":
-        member = replace(member, applied=settings)
+    if status.has_declared_settings and (member.applied != settings or member.failed):
+        member = replace(member, applied=settings, failed="")
     return member

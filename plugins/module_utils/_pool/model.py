@@ -5,23 +5,62 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from .._clock import parse_time
+from .._disruption import Disruption
 from .._labels import PREFIX, Taint
-from .spec import PoolSpec
+from .spec import HostSettings, PoolSpec
+from .windows import is_open
 
 CORDON_ANNOTATION = f"{PREFIX}cordoned"
 
 #: chosen: set aside by node_pool, with the host untouched. retiring: out of the pool, with the host still to clean.
 State = Literal["chosen", "joining", "active", "retiring"]
 Access = Literal["reachable", "unreachable", "hidden", "missing"]
-Change = Literal["none", "quiet", "restart", "drain", "join"]
 Verb = Literal["join", "update", "drain", "retire", "heal"]
-#: What the kubelet role does on the host. With none, the API server alone can carry the step out.
-Work = Literal["", "apply", "restart", "remove"]
-#: module: no host can be visited. playbook: everything. reconcile: only healing and scaling.
-Mode = Literal["module", "playbook", "reconcile"]
+#: What is done on the host. With none, the API server alone can carry the step out.
+Work = Literal["", "apply", "restart", "remove", "revert"]
+PhaseName = Literal["", "stage", "admit", "drain", "work", "verify", "uncordon", "observe", "confirm"]
+PHASE_ORDER: tuple[PhaseName, ...] = get_args(PhaseName)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a run may do."""
+
+    visits_hosts: bool
+    #: Restart and replace broken members, and autoscale.
+    heals: bool
+    #: Retire the members that the declaration has no room for.
+    resizes: bool
+    #: Bring a changed declaration to the members.
+    rolls: bool
+
+    @property
+    def updates_hosts(self) -> bool:
+        return self.visits_hosts and self.rolls
+
+
+PLAYBOOK = Scope(visits_hosts=True, heals=True, resizes=True, rolls=True)
+RECONCILER = Scope(visits_hosts=True, heals=True, resizes=False, rolls=False)
+MODULE = Scope(visits_hosts=False, heals=False, resizes=True, rolls=True)
+
+
+@dataclass(frozen=True, order=True)
+class Owner:
+    """A Deployment, StatefulSet, ReplicaSet or DaemonSet that had a ready pod on a node before the node's turn."""
+
+    kind: str
+    namespace: str
+    name: str
+    #: How many of its pods were available then, on all nodes. For a DaemonSet only this node's counts.
+    available: int = 1
+    #: Of its spec, which tells whether someone has changed it since.
+    generation: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
 
 
 @dataclass(frozen=True)
@@ -36,14 +75,29 @@ class Member:
     #: Healing has restarted its services, and it has not been Ready since.
     restarted: bool = False
     idle_since: int = 0
-    #: PoolSpec.host_settings as last applied. Empty until the join has been seen through.
+    #: HostSettings.digest as last applied. Empty until the join has been seen through.
     applied: str = ""
     #: The pool's labels and taints that the node had before it was adopted, and so keeps afterwards.
     kept: tuple[str, ...] = ()
+    #: How far a run has come with it. Empty unless a run is at work on it, or was interrupted or failed there.
+    phase: PhaseName = ""
+    #: That run drained it, so undoing the change needs a drain too.
+    drained: bool = False
+    #: What must be as available afterwards as it was before that run.
+    owners: tuple[Owner, ...] = ()
+    #: It failed under `on_failure: hold`, and is left as it is until the pools playbook runs again.
+    held: bool = False
+    #: HostSettings.identity of a change that failed on it.
+    failed: str = ""
 
     @property
     def counts(self) -> bool:
         return self.state in ("joining", "active")
+
+    @property
+    def unverified(self) -> bool:
+        """Its host may hold a change that has not passed every phase."""
+        return PHASE_ORDER.index(self.phase) >= PHASE_ORDER.index("work")
 
 
 @dataclass(frozen=True)
@@ -62,6 +116,11 @@ class PoolRecord:
     #: Labels (key=value) and taints that the pool has dropped, and that some member may still carry.
     dropped: tuple[str, ...] = ()
     shape: Shape | None = None
+    #: The settings that last passed on a node, for as long as the declared ones have not.
+    proven: HostSettings | None = None
+
+    def settings_for(self, step: Step) -> HostSettings:
+        return self.proven if step.uses_proven and self.proven else self.spec.host_settings
 
     def with_members(self, members: Iterable[Member]) -> PoolRecord:
         return replace(self, members={member.machine: member for member in sorted(members, key=lambda m: m.machine)})
@@ -75,6 +134,7 @@ class Node:
     ready: bool = True
     #: When `ready` last changed.
     since: float = 0
+    created: float = 0
     version: str = ""
     cordoned: bool = False
     our_cordon: bool = False
@@ -85,17 +145,21 @@ class Node:
     addresses: tuple[Mapping[str, str], ...] = ()
     complaint: str = ""
     heartbeat: str = ""
+    #: The conditions under which the kubelet evicts pods, such as MemoryPressure.
+    pressures: tuple[str, ...] = ()
     uid: str = ""
     resource_version: str = ""
 
     @classmethod
     def from_api(cls, node: Mapping[str, Any]) -> Node:
         metadata, spec, status = node["metadata"], node.get("spec") or {}, node.get("status") or {}
-        ready: Mapping[str, str] = next((c for c in status.get("conditions") or [] if c["type"] == "Ready"), {})
+        conditions = status.get("conditions") or []
+        ready: Mapping[str, str] = next((c for c in conditions if c["type"] == "Ready"), {})
         return cls(
             name=metadata["name"],
             ready=ready.get("status") == "True",
             since=parse_time(ready.get("lastTransitionTime") or metadata["creationTimestamp"]),
+            created=parse_time(metadata["creationTimestamp"]),
             version=status.get("nodeInfo", {}).get("kubeletVersion", ""),
             cordoned=bool(spec.get("unschedulable")),
             our_cordon=CORDON_ANNOTATION in (metadata.get("annotations") or {}),
@@ -105,6 +169,7 @@ class Node:
             addresses=tuple(status.get("addresses") or ()),
             complaint="" if ready.get("status") == "True" else ready.get("message") or "it has reported no status",
             heartbeat=ready.get("lastHeartbeatTime") or "",
+            pressures=tuple(c["type"] for c in conditions if c["type"].endswith("Pressure") and c["status"] == "True"),
             uid=metadata["uid"],
             resource_version=metadata["resourceVersion"],
         )
@@ -126,10 +191,13 @@ class Host:
     node: str
     access: Access = "reachable"
     #: What the kubelet role would do there. None if the host was not surveyed.
-    change: Change | None = None
+    change: Disruption | None = None
     #: Why it would do that, or why the host is unreachable.
     reasons: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    #: It holds a change that was never confirmed.
+    unconfirmed: bool = False
 
     @property
     def why_unreachable(self) -> str:
@@ -144,10 +212,14 @@ class World:
     #: By lower-cased name.
     hosts: Mapping[str, Host]
     now: float
-    mode: Mode = "playbook"
+    scope: Scope = PLAYBOOK
+    ignore_windows: bool = False
 
     def host(self, machine: str) -> Host:
         return self.hosts.get(machine) or Host(machine, machine, "missing")
+
+    def window_is_open(self, spec: PoolSpec) -> bool:
+        return self.ignore_windows or is_open(spec.windows, self.now)
 
 
 @dataclass(frozen=True)
@@ -170,17 +242,24 @@ class Step:
     shrinks: bool = False
     #: For a join that adopts a node, and so has no work: Member.kept.
     kept: Sequence[str] = ()
+    #: It restarts, replaces or retires a broken member, so a hook that fails does not stop it.
+    heals: bool = False
+    #: It takes a working node down, or prepares for that, so it starts only within a maintenance window.
+    needs_window: bool = False
+    #: A join with the pool's last proven settings, not its declared ones.
+    uses_proven: bool = False
+    #: The first of its kind, with others to follow once it has passed.
+    canary: bool = False
+    #: It only takes a member through the phases that an earlier run did not finish.
+    resumes: bool = False
+    #: The pods that it evicts may have nowhere to go, because the declaration takes their room away.
+    may_strand_pods: bool = False
+    #: It is also healing's one restart, after which a member that stays broken is replaced.
+    restarts_to_heal: bool = False
 
     @property
     def drains(self) -> bool:
         return self.verb in ("drain", "retire")
-
-    @property
-    def restarts(self) -> bool:
-        """Whether the kubelet starts afresh, which alone can be expected to bring a broken node back."""
-        return self.work == "restart" or (
-            self.work == "apply" and (self.verb == "join" or self.min_available is not None)
-        )
 
 
 Wave = tuple[Step, ...]

@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from .._errors import MusterError
 from .._values import listed
-from .choose import Others, Spares, TooFewMachines, first_to_leave
+from .choose import HIDDEN, Others, Spares, TooFewMachines, first_to_leave
 from .members import MemberStatus, current_members, runs_version
 from .model import Member, PoolPlan, PoolRecord, ScaleRequest, Step, World
+from .spec import HostSettings
 from .waves import Schedule
 
 
@@ -26,14 +27,19 @@ def plan_pool(
 class _Planner:
     def __init__(self, record: PoolRecord, world: World, others: Others, scaling: ScaleRequest) -> None:
         self.record, self.spec, self.world, self.scaling = record, record.spec, world, scaling
+        self.scope = world.scope
         self.size = self.spec.size if self.spec.present else 0
         self.members = {status.member.machine: status for status in current_members(record, world)}
         self.spares = Spares(record, [status.member for status in self.members.values()], world, others)
         self.staying = {key: status for key, status in self.members.items() if status.member.counts}
         self.newcomers: dict[str, Member] = {}
+        #: The newcomers that take the place of a dead member.
+        self.replacements: set[str] = set()
+        #: Whether --limit hides spares that the pool needs.
+        self.limited = False
         self.retirements: list[Step] = []
         #: Members that have a step to take, and that this run cannot get at.
-        self.held: set[str] = set()
+        self.out_of_reach: set[str] = set()
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self.obstacles: list[str] = []
@@ -43,11 +49,12 @@ class _Planner:
         self._refuse_settings_that_fit_nowhere()
         self._dismiss_former_candidates()
         self._fill()
-        if self.world.mode != "module":
+        if self.scope.heals:
             self._replace_the_dead()
             self._autoscale()
-        if self.world.mode != "reconcile":
+        if self.scope.resizes:
             self._shrink()
+        if self.scope.rolls:
             if surge:
                 self._surge()
             self._end_surge()
@@ -55,7 +62,7 @@ class _Planner:
         schedule = self._schedule()
         self._report(schedule)
         steps = [step for wave in schedule.waves for step in wave]
-        busy = self.held | {step.machine for step in (*steps, *schedule.blocked) if step.drains}
+        busy = self.out_of_reach | {step.machine for step in (*steps, *schedule.blocked) if step.drains}
         plan = PoolPlan(
             self._record(),
             schedule.waves,
@@ -70,20 +77,24 @@ class _Planner:
     def _forgotten(self, status: MemberStatus) -> bool:
         """Whether the node carries our cordon with no drain to account for it."""
         node, member = status.node, status.member
-        if not node or not node.our_cordon or not member.counts:
+        if not node or not node.our_cordon or not member.counts or member.phase:
             return False
         # Only a survey can tell that the interrupted work on a host was finished.
-        return not node.cordoned or member.adopted or (self.world.mode == "playbook" and status.can_restart)
+        return (
+            not node.cordoned
+            or member.adopted
+            or (self.scope.updates_hosts and status.can_restart and not status.unfinished)
+        )
 
     def _refuse_settings_that_fit_nowhere(self) -> None:
         hosts = [s.host for s in self.staying.values() if s.host.change is not None and s.ready]
-        if self.world.mode == "playbook" and self.size and hosts and all(host.problems for host in hosts):
+        if self.scope.updates_hosts and self.size and hosts and all(host.problems for host in hosts):
             raise MusterError(
                 f"Pool '{self.spec.name}' cannot be applied to {listed(host.name for host in hosts)}: "
                 f"{' '.join(hosts[0].problems)} Nothing was changed."
             )
 
-    def _members(self) -> list[Member]:
+    def _staying_members(self) -> list[Member]:
         return [status.member for status in self.staying.values()]
 
     def _admit(self, members: list[Member]) -> int:
@@ -98,22 +109,25 @@ class _Planner:
                 room -= 1
         return len(members)
 
-    def _dismiss(self, status: MemberStatus, reason: str, *, dead: bool = False, shrinks: bool = False) -> None:
+    def _dismiss(
+        self, status: MemberStatus, reason: str, *, dead: bool = False, shrinks: bool = False, replaced: bool = False
+    ) -> None:
         key = status.member.machine
         if status.can_leave:
-            self.retirements.append(status.retire(reason, dead=dead, shrinks=shrinks))
+            step = status.retire(reason, dead=dead, shrinks=shrinks)
+            self.retirements.append(replace(step, may_strand_pods=not replaced))
             del self.staying[key]
         else:
-            self.held.add(key)
+            self.out_of_reach.add(key)
 
     def _dismiss_former_candidates(self) -> None:
         for key, status in list(self.staying.items()):
             unwanted = self.spec.present and key not in self.spec.candidates
-            if unwanted and status.host.access != "missing" and self.world.mode != "reconcile":
+            if unwanted and status.host.access != "missing" and self.scope.resizes:
                 self._dismiss(status, "no longer one of the pool's machines")
 
     def _fill(self) -> None:
-        self._admit(self.spares.take(self.size - len(self.staying), self._members()))
+        self._admit(self.spares.take(self.size - len(self.staying), self._staying_members()))
         missing = self.size - len(self.staying)
         if missing <= 0:
             return
@@ -121,9 +135,18 @@ class _Planner:
             f"size is {self.size} and only {len(self.staying)} of its machines can be used, so it needs "
             f"{missing} more.{self.spares.explain()} Add the missing machines, or lower the size."
         )
-        if self.world.mode != "reconcile":
+        if self._needs_hidden_spares(missing):
+            return
+        if self.scope.resizes:
             raise TooFewMachines(f"Pool '{self.spec.name}' has too few machines: {shortage}")
         self.obstacles.append(shortage)
+
+    def _needs_hidden_spares(self, missing: int) -> bool:
+        hidden = self.spares.passed_over.get(HIDDEN, [])
+        if len(hidden) >= missing and not self.limited:
+            self.limited = True
+            self.warnings.append(f"it needs a spare, and {listed(hidden)}: {HIDDEN}. Run without --limit.")
+        return len(hidden) >= missing
 
     def _replace_the_dead(self) -> None:
         broken = [s for key, s in self.staying.items() if s.broken and key not in self.newcomers]
@@ -136,10 +159,13 @@ class _Planner:
             )
             return
         for status in dead:
-            beside = [member for member in self._members() if member is not status.member]
-            if len(self.staying) > self.size or self._admit(self.spares.take(1, beside, sound=True)):
+            beside = [member for member in self._staying_members() if member is not status.member]
+            spares = self.spares.take(int(len(self.staying) <= self.size), beside, sound=True)
+            self._admit(spares)
+            if len(self.staying) > self.size:
+                self.replacements.update(spare.machine for spare in spares)
                 self._dismiss(status, "NotReady for too long", dead=True)
-            else:
+            elif not self._needs_hidden_spares(1):
                 self.obstacles.append(
                     f"{status.member.node} is NotReady and there is no spare to replace it."
                     f"{self.spares.explain()} Add a machine, or repair that one."
@@ -149,7 +175,9 @@ class _Planner:
         self.notes += self.scaling.notes
         if self.scaling.grow:
             surplus = min(max(len(self.staying) - self.size, 0), self.scaling.grow)
-            grown = surplus + self._admit(self.spares.take(self.scaling.grow - surplus, self._members(), sound=True))
+            grown = surplus + self._admit(
+                self.spares.take(self.scaling.grow - surplus, self._staying_members(), sound=True)
+            )
             self.size += grown
             self.record = replace(self.record, spec=replace(self.spec, size=self.size))
             if grown < self.scaling.grow:
@@ -169,7 +197,7 @@ class _Planner:
             ours, cordoned = (s.node.our_cordon, s.node.cordoned) if s.node else (False, False)
             return (s.host.access == "missing", not s.ready, ours, cordoned, s.replaceable, bool(member.idle_since))
 
-        regular = [member for member in self._members() if not (member.surge and self.size)]
+        regular = [member for member in self._staying_members() if not (member.surge and self.size)]
         settled = [member for member in regular if member.machine not in self.newcomers]
         for member in first_to_leave(self.spec, settled, len(regular) - self.size, dispensable):
             reason = f"size is {self.size}" if self.spec.present else "the pool is removed"
@@ -182,10 +210,12 @@ class _Planner:
         surplus = len(self.staying) - self.size + sum(self.members[step.machine].available for step in self.retirements)
         if min(budget.surge, due) <= surplus:
             return
-        taken = self.spares.take(min(budget.surge, due) - surplus, self._members(), sound=True, blank=True)
+        taken = self.spares.take(min(budget.surge, due) - surplus, self._staying_members(), sound=True, blank=True)
         if self._admit([replace(member, surge=True) for member in taken]) or surplus > 0 or not due:
             return
         if not budget.unavailable:
+            if self._needs_hidden_spares(1):
+                return
             raise TooFewMachines(
                 f"Pool '{self.spec.name}' has too few machines: with max_unavailable 0 its roll needs a spare to surge "
                 f"onto, so it needs 1 more.{self.spares.explain()} Add a machine, or raise max_unavailable."
@@ -199,9 +229,10 @@ class _Planner:
             status = self.staying[member.machine]
             return (status.replaceable and status.available, member.surge)
 
-        surplus = min(len(self.staying) - self.size, sum(member.surge for member in self._members()))
-        for member in first_to_leave(self.spec, self._members(), surplus, outgoing):
-            self._dismiss(self.staying[member.machine], "the roll is over" if member.surge else "replaced by a spare")
+        surplus = min(len(self.staying) - self.size, sum(member.surge for member in self._staying_members()))
+        for member in first_to_leave(self.spec, self._staying_members(), surplus, outgoing):
+            reason = "the roll is over" if member.surge else "replaced by a spare"
+            self._dismiss(self.staying[member.machine], reason, replaced=True)
 
     def _clean_up_after_retirements(self) -> None:
         for key, status in self.members.items():
@@ -218,22 +249,57 @@ class _Planner:
     def _steps_for(self, status: MemberStatus) -> list[Step]:
         step = status.update
         if step and not status.can_take(step):
-            self.held.add(status.member.machine)
+            self.out_of_reach.add(status.member.machine)
             step = None
-        healing = self.spec.autohealing and self.world.mode != "module" and not (step and step.restarts)
-        return [one for one in (status.heal() if healing else None, step) if one]
+        if not (self.spec.autohealing and self.scope.heals and status.restart_due):
+            return [step] if step else []
+        # A pending change may be the repair, so it goes first and stands for the restart.
+        if step and step.work:
+            return [replace(step, restarts_to_heal=True)]
+        return [status.heal(), *([step] if step else [])]
+
+    def _joins(self, wait: bool) -> list[Step]:
+        joins = [
+            replace(MemberStatus(member, self.spec, self.world).join(f"size is {self.size}", wait=wait), heals=heals)
+            for heals in (True, False)
+            for key, member in self.newcomers.items()
+            if heals == (key in self.replacements) and not (member.adopted and key in self.members)
+        ]
+        return [replace(step, reason="replaces a dead member") if step.heals else step for step in joins]
+
+    def _with_proven_settings(self, steps: list[Step]) -> list[Step]:
+        """A join that the pool depends on uses the proven settings. That member's turn in the roll comes last."""
+        proven, declared = self._proven(), self.spec.host_settings
+        if proven is None:
+            return steps
+        failed = any(status.member.failed == declared.identity for status in self.members.values())
+        untried_is_fine = self.scope.rolls and not failed and self.world.window_is_open(self.spec)
+        now, later = [], []
+        for step in steps:
+            joins = step.verb == "join" and step.work == "apply" and not step.surge
+            uses_proven = joins and self.scope.visits_hosts and (step.heals or not untried_is_fine)
+            now.append(replace(step, uses_proven=uses_proven))
+            if uses_proven and self.scope.rolls:
+                update = self.staying[step.machine].changing(declared.disruption_from(proven), "the declared settings")
+                later.append(replace(update, needs_window=True))
+        return now + later
+
+    def _proven(self) -> HostSettings | None:
+        """A working member that needs no change shows that the declared settings work."""
+        shown = any(status.has_declared_settings and status.ready for status in self.members.values())
+        return None if shown else self.record.proven
 
     def _schedule(self) -> Schedule:
         due = [status for status in self.staying.values() if status.member.state != "chosen"]
-        # An interrupted drain is finished first. A broken node makes a poor canary, so it goes last.
-        due.sort(key=lambda status: (not (status.node and status.node.our_cordon), not status.ready))
+        # What an earlier run began or failed on goes first. A broken node makes a poor canary, so it goes last.
+        due.sort(
+            key=lambda s: (not (s.member.phase or (s.node and s.node.our_cordon)), not s.ready, not s.member.failed)
+        )
         steps = [step for status in due for step in self._steps_for(status)] + self.retirements
         wait = self.spec.wait_for_pool_ready or any(step.min_available is not None and not step.dead for step in steps)
-        for key, member in self.newcomers.items():
-            if not (member.adopted and key in self.members):
-                steps.append(MemberStatus(member, self.spec, self.world).join(f"size is {self.size}", wait=wait))
+        steps = self._with_proven_settings(steps + self._joins(wait))
         members = {key: status for key, status in self.members.items() if status.member.counts}
-        draining = self.held | {step.machine for step in steps if step.drains}
+        draining = self.out_of_reach | {step.machine for step in steps if step.drains}
         cordoned = {key: s for key, s in {**self.staying, **self.members}.items() if s.node and s.node.cordoned}
         closed = {key for key, s in cordoned.items() if key in draining or not self._forgotten(s)}
         return Schedule(
@@ -242,24 +308,29 @@ class _Planner:
             members=members,
             available={key for key, status in members.items() if status.ready and key not in closed},
             cordoned={key for key, s in cordoned.items() if s.node and not s.node.our_cordon},
+            unverified={key for key, status in members.items() if status.member.unverified},
+            untried=self._proven() is not None,
         )
 
     def _troubles(self, key: str, status: MemberStatus) -> Iterator[tuple[str, bool]]:
         """Why a member that stays is not as declared, and whether that fails the run."""
-        host, mode = status.host, self.world.mode
+        host, updating = status.host, self.scope.updates_hosts
         untouched = status.member.adopted and not self.spec.takeover
-        due = key in self.held
+        due = key in self.out_of_reach
         if host.access == "hidden":
-            yield "hidden by --limit, so left alone. Run without --limit.", due
-        elif host.access == "missing" and mode == "module":
+            yield f"{HIDDEN}, so left alone{' with work left' if due else ''}. Run without --limit.", False
+        elif host.access == "missing" and not self.scope.visits_hosts:
             yield "not among its machines, and stays a member.", due
         elif host.access == "missing":
             remedy = "Put it back (outside the pool's machines, to retire it), or delete its Node if it is gone"
-            yield f"not in the inventory, so left alone. {remedy}.", due or mode == "playbook"
+            yield f"not in the inventory, so left alone. {remedy}.", due or updating
         elif host.access == "unreachable" and not untouched:
-            yield f"{host.why_unreachable}, so left alone. Restore ssh and run again.", due or mode == "playbook"
-        elif host.problems and key in self.members and not untouched and mode == "playbook":
+            yield f"{host.why_unreachable}, so left alone. Restore ssh and run again.", due or updating
+        elif host.problems and key in self.members and not untouched and updating:
             yield f"unfit, so left alone. {' '.join(host.problems)}", True
+        if status.member.phase and not self.scope.rolls and status.update is None:
+            what = "held after a failure" if status.member.held else "left unfinished by an earlier run"
+            yield f"{what}. Run muster.kube.pools.", False
         if untouched and status.node and not runs_version(status.node, self.spec.version):
             yield f"adopted, so not moved to {self.spec.version}. Set takeover for that.", False
 
@@ -276,7 +347,7 @@ class _Planner:
                 self.warnings.append(f"passed over {listed(self.spares.passed_over[cause])}: {cause}.")
         if schedule.blocked:
             down = [s.member.node for s in self.members.values() if s.member.counts and not s.available]
-            self.obstacles.append(
+            (self.warnings if self.limited else self.obstacles).append(
                 f"upgrade_policy leaves no room to {schedule.blocked[0].verb} "
                 f"{listed(step.node for step in schedule.blocked)}"
                 + (f", because of the unavailable {listed(down)}" if down else "")
@@ -285,9 +356,9 @@ class _Planner:
 
     def _record(self) -> PoolRecord:
         members = {key: status.member for key, status in self.members.items()}
-        if self.world.mode == "module":
+        if not self.scope.visits_hosts:
             # A playbook holds the lock until it has joined them; a module must set its choice aside.
             members = {**{key: m for key, m in self.newcomers.items() if not m.adopted}, **members}
         if not any(step.verb == "retire" for step in self.retirements) and len(self.staying) <= self.size:
             members = {key: replace(member, surge=False) for key, member in members.items()}
-        return self.record.with_members(members.values())
+        return replace(self.record, proven=self._proven()).with_members(members.values())

@@ -2,40 +2,66 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
-from .model import Member, PoolRecord, Wave
+from .model import PHASE_ORDER, Member, PhaseName, PoolRecord, Step
+
+#: A member that no run is at work on.
+AT_REST: Mapping[str, Any] = {"phase": "", "drained": False, "owners": (), "held": False}
 
 
-def after_opening(record: PoolRecord, wave: Wave) -> PoolRecord:
-    """The record once the wave's nodes are drained, and before any host is touched."""
+def with_changes(record: PoolRecord, changes: Mapping[str, Mapping[str, Any]]) -> PoolRecord:
+    """`changes` holds new values of Member's fields, by machine. One that is not a member is passed over."""
+    members = {key: replace(record.members[key], **fields) for key, fields in changes.items() if key in record.members}
+    return replace(record, members={**record.members, **members})
+
+
+def entering(record: PoolRecord, machines: Iterable[str], phase: PhaseName) -> PoolRecord:
+    """A member's phase never goes back, since a host that may hold a change must be verified whatever comes next."""
+    behind = [
+        key
+        for key in machines
+        if key in record.members and PHASE_ORDER.index(record.members[key].phase) < PHASE_ORDER.index(phase)
+    ]
+    return with_changes(record, {key: {"phase": phase} for key in behind})
+
+
+def before_work(record: PoolRecord, steps: Iterable[Step]) -> PoolRecord:
+    """The record once the steps' nodes are drained, and before any host is touched."""
     members, size = dict(record.members), record.spec.size
-    for step in wave:
+    for step in steps:
         member = members.get(step.machine)
         if step.verb == "join" and not step.work:
-            members[step.machine] = Member(step.machine, step.node, adopted=True, kept=tuple(step.kept))
+            members[step.machine] = Member(step.machine, step.node, adopted=True, kept=tuple(step.kept), phase="work")
         elif step.verb == "join" and not (member and member.counts):
-            members[step.machine] = Member(step.machine, step.node, "joining", surge=step.surge)
+            members[step.machine] = Member(step.machine, step.node, "joining", surge=step.surge, phase="work")
         elif step.verb == "retire" and member:
-            members[step.machine] = replace(member, state="retiring", surge=False, idle_since=0)
+            members[step.machine] = replace(member, state="retiring", surge=False, idle_since=0, **AT_REST)
             size -= step.shrinks
-        elif step.verb == "heal" and member:
+        elif step.restarts_to_heal and member:
             members[step.machine] = replace(member, restarted=True)
-    return replace(record, spec=replace(record.spec, size=size)).with_members(members.values())
+    spec = record.spec if size == record.spec.size else replace(record.spec, size=size)
+    return replace(record, spec=spec).with_members(members.values())
 
 
-def after_closing(record: PoolRecord, done: Wave) -> PoolRecord:
-    """The record once these steps have succeeded."""
-    members = dict(record.members)
-    for step in done:
+def after_success(record: PoolRecord, steps: Iterable[Step]) -> PoolRecord:
+    """The record once these steps have passed every phase."""
+    members, proven, retired = dict(record.members), record.proven, False
+    for step in steps:
         member = members.get(step.machine)
-        if member and step.verb == "retire" and (step.work or member.adopted):
+        if member is None:
+            continue
+        member = replace(member, restarted=False, **AT_REST) if step.verb != "retire" else member
+        if step.work == "apply":
+            applied = record.settings_for(step).digest
+            member = replace(member, state="active", adopted=False, applied=applied, failed="")
+            proven = proven if step.uses_proven else None
+        members[step.machine] = member
+        retired |= step.verb == "retire"
+        if step.verb == "retire" and (step.work or member.adopted):
             del members[step.machine]
-        elif member and step.work == "apply":
-            settings = record.spec.host_settings
-            members[step.machine] = replace(member, state="active", adopted=False, applied=settings)
-        elif member and step.verb == "heal":
-            members[step.machine] = replace(member, restarted=False)
-    if any(step.verb == "retire" for step in done) and sum(m.counts for m in members.values()) <= record.spec.size:
-        members = {key: replace(member, surge=False) for key, member in members.items()}
-    return record.with_members(members.values())
+    if retired and sum(member.counts for member in members.values()) <= record.spec.size:
+        members = {key: replace(member, surge=False) if member.surge else member for key, member in members.items()}
+    return replace(record, members=members, proven=proven)

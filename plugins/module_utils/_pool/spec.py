@@ -10,12 +10,15 @@ from functools import cached_property
 from typing import Any
 
 from .. import _values as values
+from .._disruption import Disruption
 from .._errors import InputError
 from .._labels import POOL_LABEL, PREFIX, Taint, label_value, parse_labels, parse_taints
 from .._values import Version
 from . import policy
+from .hooks import parse_hooks
 from .names import pool_name
 from .policy import DrainPolicy, Healing, ScaleDown, UpgradePolicy
+from .windows import Window, parse_windows
 
 MOST_MACHINES = 5000
 #: What picks machines for a pool, and the label that each gives its node.
@@ -60,6 +63,40 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class HostSettings:
+    """The pool's options that only a run on the host can apply."""
+
+    version: Version | None
+    kubelet_config: dict[str, Any]
+    seed_images: list[Any]
+    container_runtime: str
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> HostSettings:
+        return cls(**{key: _FIELDS[key][0](value, key) for key, value in options.items()})
+
+    def as_options(self) -> dict[str, Any]:
+        return {**vars(self), "version": str(self.version) if self.version else None}
+
+    @property
+    def digest(self) -> str:
+        """Without the version, which the Node itself shows. It is stored, so it must never be worked out otherwise."""
+        digest = hashlib.sha256(json.dumps([self.kubelet_config, self.seed_images], sort_keys=True).encode())
+        return f"{self.container_runtime}/{digest.hexdigest()[:12]}"
+
+    @property
+    def identity(self) -> str:
+        return f"{self.digest}/{self.version}"
+
+    def disruption_from(self, earlier: HostSettings) -> Disruption:
+        """For a host that cannot be asked yet, because it is still to get the earlier settings."""
+        other_version = self.version and not (earlier.version and self.version.admits(earlier.version))
+        moves = other_version or self.container_runtime != earlier.container_runtime
+        drivers = {each.kubelet_config.get("cgroupDriver") for each in (self, earlier)}
+        return "drain" if moves or len(drivers) > 1 else "restart"
+
+
+@dataclass(frozen=True)
 class PoolSpec:
     name: str
     state: str
@@ -89,6 +126,10 @@ class PoolSpec:
     drain: DrainPolicy
     healing: Healing
     scale_down: ScaleDown
+    hooks: dict[str, str]
+    soak: int
+    on_failure: str
+    windows: tuple[Window, ...]
 
     @classmethod
     def parse(
@@ -135,10 +176,12 @@ class PoolSpec:
         }
 
     @cached_property
-    def host_settings(self) -> str:
-        """Stands for the options that only a run on the host can apply, apart from the version."""
-        digest = hashlib.sha256(json.dumps([self.kubelet_config, self.seed_images], sort_keys=True).encode())
-        return f"{self.container_runtime}/{digest.hexdigest()[:12]}"
+    def host_settings(self) -> HostSettings:
+        return HostSettings(self.version, self.kubelet_config, self.seed_images, self.container_runtime)
+
+    def check_time_zones(self, prefix: str = "") -> None:
+        for index, window in enumerate(self.windows):
+            window.time_zone(f"{prefix}windows[{index}]")
 
     def machine(self, key: str) -> Machine:
         """Also for a member that is no longer among the machines."""
@@ -159,6 +202,7 @@ class PoolSpec:
             "taints": [taint.as_api() for taint in self.taints],
             "startup_taints": [taint.as_api() for taint in self.startup_taints],
             "tags": list(self.tags),
+            "windows": [window.text for window in self.windows],
             "machines": [machine.as_option() for machine in self.machines],
         }
 
@@ -277,5 +321,9 @@ _FIELDS: dict[str, tuple[Callable[[Any, str], Any], Any]] = {
     "drain": (DrainPolicy.parse, None),
     "healing": (Healing.parse, None),
     "scale_down": (ScaleDown.parse, None),
+    "hooks": (parse_hooks, None),
+    "soak": (lambda value, option: values.duration(value or 0, option), 0),
+    "on_failure": (lambda value, option: values.choice(value or "rollback", option, ("rollback", "hold")), None),
+    "windows": (parse_windows, None),
 }
 OPTIONS = tuple(_FIELDS)

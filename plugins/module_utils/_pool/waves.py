@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from .model import Step, Wave
 from .policy import Budget
+
+_KINDS = ("free", "dead", "resume", "join", "surge", "quiet", "drain", "restart", "retire", "clean")
 
 
 class Schedule:
@@ -23,26 +26,34 @@ class Schedule:
         members: Collection[str],
         available: Collection[str],
         cordoned: Collection[str],
+        unverified: Collection[str] = (),
+        untried: bool = False,
     ) -> None:
-        """Machines are `members` now, `available` now, or `cordoned` by someone else and so never available."""
+        """Machines are `members` now, `available` now, or `cordoned` by someone else and so never available.
+
+        An `unverified` one may hold a change that has not passed, so it goes before any other gets that change.
+        The declared settings are `untried` if they differ from those that last passed on a node.
+        """
         self._budget = budget
         self._members, self._available, self._cordoned = set(members), set(available), cordoned
-        self._tried: set[str] = set()
-        self._queues: dict[str, list[Step]] = {
-            kind: [] for kind in ("free", "join", "surge", "quiet", "drain", "restart", "retire", "clean")
-        }
+        self._unverified = unverified
+        self._tried: set[str] = set() if untried else {"join"}
+        self._queues: dict[str, list[Step]] = {kind: [] for kind in _KINDS}
         for step in steps:
             self._queues[self._kind(step)].append(step)
         waves = []
         while wave := self._next_wave():
             self._advance(wave)
             waves.append(tuple(wave))
-        self.waves: tuple[Wave, ...] = tuple(waves)
+        self.waves = _with_canaries(waves)
         self.blocked = [step for queue in self._queues.values() for step in queue]
 
     def _next_wave(self) -> list[Step]:
         return (
-            self._additions()
+            self._additions(safe_only=bool(self._queues["resume"]))
+            # After its replacement, which is verified before a member is given up for it.
+            or self._take("dead", len(self._queues["dead"]))
+            or self._resumed()
             or self._retirements(needed_only=True)
             or self._updates()
             or self._retirements()
@@ -51,10 +62,16 @@ class Schedule:
         )
 
     def _kind(self, step: Step) -> str:
+        if step.verb == "join" and step.machine in self._unverified and not step.uses_proven and not step.heals:
+            return "resume"
         if step.verb == "join":
             return "free" if step.machine in self._members else "surge" if step.surge else "join"
-        if step.verb == "heal" or step.dead:
+        if step.verb == "heal":
             return "free"
+        if step.dead:
+            return "dead"
+        if step.resumes or (step.machine in self._unverified and step.machine not in self._available):
+            return "resume"
         if step.verb == "retire" and step.min_available is None:
             return "clean"
         if step.verb == "update":
@@ -70,15 +87,27 @@ class Schedule:
         """The first wave of each kind of change is one node."""
         return width if kind in self._tried else min(width, 1)
 
-    def _additions(self) -> list[Step]:
+    def _additions(self, *, safe_only: bool) -> list[Step]:
+        """A step is safe if it brings no untried change to a host."""
         wave = self._take("free", len(self._queues["free"]))
-        # A node that is given up stops being a member as its wave opens, so its replacement need not wait.
-        self._members -= {step.machine for step in wave if step.verb == "retire"}
-        room = self._budget.size + self._budget.surge - len(self._members)
-        joins = self._take("join", room)
-        surge = self._take("surge", self._canary("surge", room - len(joins)))
-        self._tried.update(["surge"] if surge else [])
-        return wave + joins + surge
+        # A dead member runs nothing, so its replacement need not wait for its place.
+        room = self._budget.size + self._budget.surge - len(self._members - {s.machine for s in self._queues["dead"]})
+        wave += (joins := self._take("join", room))
+        wave += self._take("surge", self._canary("surge", room - len(joins)))
+        unsafe = [step for step in wave if step.work == "apply" and not step.uses_proven and not step.heals]
+        later = unsafe if safe_only else unsafe[self._canary("join", len(unsafe)) :]
+        for step in reversed(later):
+            self._queues[self._kind(step)].insert(0, step)
+        wave = [step for step in wave if step not in later] if later else wave
+        self._tried.update(["join"] if len(later) < len(unsafe) else [])
+        self._tried.update(["surge"] if any(step.surge for step in wave) else [])
+        return wave
+
+    def _resumed(self) -> list[Step]:
+        """These cost no availability. One goes ahead of the others, since they may bring a newer change."""
+        wave = self._take("resume", self._canary("resume", len(self._queues["resume"])))
+        self._tried.update(["resume"] if any(step.work == "apply" for step in wave) else [])
+        return wave
 
     def _retirements(self, *, needed_only: bool = False) -> list[Step]:
         waiting = len(self._queues["join"]) + len(self._queues["surge"])
@@ -138,3 +167,23 @@ class Schedule:
                 self._members.add(step.machine)
                 if step.wait and step.machine not in self._cordoned:
                     self._available.add(step.machine)
+
+
+def _with_canaries(waves: list[Wave]) -> tuple[Wave, ...]:
+    """Marks the first step of each kind that brings a change to a host, if a later wave brings one too."""
+    changing = [
+        (number, step)
+        for number, wave in enumerate(waves)
+        for step in wave
+        if step.work == "apply" and not step.uses_proven and not step.heals
+    ]
+    # A join is a canary only if it comes alone, since the joins of one wave prove nothing to each other.
+    joins = Counter(number for number, step in changing if step.verb == "join")
+    first: dict[tuple[str, bool], tuple[int, Step]] = {}
+    for number, step in changing:
+        if step.verb != "join" or joins[number] == 1:
+            first.setdefault((step.verb, step.min_available is None and not step.resumes), (number, step))
+    for number, canary in first.values():
+        followed = number < changing[-1][0] or (canary.surge and number < len(waves) - 1)
+        waves[number] = tuple(replace(s, canary=True) if s is canary and followed else s for s in waves[number])
+    return tuple(waves)

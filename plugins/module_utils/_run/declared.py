@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from .. import _values as values
+from .._clients.kubernetes import Cluster
+from .._cluster.records import Records
 from .._errors import InputError
-from .._kapsule import declared as kapsule
-from .._kapsule.pool import PROVIDER as KAPSULE
-from .._pool.model import Access, Host, PoolPlan, PoolRecord
+from .._pool.model import Host, PoolPlan, PoolRecord
 from .._pool.names import OWN, pool_name
-from .._pool.spec import MOST_MACHINES, OPTIONS, TRAITS, Machine, PoolSpec, parse_state, with_kubelet_config
+from .._pool.spec import (
+    MOST_MACHINES,
+    OPTIONS,
+    TRAITS,
+    HostSettings,
+    Machine,
+    PoolSpec,
+    parse_state,
+    with_kubelet_config,
+)
 from .._values import listed
+from .providers import PROVIDERS
 
 _KEYS = ("provider", "kubelet_args", *OPTIONS)
 
@@ -35,6 +45,9 @@ class Inventory(Protocol):
 
     def variable(self, host: str, name: str) -> Any:
         """None if the host does not have it."""
+
+    def hook_file(self, written: str, option: str) -> str:
+        """The path of a task file on the controller. Raises InputError if Ansible could not include it."""
 
 
 @dataclass(frozen=True)
@@ -71,9 +84,9 @@ def parse_declared(muster_pools: object, inventory: Inventory) -> list[Declared]
     for index, item in enumerate(values.sequence(muster_pools, "muster_pools")):
         option = f"muster_pools[{index}]"
         entry = written = values.mapping(item, option)
-        provider = values.choice(entry.get("provider") or OWN, f"{option}.provider", (OWN, KAPSULE))
-        if provider == KAPSULE:
-            name = kapsule.check_declared(entry, option)
+        provider = values.choice(entry.get("provider") or OWN, f"{option}.provider", (OWN, *PROVIDERS))
+        if provider in PROVIDERS:
+            name = PROVIDERS[provider].check(entry, option)
         else:
             entry = _own_options(values.mapping(entry, option, keys=_KEYS), option, inventory)
             name = pool_name(entry.get("name"), f"{option}.name")
@@ -83,8 +96,18 @@ def parse_declared(muster_pools: object, inventory: Inventory) -> list[Declared]
         pattern = _pattern(written, option) if present else ""
         pools[name] = Declared(name, provider, present, option, entry, pattern)
         if provider == OWN:
-            pools[name].spec(None)
+            pools[name].spec(None).check_time_zones(f"{option}.")
     return list(pools.values())
+
+
+def narrowed(pools: list[Declared], only: Collection[str] | None) -> list[Declared]:
+    """The pools that muster_only names."""
+    names = [pool.name for pool in pools]
+    for name in only or ():
+        if name not in names:
+            remedy = values.suggestion(name, names) if names else "Declare it there."
+            raise InputError("muster_only", f"there is no pool {values.quoted(name)} in muster_pools. {remedy}")
+    return [pool for pool in pools if only is None or pool.name in only]
 
 
 def machines_by_pool(muster_pools: object, inventory: Inventory) -> dict[str, list[str]]:
@@ -96,6 +119,17 @@ def machines_by_pool(muster_pools: object, inventory: Inventory) -> dict[str, li
         if pattern := _pattern(entry, option):
             found[str(entry.get("name"))] = inventory.match(pattern)
     return found
+
+
+def pools_with_machine(
+    host: str, muster_pools: object, inventory: Inventory, connect: Callable[[], Cluster] | None
+) -> list[str]:
+    """The pools that have the host among their machines: by muster_pools, or else by the cluster's records."""
+    pools = [name for name, machines in machines_by_pool(muster_pools, inventory).items() if host in machines]
+    if pools or connect is None:
+        return pools
+    records = Records(connect()).own
+    return [name for name, record in records.items() if host.lower() in {*record.spec.by_key, *record.members}]
 
 
 def _pattern(entry: Mapping[str, Any], option: str) -> str:
@@ -133,7 +167,7 @@ def _machine(host: str, inventory: Inventory) -> Machine:
 
 
 def find_hosts(
-    specs: Iterable[PoolSpec], stored: Mapping[str, PoolRecord], inventory: Inventory, surveys: Mapping[str, Any]
+    specs: Iterable[PoolSpec], stored: Mapping[str, PoolRecord], inventory: Inventory, surveys: Mapping[str, Host]
 ) -> dict[str, Host]:
     """The pools' candidates and members that are in the inventory, with what `surveys` found on them."""
     names = {name.lower(): name for name in inventory.names}
@@ -142,24 +176,14 @@ def find_hosts(
         members = stored[spec.name].members if spec.name in stored else {}
         for key in (*members, *spec.by_key):
             if key in names and key not in hosts:
-                hosts[key] = _host(names[key], inventory, surveys)
+                name = names[key]
+                host = surveys.get(name) or Host(name, "", "reachable" if name in inventory.visible else "hidden")
+                node = host.node or inventory.variable(name, "kubelet_hostname") or name
+                hosts[key] = replace(host, node=str(node).strip().lower())
     return hosts
 
 
-def _host(name: str, inventory: Inventory, surveys: Mapping[str, Any]) -> Host:
-    survey = surveys.get(name) or {}
-    node = str(survey.get("node_name") or inventory.variable(name, "kubelet_hostname") or name).strip().lower()
-    access: Access = "reachable" if name in inventory.visible else "hidden"
-    if name not in surveys:
-        return Host(name, node, access)
-    if survey.get("reachable") is False or survey.get("unreachable"):
-        return Host(name, node, "unreachable", reasons=tuple(survey.get("reasons") or ()))
-    if "change" not in survey:
-        return Host(name, node, access, "none", problems=(str(survey.get("msg") or "its survey failed."),))
-    return Host(name, node, access, survey["change"], tuple(survey.get("reasons") or ()), tuple(survey["problems"]))
-
-
-def role_settings(spec: PoolSpec, machine: str) -> dict[str, Any]:
+def role_settings(spec: PoolSpec, machine: str, settings: HostSettings) -> dict[str, Any]:
     """The kubelet role's __kubelet_pool."""
     return {
         "name": spec.name,
@@ -167,10 +191,7 @@ def role_settings(spec: PoolSpec, machine: str) -> dict[str, Any]:
         "labels": spec.labels_for(machine),
         "taints": [taint.as_api() for taint in spec.taints],
         "startup_taints": [taint.as_api() for taint in spec.startup_taints],
-        "kubelet_config": spec.kubelet_config,
-        "seed_images": spec.seed_images,
-        "container_runtime": spec.container_runtime,
         "takeover": spec.takeover,
         "allow_upgrade": True,
-        **({"version": str(spec.version)} if spec.version else {}),
+        **{key: value for key, value in settings.as_options().items() if value is not None},
     }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
@@ -11,7 +10,8 @@ from itertools import takewhile
 from .._clients.kubernetes import Cluster
 from .._cluster.lock import Holder, Lock
 from .._cluster.nodes import list_nodes
-from .._cluster.records import Records, check_size
+from .._cluster.record_format import check_size
+from .._cluster.records import Records
 from .._cluster.settle import (
     check_kubelet,
     forget_dropped,
@@ -25,10 +25,14 @@ from .._errors import MusterError
 from .._module import Params, Reporter, Result
 from .._pool.describe import describe, diff, plan_rows, wave_title
 from .._pool.fleet import plan_fleet
-from .._pool.model import Host, Node, PoolPlan, Wave, World
+from .._pool.model import MODULE, Host, Node, PoolPlan, Wave, World
 from .._pool.names import pool_name
+from .._pool.postpone import Postponed
 from .._pool.spec import PoolSpec
-from .rollout import Rollout
+from .backend import LiveBackend, stored_records
+from .runner import WaveRunner
+
+_OVERRIDE = "ignore_windows: true"
 
 
 def ensure_pool(params: Params, check_mode: bool, report: Reporter) -> Result:
@@ -36,7 +40,7 @@ def ensure_pool(params: Params, check_mode: bool, report: Reporter) -> Result:
     cluster = Cluster.connect(params)
     name, lock = pool_name(params["name"], "name"), Lock(cluster, Holder.of(os.getpid()))
     records = Records(cluster)
-    plan, nodes = _look(cluster, params, records)
+    plan, nodes = _look(cluster, params, records, report)
     writing = plan is not None and (would_write(plan, records, nodes) or bool(_hostless(plan)))
     locking = not check_mode and (writing or lock.abandoned())
     if locking:
@@ -44,14 +48,14 @@ def ensure_pool(params: Params, check_mode: bool, report: Reporter) -> Result:
     with lock.released_on_failure():
         if locking and (fresh := Records(cluster)).entries != records.entries:
             records = fresh
-            plan, nodes = _look(cluster, params, records)
+            plan, nodes = _look(cluster, params, records, report)
         result: Result = {"changed": _changes(plan, records, nodes), "pool": None, "plan": []}
         if plan:
             drifted = [node.name for node in unmarked(plan, nodes)]
             result.update(diff=diff(records.own.get(name), plan.record, drifted), plan=plan_rows(plan.waves))
         if plan and locking:
             with _reporting(result):
-                result["plan"] = plan_rows(_carry_out(Rollout(cluster, records, lock, report.progress), plan, nodes))
+                result["plan"] = plan_rows(_carry_out(cluster, records, lock, plan, nodes, report, params))
     if locking:
         lock.release()
     if plan is None:
@@ -59,6 +63,9 @@ def ensure_pool(params: Params, check_mode: bool, report: Reporter) -> Result:
 
     for warning in plan.warnings:
         report.warn(warning)
+    if plan.waves and plan.record.spec.hooks:
+        report.warn(f"Pool '{name}' has hooks, so its waves are left to the playbook muster.kube.pools.")
+    records = Records(cluster, name) if locking and _hostless(plan) else records
     record = plan.record if check_mode else records.own.get(name)
     with _reporting(result):
         if plan.obstacles:
@@ -70,16 +77,23 @@ def ensure_pool(params: Params, check_mode: bool, report: Reporter) -> Result:
     return result
 
 
-def _look(cluster: Cluster, params: Params, records: Records) -> tuple[PoolPlan | None, dict[str, Node]]:
+def _look(
+    cluster: Cluster, params: Params, records: Records, report: Reporter
+) -> tuple[PoolPlan | None, dict[str, Node]]:
     """No plan means that the pool is absent, as wanted."""
     name = pool_name(params["name"], "name")
     current = records.current_spec(name)
     spec = PoolSpec.parse(params, current=current)
     if spec != current:
+        spec.check_time_zones()
         check_kubelet(cluster, spec, current)
     nodes = list_nodes(cluster)
     hosts = {machine.key: Host(machine.name, machine.key) for machine in spec.machines}
-    plan = plan_fleet([spec], records.own, World(nodes, hosts, time.time(), "module")).plans.get(name)
+    world = World(nodes, hosts, cluster.now(), MODULE, bool(params.get("ignore_windows")))
+    fleet = plan_fleet([spec], records.own, world)
+    plan = fleet.plans.get(name)
+    for line in fleet.postponed.explain([spec], world.now, _OVERRIDE):
+        report.warn(line)
     if plan and spec != current:
         check_size(plan.record)
     return plan, nodes
@@ -90,20 +104,37 @@ def _changes(plan: PoolPlan | None, records: Records, nodes: dict[str, Node]) ->
 
 
 def _hostless(plan: PoolPlan) -> list[Wave]:
-    """The waves before the first that needs a host."""
+    """The waves before the first that needs a host. Only a playbook can run hooks."""
+    if plan.record.spec.hooks:
+        return []
     return list(takewhile(lambda wave: not any(step.work for step in wave), plan.waves))
 
 
-def _carry_out(roll: Rollout, plan: PoolPlan, nodes: dict[str, Node]) -> tuple[Wave, ...]:
+def _carry_out(
+    cluster: Cluster,
+    records: Records,
+    lock: Lock,
+    plan: PoolPlan,
+    nodes: dict[str, Node],
+    report: Reporter,
+    params: Params,
+) -> tuple[Wave, ...]:
     """Returns the waves that are left. Updates `nodes`."""
-    settle(roll.cluster, plan, roll.records, nodes)
-    waves = _hostless(plan)
+    settle(cluster, plan, records, nodes)
+    waves, spec, postponed = _hostless(plan), plan.record.spec, Postponed()
+    backend = LiveBackend(cluster, lock, stored_records(records), report)
     for number, wave in enumerate(waves, 1):
-        roll.progress(wave_title(number, len(plan.waves), wave))
-        roll.close(wave, {}, roll.open(wave))
+        report.progress(wave_title(number, len(plan.waves), wave))
+        runner = WaveRunner.start(
+            wave, backend, report, postponed=postponed, ignore_windows=bool(params.get("ignore_windows"))
+        )
+        if errors := runner.run_all(lambda _task, _visit: "node_pool cannot work on a host"):
+            raise MusterError("\n".join(list(errors.values())[:5]))
+    for line in postponed.explain([spec], cluster.now(), _OVERRIDE):
+        report.warn(line)
     if waves:
-        nodes.update(list_nodes(roll.cluster))
-        forget_dropped(roll.records, nodes, [plan.record.spec.name])
+        nodes.update(list_nodes(cluster))
+        forget_dropped(Records(cluster, spec.name), nodes, [spec.name])
     return plan.waves[len(waves) :]
 
 

@@ -1,69 +1,51 @@
-"""The controller's part of the pools playbook: declare, plan, open and close each wave, finish.
-
-Each step runs in a process of its own, so what one tells the next travels as a variable, the `agenda`.
-"""
+"""The controller's part of the pools playbook, before and after the waves: declare, plan and finish."""
 
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from .._clients.kubernetes import Cluster, Unreachable
 from .._cluster.demand import read_workload
 from .._cluster.drain import refuse_losses, targets_of, tenants
-from .._cluster.lock import Holder, Lock, Locked
+from .._cluster.lock import Lock, Locked
 from .._cluster.nodes import list_nodes
-from .._cluster.records import Records, check_size
-from .._cluster.serving import approve_renewals
-from .._cluster.settle import (
-    check_kubelet,
-    forget_dropped,
-    settle,
-    unmarked,
-    wait_until_ready,
-    would_change,
-    would_write,
-)
+from .._cluster.record_format import check_size
+from .._cluster.records import Records
+from .._cluster.settle import check_kubelet, forget_dropped, settle, wait_until_ready, would_write
 from .._cluster.tokens import remove_leftovers
-from .._errors import MusterError
+from .._errors import InputError, MusterError
 from .._job import declared as jobs
-from .._job.cleanup import clean_up
-from .._kapsule.declared import apply_declared
 from .._module import Reporter, Result
-from .._pool.describe import diff, plan_table, summary, wave_title
-from .._pool.fleet import FleetPlan, plan_fleet
-from .._pool.model import Mode, Node, Step, World
+from .._pool.describe import summary
+from .._pool.fleet import FleetPlan, in_rounds, plan_fleet
+from .._pool.model import Host, Node, World
 from .._pool.names import OWN
 from .._pool.scale import Workload
 from .._pool.spec import PoolSpec
 from .._values import listed
-from . import survey as agendas
-from .declared import Declared, Inventory, find_hosts, parse_declared
-from .rollout import Rollout
+from . import upkeep
+from .backend import stored_records
+from .declared import Declared, Inventory, find_hosts, narrowed, parse_declared
+from .presentation import present
+from .providers import PROVIDERS
+from .state import PlannedWave, Play, Progress, RunState, Settings
+from .survey import to_survey
 
-Agenda = Mapping[str, Any]
-_IDLE: Agenda = {"survey": {}, "rounds": [], "waves": 0, "locked": False, "obstacles": [], "active": False}
-
-
-@dataclass(frozen=True)
-class Variables:
-    muster_pools: object = None
-    #: Only under `site`, which is about to run them.
-    muster_jobs: object = None
-    force_unlock: bool = False
+#: How many plays of waves the playbook has. Only a machine that has two turns in one run needs the second.
+ROUNDS = 2
+_OVERRIDE = "muster_ignore_windows=true"
 
 
 @dataclass
 class PoolsRun:
-    connection: Mapping[str, Any]
-    variables: Variables
+    state: RunState
+    settings: Settings
+    #: The connection options, with their token.
+    connection: Mapping[str, object]
     inventory: Inventory
-    holder: Holder
-    mode: Mode
     check_mode: bool
     report: Reporter
 
@@ -73,39 +55,41 @@ class PoolsRun:
 
     @cached_property
     def lock(self) -> Lock:
-        return Lock(self.cluster, self.holder)
+        return Lock(self.cluster, self.settings.holder)
+
+    @property
+    def _from_records(self) -> bool:
+        """A run that rolls nothing has no use for a declaration, which may be stale."""
+        return not self.settings.scope.rolls
+
+    @cached_property
+    def _all_declared(self) -> list[Declared]:
+        return [] if self._from_records else parse_declared(self.settings.muster_pools, self.inventory)
 
     @cached_property
     def declared(self) -> list[Declared]:
-        return [] if self.mode == "reconcile" else parse_declared(self.variables.muster_pools, self.inventory)
+        return narrowed(self._all_declared, self.settings.only)
 
     def declare(self) -> Result:
-        """Refuses all that can be refused without a look at the hosts, and says which hosts to survey."""
-        own = self.mode == "reconcile" or any(pool.provider == OWN for pool in self.declared)
-        if not own and not self.declared and not self.variables.muster_jobs:
+        """Refuses all that can be refused without a look at the hosts, and notes which hosts to survey."""
+        self.state.progress.write(Progress())
+        own = self._from_records or any(pool.provider == OWN for pool in self.declared)
+        if not own and not self.declared and not self.settings.muster_jobs:
             self.report.warn("muster_pools is empty or not set, so there is nothing to do. Set it in group_vars/all.")
-            return {"agenda": _IDLE}
+            return {}
         records = None
         # A Kapsule cluster has no control plane until it has a pool.
         with contextlib.suppress(*([] if own else [Unreachable])):
             records = Records(self.cluster)
         self._check_jobs(records)
         for pool in self.declared if len(self.declared) > 1 else ():
-            if pool.provider != OWN:
-                apply_declared(pool.options, self.cluster, True, self.report)
+            if pool.provider in PROVIDERS:
+                PROVIDERS[pool.provider].apply(pool.options, self.cluster, True, self.report)
         if not own or records is None:
-            return {"agenda": _IDLE}
+            return {}
         self.report.progress(f"Cluster: {self.cluster.access.server}")
-        try:
-            if not self.variables.force_unlock:
-                self.lock.check_free()
-        except Locked as error:
-            if self.mode == "reconcile":
-                self.report.progress(f"Nothing is done this time. {error}")
-                return {"agenda": _IDLE}
-            if not self.check_mode:
-                raise
-            self.report.warn(str(error))
+        if not self._may_go_ahead():
+            return {}
         draft, world, _ = self._look(records, {})
         for pool in self.declared:
             plan = draft.plans.get(pool.name)
@@ -113,85 +97,121 @@ class PoolsRun:
                 check_kubelet(self.cluster, plan.record.spec, current, f"{pool.option}.")
                 check_size(plan.record)
                 pool.refuse_retiring_by_a_typo(plan, self.inventory)
-        return {"agenda": {**_IDLE, "active": True, "survey": agendas.to_survey(draft, world)}}
+            elif pool.provider == OWN and not plan and (pool.present or pool.name in records.own):
+                self.report.warn(f"Pool '{pool.name}' is left alone, because --limit hides all of its machines.")
+        hook_files = {name: self._hook_files(plan.record.spec) for name, plan in draft.plans.items()}
+        surveyed = to_survey(draft, world)
+        self.state.survey_settings.update(surveyed)
+        self.state.plays["survey"] = Play(list(surveyed), [])
+        self.state.progress.write(Progress(active=True, hook_files=hook_files))
+        return {}
+
+    def _may_go_ahead(self) -> bool:
+        try:
+            if not self.settings.force_unlock:
+                self.lock.check_free()
+        except Locked as error:
+            if self._from_records:
+                self.report.progress(f"Nothing is done this time. {error}")
+                return False
+            if not self.check_mode:
+                raise
+            self.report.warn(str(error))
+        return True
 
     def _check_jobs(self, records: Records | None) -> None:
-        if self.variables.muster_jobs:
-            known = {*(records.entries if records else ()), *(pool.name for pool in self.declared)}
-            jobs.check_declared(self.variables.muster_jobs, known - {p.name for p in self.declared if not p.present})
+        if self.settings.muster_jobs:
+            known = {*(records.entries if records else ()), *(pool.name for pool in self._all_declared)}
+            jobs.check_declared(self.settings.muster_jobs, known - {p.name for p in self.declared if not p.present})
 
-    def _look(self, records: Records, surveys: Mapping[str, Any]) -> tuple[FleetPlan, World, dict[str, Node]]:
+    def _hook_files(self, spec: PoolSpec) -> dict[str, str]:
+        """The reconciler heals whatever is wrong with a hook. Any other step fails before it touches its node."""
+        option = next((pool.option for pool in self.declared if pool.name == spec.name), f"pool '{spec.name}'")
+        found = {}
+        for hook, written in spec.hooks.items():
+            try:
+                found[hook] = self.inventory.hook_file(written, f"{option}.hooks.{hook}")
+            except InputError as error:
+                if not self._from_records:
+                    raise
+                self.report.warn(str(error))
+        return found
+
+    def _specs(self, records: Records) -> list[PoolSpec]:
         specs = [pool.spec(records.current_spec(pool.name)) for pool in self.declared if pool.provider == OWN]
-        if self.mode == "reconcile":
+        if self._from_records:
             specs = [record.spec for record in records.own.values() if record.spec.present]
-        nodes = list_nodes(self.cluster)
-        world = World(nodes, find_hosts(specs, records.own, self.inventory, surveys), time.time(), self.mode)
+        hidden = {name.lower() for name in self.inventory.names} - {name.lower() for name in self.inventory.visible}
+
+        def is_hidden(spec: PoolSpec) -> bool:
+            members = set(records.own[spec.name].members if spec.name in records.own else ())
+            machines = members | set(spec.candidates if spec.present else ())
+            # Pools may share candidates, so a pool with members is in sight by those, or by a spare that is free.
+            taken = {key for name, record in records.own.items() if name != spec.name for key in record.members}
+            return bool(machines & hidden) and not machines - hidden - taken
+
+        return [spec for spec in specs if not is_hidden(spec)]
+
+    def _look(self, records: Records, surveys: Mapping[str, Host]) -> tuple[FleetPlan, World, dict[str, Node]]:
+        specs, nodes = self._specs(records), list_nodes(self.cluster)
+        hosts = find_hosts(specs, records.own, self.inventory, surveys)
+        world = World(nodes, hosts, self.cluster.now(), self.settings.scope, self.settings.ignore_windows)
         return plan_fleet(specs, records.own, world, self._workload(specs)), world, nodes
 
     def _workload(self, specs: Sequence[PoolSpec]) -> Workload | None:
         if not any(spec.autoscaling and spec.present for spec in specs):
             return None
-        expected = []
-        if self.variables.muster_jobs:
-            taints = {spec.name: spec.taints for spec in specs}
-            expected = jobs.unfinished_pod_specs(self.cluster, self.variables.muster_jobs, taints)
-        return read_workload(
-            self.cluster, [spec for pool, spec in expected if any(s.name == pool for s in specs)], self.report.warn
-        )
+        taints = {spec.name: spec.taints for spec in specs}
+        muster_jobs = self.settings.muster_jobs
+        expected = jobs.unfinished_pod_specs(self.cluster, muster_jobs, taints) if muster_jobs else []
+        return read_workload(self.cluster, [spec for pool, spec in expected if pool in taints], self.report.warn)
 
-    def plan(self, agenda: Agenda, surveys: Mapping[str, Any]) -> Result:
+    def plan(self) -> Result:
         """Shows the plan, and does all of it that precedes the waves. A run with nothing to write takes no lock."""
-        if not agenda["active"]:
-            return {"agenda": agenda}
+        progress = self.state.progress.read()
+        if not progress.active:
+            return {}
+        surveys = {
+            name: self.state.surveys.get(name) or Host(name, "", change="none", problems=("its survey failed.",))
+            for name in self.state.plays["survey"].hosts
+        }
         records = Records(self.cluster)
         fleet, world, nodes = self._look(records, surveys)
         writing = fleet.waves or any(would_write(plan, records, nodes) for plan in fleet.plans.values())
-        locking = not self.check_mode and bool(writing or self.variables.force_unlock or self.lock.abandoned())
+        locking = not self.check_mode and bool(writing or self.settings.force_unlock or self.lock.abandoned())
         if locking:
-            self.lock.acquire(force=self.variables.force_unlock)
+            self.lock.acquire(force=self.settings.force_unlock)
         with self.lock.released_on_failure():
             if locking and (fresh := Records(self.cluster)).entries != records.entries:
                 records = fresh
                 fleet, world, nodes = self._look(records, surveys)
-            result = self._present(fleet, records, nodes)
+            result = present(fleet, records, world, self.report, check_mode=self.check_mode)
+            if self.check_mode:
+                self._foresee_refusals(fleet, nodes)
             for plan in fleet.plans.values() if locking else ():
                 settle(self.cluster, plan, records, nodes)
-            result["changed"] |= self._upkeep()
-        rounds = agendas.rounds(fleet.waves, fleet.records, world)
-        waves = sum(len(play["sizes"]) for play in rounds)
-        later = (
-            ["Some machines move more often than one run can follow. Run again."] if waves < len(fleet.waves) else []
-        )
-        result["agenda"] = {
-            **_IDLE,
-            "active": True,
-            "rounds": [] if self.check_mode else rounds,
-            "waves": waves,
-            "locked": locking,
-            "obstacles": fleet.obstacles + later,
-        }
+            result["changed"] |= upkeep.renew_and_clean(
+                self.cluster, self.report, jobs_too=self._from_records, check_mode=self.check_mode
+            )
+        progress.locked, progress.obstacles = locking, fleet.obstacles
+        self._note_waves(fleet, world, progress)
+        self.state.records.update(stored_records(records) if fleet.waves else {})
+        self.state.postponed.write(fleet.postponed)
+        self.state.progress.write(progress)
         return result
 
-    def _present(self, fleet: FleetPlan, records: Records, nodes: Mapping[str, Node]) -> Result:
-        at_once, diffs = [], []
-        for name, plan in fleet.plans.items():
-            drifted = [node.name for node in unmarked(plan, nodes) if node.name not in plan.adopted]
-            at_once += [
-                (name, "adopt", plan.adopted, "already in the cluster"),
-                (name, "label", drifted, "labels or taints differ"),
-                (name, "uncordon", plan.uncordon, "left by an interrupted run"),
-            ]
-            if would_change(plan, records, nodes):
-                diffs.append(diff(records.own.get(name), plan.record, drifted))
-        if table := plan_table(fleet.waves, at_once):
-            self.report.progress(table)
-        for note in (note for plan in fleet.plans.values() for note in plan.notes):
-            self.report.progress(note)
-        for warning in fleet.warnings:
-            self.report.warn(warning)
-        if self.check_mode:
-            self._foresee_refusals(fleet, nodes)
-        return {"changed": bool(diffs or fleet.waves), "diff": diffs}
+    def _note_waves(self, fleet: FleetPlan, world: World, progress: Progress) -> None:
+        for number, waves in enumerate(in_rounds(fleet.waves)[:ROUNDS]):
+            hosts: list[str] = []
+            for place, wave in enumerate(waves):
+                progress.waves += 1
+                names = {step.machine: world.host(step.machine).name for step in wave}
+                self.state.planned_waves[f"{number} {place}"] = PlannedWave(progress.waves, wave, names)
+                hosts += names.values()
+            if not self.check_mode:
+                self.state.plays[str(number)] = Play(hosts, [len(wave) for wave in waves])
+        if progress.waves < len(fleet.waves):
+            progress.obstacles.append("Some machines have more turns than one run can give them. Run again.")
 
     def _foresee_refusals(self, fleet: FleetPlan, nodes: Mapping[str, Node]) -> None:
         targets = targets_of((step for wave in fleet.waves for step in wave), fleet.records, nodes)
@@ -200,53 +220,29 @@ class PoolsRun:
         except MusterError as refusal:
             self.report.warn(f"A real run would stop. {refusal}")
 
-    def _upkeep(self) -> bool:
-        """Before the waves, so that a roll that keeps failing cannot let certificates expire."""
-        approved = approve_renewals(self.cluster, check_mode=self.check_mode)
-        removed = clean_up(self.cluster, None, check_mode=self.check_mode) if self.mode == "reconcile" else []
-        if approved:
-            self.report.progress(f"Serving certificates to renew: {listed(approved)}")
-        if removed:
-            self.report.progress(f"Leftovers of jobs to remove: {listed(item['name'] for item in removed)}")
-        return bool(approved or removed)
-
-    def open_wave(self, agenda: Agenda, visits: Sequence[Mapping[str, Any]]) -> Result:
-        wave = tuple(Step(**visit["step"]) for visit in visits)
-        self.report.progress(wave_title(visits[0]["wave"] + 1, agenda["waves"], wave))
-        with self.lock.released_on_failure():
-            return {"changed": any(step.drains for step in wave), "heartbeats": self._roll().open(wave)}
-
-    def close_wave(
-        self, visits: Sequence[Mapping[str, Any]], failures: Mapping[str, str], heartbeats: Mapping[str, str]
-    ) -> Result:
-        """`failures` says, by host, why the kubelet role did not succeed there."""
-        wave = tuple(Step(**visit["step"]) for visit in visits)
-        with self.lock.released_on_failure():
-            self.lock.check()
-            if failures:
-                remove_leftovers(self.cluster, [step.node for step in wave])
-            for unhealed in self._roll().close(wave, {host.lower(): why for host, why in failures.items()}, heartbeats):
-                self.report.warn(unhealed)
-        return {"changed": True}
-
-    def _roll(self) -> Rollout:
-        return Rollout(self.cluster, Records(self.cluster), self.lock, self.report.progress)
-
-    def finish(self, agenda: Agenda) -> Result:
-        """Lets go of the lock, sees to Kapsule's pools, and fails unless every pool is as declared."""
-        own = [pool.name for pool in self.declared if pool.provider == OWN]
-        watching = agenda["active"] and not self.check_mode and (agenda["locked"] or own)
-        with self.lock.released_on_failure() if agenda["locked"] else contextlib.nullcontext():
-            records, nodes = (Records(self.cluster), list_nodes(self.cluster)) if watching else (None, {})
-            if records and agenda["locked"]:
+    def finish(self) -> Result:
+        """Lets go of the lock, sees to the clouds' pools, and fails unless every pool is as declared."""
+        progress = self.state.progress.read()
+        if progress.errors:
+            raise MusterError(next(iter(progress.errors.values())))
+        if not progress.active:
+            return self._apply_cloud_pools()
+        with self.lock.released_on_failure() if progress.locked else contextlib.nullcontext():
+            records, nodes = Records(self.cluster), list_nodes(self.cluster)
+            specs = self._specs(records)
+            if progress.locked:
                 self.lock.renew(0)
-                forget_dropped(records, nodes, own)
+                forget_dropped(records, nodes, [] if self._from_records else [spec.name for spec in specs])
                 remove_leftovers(self.cluster)
                 self.lock.release()
-        result = self._apply_kapsule_pools()
-        stored = [records.own[name] for name in own if name in records.own] if records else []
-        obstacles = [*agenda["obstacles"]]
-        for record in stored:
+        result = self._apply_cloud_pools()
+        stored = [records.own[spec.name] for spec in specs if spec.name in records.own]
+        upkeep.warn_of_stuck_pods(self.cluster, stored, nodes, self.report)
+        for line in self.state.postponed.read().explain(specs, self.cluster.now(), _OVERRIDE):
+            self.report.progress(line)
+        awaited = [] if self.check_mode or self._from_records else stored
+        obstacles = [*progress.obstacles]
+        for record in awaited:
             sick = [m.node for m in record.members.values() if m.restarted and m.counts and not _ready(m.node, nodes)]
             if sick and record.spec.wait_for_pool_ready:
                 obstacles.append(
@@ -255,20 +251,19 @@ class PoolsRun:
                 )
         if obstacles:
             raise MusterError(" ".join(obstacles), **result)
-        for record in stored:
+        for record in awaited:
             wait_until_ready(self.cluster, record, nodes, self.report.progress)
             self.report.progress(summary(record, nodes))
-        undeclared = set(records.entries if records and own else ()) - {pool.name for pool in self.declared}
-        if undeclared:
+        if undeclared := set(records.entries if self.declared else ()) - {p.name for p in self._all_declared}:
             self.report.progress(f"Not in muster_pools, so left alone: {listed(sorted(undeclared))}")
         return result
 
-    def _apply_kapsule_pools(self) -> Result:
+    def _apply_cloud_pools(self) -> Result:
         diffs = []
         # New capacity comes up before any goes.
         for pool in sorted(self.declared, key=lambda pool: not pool.present):
-            if pool.provider != OWN:
-                outcome = apply_declared(pool.options, self.cluster, self.check_mode, self.report)
+            if pool.provider in PROVIDERS:
+                outcome = PROVIDERS[pool.provider].apply(pool.options, self.cluster, self.check_mode, self.report)
                 if outcome["changed"]:
                     self.report.progress(f"Pool '{pool.name}' ({pool.provider}): {', '.join(outcome['actions'])}")
                     diffs.append(outcome.get("diff") or {})

@@ -1,167 +1,221 @@
-"""The cluster's side of a wave: what comes before the work on its hosts, and what comes after."""
+"""The tasks of the table that change something in the cluster: the record, cordons, pods, labels and taints."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from .._clients.kubernetes import Cluster, path
-from .._clock import Deadline
-from .._cluster.drain import drain, refuse_losses, targets_of, tenants
-from .._cluster.lock import Lock, LockLost
-from .._cluster.nodes import cordon, edit_nodes, find_nodes, in_parallel, uncordon
-from .._cluster.records import Records
+from .._cluster.drain import Target
+from .._cluster.lock import LockLost
+from .._cluster.nodes import Patch
+from .._cluster.store import RecordLost
 from .._errors import MusterError
-from .._pool import marks
-from .._pool.members import runs_version
-from .._pool.model import Node, Step, Wave
-from .._pool.progress import after_closing, after_opening
+from .._module import Reporter
+from .._pool import marks, progress
+from .._pool.model import Node, Owner, PhaseName, PoolRecord
+from .._pool.windows import is_open
 from .._values import listed
+from .backend import Backend
+from .wave import Failure, Visit, WaveState
 
-#: How long the lock is kept for the kubelet role's work on a wave. Ansible visits only a few hosts at a time.
-_HOST_WORK, _PER_HOST = 1800, 30
-#: A restarted kubelet reports at once. Until then, Ready is what its predecessor said.
-_FIRST_REPORT = 15
 #: How long a node gets to come back from healing, or a passing fault elsewhere to clear.
-_SHORT_WAIT = 60
-#: What a step of each verb tried to do to its host, for the error.
-_ATTEMPTS = {"join": "join", "update": "update", "drain": "update", "retire": "clean"}
+SHORT_WAIT = 60
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rollout:
-    cluster: Cluster
-    records: Records
-    lock: Lock
-    progress: Callable[[str], None]
+    """What a task on the controller works with."""
 
-    def open(self, wave: Wave) -> dict[str, str]:
-        """Drains what must be. Returns the nodes' last heartbeats, for `close`."""
-        pools = sorted({step.pool for step in wave})
-        self.lock.renew(_SHORT_WAIT + max(self.records.own[pool].spec.drain.timeout for pool in pools))
-        for pool in pools:
-            self._await_room([step for step in wave if step.pool == pool and step.min_available and not step.dead])
-        self._drain([step for step in wave if step.drains])
-        self.lock.renew(_HOST_WORK + _PER_HOST * len(wave))
-        for pool in pools:
-            self.records.save(after_opening(self.records.own[pool], tuple(s for s in wave if s.pool == pool)))
-        restarting = [step.node for step in wave if step.work == "apply" and step.min_available is not None]
-        return {name: node.heartbeat for name, node in find_nodes(self.cluster, restarting).items()}
+    wave: WaveState
+    cluster: Backend
+    report: Reporter
+    phase: PhaseName = ""
 
-    def close(self, wave: Wave, failures: Mapping[str, str], heartbeats: Mapping[str, str]) -> list[str]:
-        """Sees the steps through, apart from the machines that `failures` names. Returns what could not be healed."""
-        pools = sorted({step.pool for step in wave})
-        self.lock.renew(max(self.records.own[pool].spec.wait_timeout for pool in pools))
-        worked = [step for step in wave if step.machine not in failures]
-        failures = {**failures, **self._await_nodes([s for s in worked if s.work and s.verb != "retire"], heartbeats)}
-        done = {step.node: step for step in wave if step.machine not in failures}
-        nodes = find_nodes(self.cluster, [step.node for step in wave])
-        nodes.update(edit_nodes(self.cluster, [nodes[name] for name in done if name in nodes], self._marking(done)))
+    def fail(self, visit: Visit, cause: str) -> None:
+        visit.failure = visit.failure or Failure(self.phase, cause)
 
-        leaving = {s.node for s in wave if s.verb == "retire" and not self._adopted(s)}
-        edit_nodes(self.cluster, [node for name, node in nodes.items() if name not in leaving], uncordon)
-        cleaned = [nodes[name] for name, step in done.items() if step.work == "remove" and name in nodes]
-        in_parallel(lambda node: self.cluster.delete(path("nodes", node.name)), cleaned)
-        for pool in pools:
-            self.records.save(after_closing(self.records.own[pool], tuple(s for s in done.values() if s.pool == pool)))
+    def nodes(self, visits: Iterable[Visit]) -> dict[str, Node]:
+        return self.cluster.nodes([visit.step.node for visit in visits])
 
-        failed = [(step, failures[step.machine].rstrip(".")) for step in wave if step.machine in failures]
-        stopping = [
-            f"Pool '{s.pool}' could not {_ATTEMPTS[s.verb]} {s.node}: {why}." for s, why in failed if s.verb != "heal"
-        ]
-        if stopping:
-            causes = " ".join(stopping[:5])
-            remedy = "" if causes.endswith("run again.") else " Correct the cause, and run again."
-            raise MusterError(f"{causes} The roll stops here.{remedy}")
-        return [f"Pool '{step.pool}': a restart did not heal {step.node}: {why}." for step, why in failed]
+    def cordon(self, visits: Iterable[Visit]) -> None:
+        self.cluster.edit_nodes(self.nodes(visits).values(), marks.cordon)
 
-    def _adopted(self, step: Step) -> bool:
-        return self.records.own[step.pool].members[step.machine].adopted
+    def update_records(self, visits: Iterable[Visit], change: Callable[[PoolRecord, list[Visit]], PoolRecord]) -> None:
+        for pool, own in _by_pool(visits):
+            try:
+                if pool not in self.wave.lost_records:
+                    self.cluster.save(change(self.cluster.record(pool), own))
+            except RecordLost as error:
+                self.wave.lost_records.add(pool)
+                # A node that is being put back in service must get there, record or no record.
+                for visit in self.wave.visits:
+                    if visit.step.pool == pool and not self.wave.recovering:
+                        self.fail(visit, str(error))
+                if self.wave.recovering:
+                    self.report.warn(str(error))
 
-    def _marking(self, steps: Mapping[str, Step]) -> Callable[[Node], dict[str, object]]:
-        def decide(node: Node) -> dict[str, object]:
-            step = steps[node.name]
-            record = self.records.own[step.pool]
-            member = record.members[step.machine]
-            if step.verb == "retire":
-                return marks.release_patch(node, member, record) if member.adopted else {}
-            return marks.member_patch(node, member, record, drained=step.drains)
-
-        return decide
-
-    def _await_room(self, steps: Collection[Step]) -> None:
-        """Nodes may have broken since the plan was made, so the budget is checked again against the cluster."""
-        if not steps:
-            return
-        record = self.records.own[next(iter(steps)).pool]
-        members = [member.node for member in record.members.values() if member.counts]
-        going = {step.node for step in steps}
-        min_available = max(step.min_available or 0 for step in steps)
-        for attempt in Deadline(min(_SHORT_WAIT, record.spec.wait_timeout)).attempts(first=0.5):
-            self.lock.check()
-            available = {name for name, node in find_nodes(self.cluster, members).items() if node.available}
-            if not going & available or len(available - going) >= min_available:
-                return
-            down = listed(sorted(set(members) - available))
-            if not attempt:
-                self.progress(f"  waiting for {down} to be available")
-        raise MusterError(
-            f"Pool '{record.spec.name}' must keep {min_available} nodes available, and with {down} unavailable "
-            f"it cannot spare {listed(sorted(going))}. The roll stops here. Repair what is down, and run again."
+    def update_members(self, visits: Iterable[Visit], fields: Callable[[Visit], Mapping[str, Any]]) -> None:
+        self.update_records(
+            visits, lambda record, own: progress.with_changes(record, {v.step.machine: fields(v) for v in own})
         )
 
-    def _drain(self, steps: Collection[Step]) -> None:
-        nodes = find_nodes(self.cluster, [step.node for step in steps])
-        targets = targets_of(steps, self.records.own, nodes)
-        if not targets:
-            return
-        try:
-            refuse_losses(tenants(self.cluster, targets), targets)
-            edit_nodes(self.cluster, nodes.values(), cordon)
-            drain(self.cluster, targets, self.progress, self.lock.check)
-        except LockLost:
-            raise
-        except MusterError as error:
-            members = {s.node for s in steps if self.records.own[s.pool].members[s.machine].counts}
-            edit_nodes(self.cluster, find_nodes(self.cluster, members).values(), uncordon)
-            raise MusterError(f"{error} The roll stops here, and keeps {listed(sorted(targets))}.") from None
 
-    def _await_nodes(self, steps: Collection[Step], heartbeats: Mapping[str, str]) -> dict[str, str]:
-        """Why each machine that did not come up did not."""
-        specs = {step.node: self.records.own[step.pool].spec for step in steps}
-        deadlines = {
-            s.node: Deadline(
-                min(specs[s.node].wait_timeout, _SHORT_WAIT) if s.verb == "heal" else specs[s.node].wait_timeout
-            )
-            for s in steps
-        }
-        first_report, patience = Deadline(_FIRST_REPORT), Deadline(5)
-        pending, failures, said = list(steps), {}, set()
-        for _ in Deadline(max((d.seconds for d in deadlines.values()), default=0)).attempts(longest=0.5):
-            self.lock.check()
-            nodes = find_nodes(self.cluster, [step.node for step in pending])
-            waiting = []
-            for step in pending:
-                node, late = nodes.get(step.node), deadlines[step.node].passed
-                version = specs[step.node].version if step.work == "apply" else None
-                if node is None:
-                    cause = "it has not registered"
-                elif step.wait and not node.ready:
-                    cause = f"it is NotReady ({node.complaint})"
-                elif not runs_version(node, version):
-                    cause = f"it runs {node.version}, not {version}"
-                elif node.heartbeat == heartbeats.get(step.node) and not (first_report.passed or late):
-                    cause = "its kubelet has not reported since the restart"
-                else:
-                    continue
-                if late:
-                    failures[step.machine] = f"after {deadlines[step.node].seconds}s {cause}"
-                    continue
-                waiting.append(step)
-                if patience.passed and step.node not in said:
-                    said.add(step.node)
-                    self.progress(f"  waiting for {step.node}: {cause}")
-            pending = waiting
-            if not pending:
-                break
-        return failures
+def _by_pool(visits: Iterable[Visit]) -> Iterator[tuple[str, list[Visit]]]:
+    pools: dict[str, list[Visit]] = {}
+    for visit in visits:
+        pools.setdefault(visit.step.pool, []).append(visit)
+    return iter(pools.items())
+
+
+def _active(visits: Iterable[Visit]) -> list[Visit]:
+    return [visit for visit in visits if visit.active]
+
+
+def admit(run: Rollout, visits: Sequence[Visit]) -> None:
+    """Refuses what can be refused while the nodes are untouched, and notes how they are, to compare with later."""
+    if run.wave.recovering:
+        return
+    for visit in visits:
+        is_open_now = run.wave.ignore_windows or is_open(visit.spec.windows, run.cluster.now())
+        visit.withdrawn = run.wave.postponed.takes(visit.step, window_is_open=is_open_now)
+        missing = sorted(set(visit.spec.hooks) - set(visit.hook_files))
+        if missing and visit.active and not visit.step.heals:
+            run.fail(visit, f"the file of its {missing[0]} hook, {visit.spec.hooks[missing[0]]}, was not found")
+    for _, own in _by_pool(_active(visits)):
+        _await_room(run, own)
+    visits = _active(visits)
+    nodes = run.nodes(visits)
+    for visit in visits:
+        visit.node = nodes.get(visit.step.node)
+    for visit in visits:
+        try:
+            run.cluster.refuse_losses(_targets([visit], nodes))
+        except MusterError as refusal:
+            run.fail(visit, str(refusal))
+    _note_owners(run, [v for v in _active(visits) if v.node and v.node.ready and v.step.verb != "join"])
+    hooked = [visit for visit in _active(visits) if "before_drain" in visit.spec.hooks]
+    run.update_records(hooked, lambda record, own: progress.entering(record, (v.step.machine for v in own), "admit"))
+
+
+def _note_owners(run: Rollout, visits: Sequence[Visit]) -> None:
+    """What an interrupted run noted still counts, since the pods that it evicted are no longer there to be seen."""
+    found = run.cluster.owners_on([visit.step.node for visit in visits])
+    for visit in visits:
+        earlier = visit.member.owners if visit.member else ()
+        owners: dict[str, Owner] = {str(owner): owner for owner in (*found[visit.step.node], *earlier)}
+        visit.owners = tuple(sorted(owners.values()))
+
+
+def _await_room(run: Rollout, visits: Sequence[Visit]) -> None:
+    """Nodes may have broken since the plan was made, so one pool's budget is checked again against the cluster."""
+    visits = [visit for visit in visits if visit.step.min_available and not visit.step.dead]
+    if not visits:
+        return
+    spec, going = visits[0].spec, {visit.step.node for visit in visits}
+    members = {member.node for member in run.cluster.record(spec.name).members.values() if member.counts}
+    needed, down = max(visit.step.min_available or 0 for visit in visits), ""
+    for _ in run.cluster.wait(min(SHORT_WAIT, spec.wait_timeout), pause=2):
+        available = members & run.cluster.available_nodes()
+        if not going & available or len(available - going) >= needed:
+            return
+        if not down:
+            run.report.progress(f"  waiting for {listed(sorted(members - available))} to be available")
+        down = listed(sorted(members - available))
+    for visit in visits:
+        run.fail(
+            visit,
+            f"the pool must keep {needed} nodes available, and with {down} unavailable it cannot spare "
+            f"{listed(sorted(going))}",
+        )
+
+
+def _targets(visits: Iterable[Visit], nodes: Mapping[str, Node]) -> dict[str, Target]:
+    draining = (visit for visit in visits if visit.step.drains and visit.step.node in nodes)
+    return {v.step.node: Target(v.spec.drain, nodes[v.step.node].ready, v.step.dead) for v in draining}
+
+
+def _remembered(visit: Visit) -> dict[str, Any]:
+    """What a later run needs to finish the visit. A quiet change to many nodes at once would overfill the record."""
+    step = visit.step
+    drained = step.drains or bool(visit.member and visit.member.drained)
+    return {"drained": drained, **({"owners": visit.owners} if step.min_available is not None or step.canary else {})}
+
+
+def drain(run: Rollout, visits: Sequence[Visit]) -> None:
+    for _, own in _by_pool(visits):
+        # The hook may have taken long enough for another node to break.
+        if "before_drain" in own[0].spec.hooks:
+            _await_room(run, own)
+    run.update_members(_active(visits), _remembered)
+    if not all(visit.active for visit in visits) and not run.wave.recovering:
+        visits = [visit for visit in _active(visits) if visit.step.heals]
+    nodes = run.nodes(visits)
+    targets = _targets(visits, nodes)
+    for visit in visits:
+        visit.out_of_service = True
+    run.cluster.edit_nodes(nodes.values(), marks.cordon)
+    try:
+        if targets:
+            run.cluster.drain(targets)
+    except LockLost:
+        raise
+    except MusterError as error:
+        blamed = run.cluster.undrained([name for name, target in targets.items() if not target.dead]) or targets
+        for visit in visits:
+            if visit.step.node in blamed:
+                run.fail(visit, str(error))
+    for visit in visits:
+        visit.drained_at = run.cluster.now()
+
+
+def begin_work(run: Rollout, visits: Sequence[Visit]) -> None:
+    def record_intent(record: PoolRecord, own: list[Visit]) -> PoolRecord:
+        remembered = {visit.step.machine: _remembered(visit) for visit in own}
+        return progress.before_work(progress.with_changes(record, remembered), (visit.step for visit in own))
+
+    if not run.wave.recovering:
+        run.update_records(visits, record_intent)
+    nodes = run.nodes(visit for visit in visits if visit.step.work and visit.step.verb != "join")
+    for visit in _active(visits):
+        visit.began_work, visit.restarted = True, False
+        visit.heartbeat = nodes[visit.step.node].heartbeat if visit.step.node in nodes else ""
+
+
+def _mark(run: Rollout, visits: Sequence[Visit], nodes: Mapping[str, Node]) -> dict[str, Node]:
+    by_node = {visit.step.node: visit for visit in visits}
+    records = {pool: run.cluster.record(pool) for pool, _ in _by_pool(visits)}
+
+    def decide(node: Node) -> Patch:
+        step = by_node[node.name].step
+        record = records[step.pool]
+        member = record.members[step.machine]
+        if step.verb == "retire":
+            return marks.release_patch(node, member, record) if member.adopted else {}
+        return marks.member_patch(node, member, record, drained=step.drains)
+
+    return {**nodes, **run.cluster.edit_nodes((nodes[name] for name in by_node if name in nodes), decide)}
+
+
+def register(run: Rollout, visits: Sequence[Visit]) -> None:
+    """DaemonSets go by labels that a kubelet may not give itself, so those come before the node is verified."""
+    nodes = _mark(run, visits, run.nodes(visits))
+    gated = {visit.step.node for visit in visits if "before_uncordon" in visit.spec.hooks}
+    run.cluster.edit_nodes((node for name, node in nodes.items() if name in gated), marks.cordon)
+
+
+def uncordon(run: Rollout, visits: Sequence[Visit]) -> None:
+    nodes = _mark(run, [visit for visit in visits if not visit.undoing], run.nodes(visits))
+    # A retiring node that could not be cleaned stays cordoned. An adopted one goes back to its owner.
+    staying = [v for v in visits if v.step.verb != "retire" or (v.member and v.member.adopted)]
+    run.cluster.edit_nodes((nodes[v.step.node] for v in staying if v.step.node in nodes), marks.uncordon)
+    run.cluster.delete_nodes([v.step.node for v in visits if v.step.work == "remove" and v.step.node in nodes])
+    for visit in visits:
+        visit.out_of_service = False
+
+
+def confirm(run: Rollout, visits: Sequence[Visit]) -> None:
+    if run.wave.recovering:
+        run.update_members(visits, lambda visit: progress.AT_REST)
+    else:
+        run.update_records(visits, lambda record, own: progress.after_success(record, (v.step for v in own)))

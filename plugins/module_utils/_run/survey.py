@@ -1,18 +1,12 @@
-"""A plan in the form that plays consume: which hosts to survey, and which to visit in what batches."""
+"""Which hosts a run looks at before it plans."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
-from .._pool.fleet import FleetPlan, in_rounds
-from .._pool.model import PoolPlan, PoolRecord, Step, Wave, World
+from .._pool.fleet import FleetPlan
+from .._pool.model import PoolPlan, World
 from .declared import role_settings
-
-#: How many plays of waves the playbook has. Only a machine that leaves one pool for another needs the second.
-ROUNDS = 2
-_ENTRY_POINTS = {"": "", "apply": "main", "remove": "main", "restart": "restart"}
 
 
 def to_survey(draft: FleetPlan, world: World) -> dict[str, dict[str, Any]]:
@@ -24,7 +18,9 @@ def to_survey(draft: FleetPlan, world: World) -> dict[str, dict[str, Any]]:
 
     def choose(plan: PoolPlan, machine: str) -> None:
         if world.host(machine).access == "reachable":
-            chosen.setdefault(world.host(machine).name, role_settings(plan.record.spec, machine))
+            record = plan.record
+            settings = record.spec.host_settings if world.scope.rolls else record.proven or record.spec.host_settings
+            chosen.setdefault(world.host(machine).name, role_settings(record.spec, machine, settings))
 
     taken = {machine for plan in draft.plans.values() for machine in plan.record.members}
     for plan in draft.plans.values():
@@ -32,7 +28,7 @@ def to_survey(draft: FleetPlan, world: World) -> dict[str, dict[str, Any]]:
         for machine, member in plan.record.members.items():
             well = member.node in world.nodes and world.nodes[member.node].ready
             ours = not member.adopted or plan.record.spec.takeover
-            if ours and (world.mode == "playbook" or machine in busy or not well):
+            if ours and (world.scope.rolls or machine in busy or not well):
                 choose(plan, machine)
     for plan in draft.plans.values():
         for step in plan.steps:
@@ -53,26 +49,5 @@ def _may_need_spares(plan: PoolPlan, world: World) -> bool:
         any(step.verb == "join" for step in plan.steps)
         or bool(plan.adopted and spec.takeover)
         or not all(node and node.ready for node in nodes)
-        or (world.mode == "playbook" and spec.upgrade_policy.max_surge.number > 0)
+        or (world.scope.rolls and spec.upgrade_policy.max_surge.number > 0)
     )
-
-
-def rounds(waves: Sequence[Wave], records: Mapping[str, PoolRecord], world: World) -> list[dict[str, Any]]:
-    """For each play: its `hosts` in order, its batch `sizes`, and each host's `visit`."""
-    plays, number = [], 0
-    for group in in_rounds(waves)[:ROUNDS]:
-        visits = {}
-        for wave in group:
-            for step in wave:
-                visits[world.host(step.machine).name] = _visit(step, number, records[step.pool])
-            number += 1
-        if visits:
-            plays.append({"hosts": list(visits), "sizes": [len(wave) for wave in group], "visit": visits})
-    return plays
-
-
-def _visit(step: Step, wave: int, record: PoolRecord) -> dict[str, Any]:
-    settings = role_settings(record.spec, step.machine)
-    # Should the host's variables have changed since the survey, the role refuses what would need a drain.
-    settings.update(allow_upgrade=step.verb != "update", state="absent" if step.work == "remove" else "present")
-    return {"wave": wave, "step": asdict(step), "tasks_from": _ENTRY_POINTS[step.work], "pool": settings}

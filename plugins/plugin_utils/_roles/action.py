@@ -8,7 +8,7 @@ import difflib
 import gc
 import json
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -26,16 +26,24 @@ from ...module_utils._host.parts import Blob
 from ...module_utils._host.plan import HostPlan
 from ...module_utils._host.reading import Findings
 from ...module_utils._module import Reporter, Result
+from ...module_utils._run.state import Part
+from ...module_utils._spelling import is_task_result, misspelt, slip_of
 from .._action import plain
-from .._run_files import keep, kept, run_directory
+from .._run_files import run_directory
 from . import templates
 from .cache import Cache
 
 #: Smaller files travel together, because each transfer starts a process at both ends.
 _BUNDLED_BELOW = 64 << 20
+_CLUSTER_VARIABLES = {"muster_kubeconfig": None, "muster_context": None}
 
 display = Display()
 templates.compile_all()
+
+
+def blobs_of(plan: HostPlan) -> list[Blob]:
+    files = (file.content for change in plan.changes for file in change.write if isinstance(file.content, Blob))
+    return [*files, *(archive.blob for archive in (plan.seeding.imports if plan.seeding else ()))]
 
 
 class NodeAction(ActionBase):
@@ -79,18 +87,25 @@ class NodeAction(ActionBase):
         return value if isinstance(value, (str, int, float, list, dict)) or value is None else str(value)
 
     def role_variables(self, role: str, *also: str) -> dict[str, Any]:
-        known, findings, found = templates.variable_names(role), Findings(), {}
-        for name in [name for name in self.task_vars if name.startswith(f"{role}_")]:
-            if name in known or name in also:
-                with findings.collected():
+        defaults, findings, found = templates.defaults(role), Findings(), {}
+        for name in list(self.task_vars):
+            with findings.collected():
+                if name in defaults or name in also:
                     found[name] = self.variable(name)
-                continue
-            # Other roles use this prefix too, so only a near miss is worth a word.
-            endings = [each[len(role) :] for each in known]
-            for close in difflib.get_close_matches(name[len(role) :], endings, n=1, cutoff=0.85):
-                self.report.warn(f"{name} is not a variable of the {role} role. Did you mean {role}{close}?")
+                elif not name.startswith(("ansible_", "_")):
+                    self._check_spelling(name, role, {**defaults, **_CLUSTER_VARIABLES})
         findings.stop_at_problems()
         return found
+
+    def _check_spelling(self, name: str, role: str, defaults: Mapping[str, Any]) -> None:
+        """Other tools use the role's prefix too, so only a slip that leaves a variable at its default is refused."""
+        meant = None if name in defaults else slip_of(name, defaults)
+        if meant and not is_task_result(self.task_vars[name]) and self.task_vars.get(meant) == defaults[meant]:
+            raise misspelt(name, meant, f"the {role} role")
+        if name.startswith(f"{role}_"):
+            endings = [each[len(role) :] for each in defaults]
+            for close in difflib.get_close_matches(name[len(role) :], endings, n=1, cutoff=0.85):
+                self.report.warn(f"{name} is not a variable of the {role} role. Did you mean {role}{close}?")
 
     def look(self, request: FactsRequest) -> Facts:
         reply = self._call("internal_node_facts", replace(request, texts=bool(self._task.diff)))
@@ -99,11 +114,10 @@ class NodeAction(ActionBase):
             raise MusterError("This host does not run systemd, which the role needs. Leave it out of the play.")
         return facts
 
-    def order(self, plan: HostPlan, **more: Any) -> HostChange:
-        """Sends the plan's files ahead, and returns the order that uses them."""
+    def host_change(self, plan: HostPlan, staged: Collection[str] = (), **more: Any) -> HostChange:
+        """Sends the plan's files ahead, unless they are `staged` already, and returns the change that uses them."""
         files = [file for change in plan.changes for file in change.write]
         archives = plan.seeding.imports if plan.seeding else []
-        blobs = [*(file.content for file in files if isinstance(file.content, Blob)), *(each.blob for each in archives)]
         texts = {file.digest: file.content for file in files if isinstance(file.content, str)}
         directories = [*layout.SHARED_DIRECTORIES, plan.notes["data_dir"]] if plan.notes else []
         return HostChange(
@@ -113,7 +127,7 @@ class NodeAction(ActionBase):
             remove=[path for change in plan.changes for path in change.remove],
             directories=directories,
             contents={digest: base64.b64encode(text.encode()).decode() for digest, text in texts.items()},
-            staging=self._send(blobs),
+            staging=self.send([blob for blob in blobs_of(plan) if blob.digest not in staged]),
             restart=plan.restart,
             enable=plan.enable,
             takeover=plan.takeover,
@@ -127,12 +141,13 @@ class NodeAction(ActionBase):
                 )
                 for each in archives
             ],
+            replaces=[name for each in archives for name in each.images],
             pulls=plan.seeding.pulls if plan.seeding else [],
             **more,
         )
 
-    def carry_out(self, order: HostChange) -> None:
-        for warning in self._call("internal_node_change", order)["notices"]:
+    def carry_out(self, change: HostChange) -> None:
+        for warning in self._call("internal_node_change", change)["notices"]:
             self.report.warn(warning)
 
     def outcome(self, plan: HostPlan, facts: Facts) -> Result:
@@ -140,16 +155,14 @@ class NodeAction(ActionBase):
         diff += [{"prepared": "\n".join(plan.reasons)}] if plan.reasons else []
         return {"changed": bool(plan.reasons), "reasons": list(plan.reasons), "restarted": plan.restart, "diff": diff}
 
-    def keep(self, survey: object) -> None:
+    @property
+    def saved_plan(self) -> Part[Any]:
         """For the role's later tasks on this host."""
-        keep(self._key, survey)
-
-    def kept(self) -> Any:
-        return kept(self._key)
+        return Part(run_directory() / "plans" / parts.digest_of([type(self).__module__, self.host]))
 
     @property
-    def _key(self) -> str:
-        return f"{type(self).__module__} {self.task_vars['inventory_hostname']}"
+    def host(self) -> str:
+        return str(self.task_vars["inventory_hostname"])
 
     def _call(self, module: str, request: FactsRequest | HostChange) -> dict[str, Any]:
         with self._unlogged():
@@ -177,7 +190,7 @@ class NodeAction(ActionBase):
         finally:
             context.no_log = before
 
-    def _send(self, blobs: list[Blob]) -> str:
+    def send(self, blobs: list[Blob]) -> str:
         """Returns the directory on the host that holds them."""
         if not blobs:
             return ""

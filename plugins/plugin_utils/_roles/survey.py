@@ -15,6 +15,7 @@ from ...module_utils._agent import layout
 from ...module_utils._agent.model import Facts, FactsRequest, Probe
 from ...module_utils._clients.kubeconfig import CONNECTION_OPTIONS, NoCredentials
 from ...module_utils._clients.kubernetes import Cluster
+from ...module_utils._disruption import Disruption
 from ...module_utils._errors import InputError
 from ...module_utils._host import discovery, plan
 from ...module_utils._host.containerd.spec import ContainerdSpec
@@ -39,7 +40,7 @@ class Survey:
     outstanding: list[str] = field(default_factory=list)
 
     @property
-    def level(self) -> str:
+    def level(self) -> Disruption:
         return "quiet" if self.outstanding and self.plan.level == "none" else self.plan.level
 
 

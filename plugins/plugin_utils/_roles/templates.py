@@ -12,6 +12,7 @@ import jinja2
 import yaml
 
 ROLES = Path(__file__).resolve().parents[3] / "roles"
+_ROLES_WITH_TEMPLATES = ("kubelet", "containerd")
 
 
 def unit_value(text: str) -> str:
@@ -46,7 +47,7 @@ _Dumper.add_representer(str, _text)
 
 @cache
 def _environment() -> jinja2.Environment:
-    roles = {role: jinja2.FileSystemLoader(ROLES / role / "templates") for role in ("kubelet", "containerd")}
+    roles = {role: jinja2.FileSystemLoader(ROLES / role / "templates") for role in _ROLES_WITH_TEMPLATES}
     environment = jinja2.Environment(
         loader=jinja2.PrefixLoader(roles),
         undefined=jinja2.StrictUndefined,
@@ -71,8 +72,10 @@ def compile_all() -> None:
     """Before Ansible forks, so that no host's task pays for it."""
     for template in _environment().list_templates():
         _environment().get_template(template)
+    for role in _ROLES_WITH_TEMPLATES:
+        defaults(role)
 
 
 @cache
-def variable_names(role: str) -> tuple[str, ...]:
-    return tuple(re.findall(r"^(\w+):", (ROLES / role / "defaults" / "main.yml").read_text(), re.MULTILINE))
+def defaults(role: str) -> dict[str, Any]:
+    return dict(yaml.safe_load((ROLES / role / "defaults" / "main.yml").read_text()))

@@ -1,9 +1,9 @@
 ---
-- name: The runtime's package and the kubelet's tools are installed
+- name: Install the container runtime's package and the kubelet's tools
   ansible.builtin.package:
     name: "{{ __kubelet_plan.packages }}"
     update_cache: true
   become: true
 
-- name: The rest is as planned
+- name: Change the host and its Node
   ansible.builtin.import_tasks: change.yml

@@ -1,6 +1,6 @@
 ---
 # Internal: the first thing that autohealing tries.
-- name: The runtime and the kubelet are restarted, and healthy
+- name: Restart the container runtime and the kubelet
   muster.kube.internal_node_kubelet:
     step: restart
   become: true

@@ -1,11 +1,11 @@
 ---
-- name: Whether there is a timer is known
+- name: Look for the timer
   ansible.builtin.stat:
     path: /etc/systemd/system/muster-reconciler.timer
   register: __reconciler_timer
 
 # A run that is under way is left to end, so that it leaves no node cordoned.
-- name: The timer is stopped
+- name: Stop the timer
   ansible.builtin.systemd_service:
     name: muster-reconciler.timer
     state: stopped
@@ -13,14 +13,14 @@
   become: true
   when: __reconciler_timer.stat.exists
 
-- name: The service and its timer are removed
+- name: Remove the service and its timer
   ansible.builtin.file:
     path: /etc/systemd/system/{{ item }}
     state: absent
   loop: [muster-reconciler.service, muster-reconciler.timer]
   become: true
 
-- name: The units are forgotten by systemd
+- name: Have systemd forget the units
   ansible.builtin.systemd_service:
     daemon_reload: true
   become: true

@@ -1,5 +1,5 @@
 ---
-- name: The playbook has been tried as the timer will run it
+- name: Try the playbook as the timer will run it
   ansible.builtin.command:
     argv: "{{ ['runuser', '-u', __reconciler.user, '--', 'env'] + __reconciler.command + ['--syntax-check'] }}"
     chdir: /
@@ -12,7 +12,7 @@
   failed_when: false
   timeout: 300
 
-- name: The host can run the playbook
+- name: Stop if the host cannot run the playbook
   ansible.builtin.assert:
     that: __reconciler_trial.rc | default(1) == 0
     fail_msg: >-
@@ -21,7 +21,7 @@
       Install Ansible and the collection there, and check reconciler_ansible_playbook and reconciler_inventory.
     quiet: true
 
-- name: The service and its timer are written
+- name: Write the service and its timer
   ansible.builtin.template:
     src: "{{ item }}.j2"
     dest: /etc/systemd/system/{{ item }}
@@ -31,7 +31,7 @@
   become: true
   register: __reconciler_units
 
-- name: The timer runs
+- name: Start the timer
   ansible.builtin.systemd_service:
     name: muster-reconciler.timer
     state: started

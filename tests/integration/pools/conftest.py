@@ -4,6 +4,7 @@ from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes im
 from ansible_collections.muster.kube.plugins.modules import node_pool
 from support.ansible import call
 from support.pool_cluster import Nodes, Pods
+from support.pool_site import Site
 
 
 @pytest.fixture
@@ -32,6 +33,11 @@ def pool(api, nodes):
         return result
 
     return run
+
+
+@pytest.fixture
+def site(api, nodes, monkeypatch, tmp_path):
+    return Site(api, nodes, monkeypatch, tmp_path)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
 from ansible_collections.muster.kube.plugins.module_utils._agent.record import HostRecord
-from ansible_collections.muster.kube.plugins.module_utils._cluster import records as record
+from ansible_collections.muster.kube.plugins.module_utils._cluster import record_format as record
 from ansible_collections.muster.kube.plugins.module_utils._cluster import store
 
 HERE = Path(__file__).parent
@@ -31,7 +31,7 @@ def test_a_pool_record_of_format_1_opens_whole():
     }
     assert pool.shape.room == {"cpu": 2000}
     # Were this digest to change, every member would seem to need a restart.
-    assert pool.members["big-1"].applied == spec.host_settings
+    assert pool.members["big-1"].applied == spec.host_settings.digest
 
 
 def test_a_node_record_of_format_1_opens_whole(monkeypatch):

@@ -24,7 +24,7 @@ from ansible_collections.muster.kube.plugins.module_utils._errors import MusterE
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    for name in ("STATE_DIR", "RECORD", "LAST_GOOD", "ORIGINALS"):
+    for name in ("STATE_DIR", "RECORD", "LAST_GOOD", "ORIGINALS", "STAGED"):
         monkeypatch.setattr(layout, name, f"{tmp_path}/state{getattr(layout, name).removeprefix('/var/lib/muster')}")
     (tmp_path / "etc").mkdir()
     return tmp_path / "etc"
@@ -83,7 +83,7 @@ def test_a_file_damaged_on_the_way_replaces_nothing(root):
     assert contents(root) == {"a": "good"}
 
 
-@pytest.mark.parametrize(("text", "words"), [(json.dumps({"format": 2}), "newer"), ("{", "damaged"), ("[]", "damaged")])
+@pytest.mark.parametrize(("text", "words"), [(json.dumps({"format": 3}), "newer"), ("{", "damaged"), ("[]", "damaged")])
 def test_a_record_that_cannot_be_read_is_refused(root, text, words):
     Path(layout.STATE_DIR).mkdir()
     Path(layout.RECORD).write_text(text)

@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._pool.fleet import in_rounds
-from ansible_collections.muster.kube.plugins.module_utils._pool.model import Node
+from ansible_collections.muster.kube.plugins.module_utils._pool.model import RECONCILER, Node
 from support.pool_model import rack, verbs
 
 OLD = {"size": 3, "version": "1.33.4"}
@@ -130,7 +130,8 @@ def test_no_other_node_is_retired_in_place_of_one_that_is_out_of_reach(access, n
     built.access[name] = access
     plan = built.plan({"size": 2})
     assert verbs(plan) == []
-    assert name in plan.obstacles[0]
+    assert name in (plan.warnings if access == "hidden" else plan.obstacles)[0]
+    assert bool(plan.obstacles) == (access != "hidden")
 
 
 def test_a_member_that_left_the_inventory_is_forgotten_once_its_node_is_deleted():
@@ -161,13 +162,13 @@ def test_healing_waits_then_restarts_and_replaces_only_when_that_did_not_help():
     built.now += 899
     assert verbs(built.run(HEALING)) == []
     built.now += 1
-    assert verbs(built.run(HEALING)) == ["retire m1 + join m4"]
+    assert verbs(built.run(HEALING)) == ["join m4", "retire m1"]
 
 
 def test_a_dead_machine_stays_retiring_until_it_can_be_cleaned():
     built = rack(4, HEALING)
     built.fail("m1", 1800, dead=True)
-    assert verbs(built.run(HEALING)) == ["retire m1 + join m4"]
+    assert verbs(built.run(HEALING)) == ["join m4", "retire m1"]
     assert built.records["pool"].members["m1"].state == "retiring"
     assert built.nodes["m1"].cordoned
     assert "m1 is retiring" in built.run(HEALING).warnings[0]
@@ -205,10 +206,10 @@ def test_without_autohealing_a_broken_node_is_left_alone():
 
 def test_the_reconciler_heals_but_neither_rolls_nor_shrinks():
     built = rack(4, OLD | HEALING)
-    next(built.moves(built.plan(NEW | HEALING | {"size": 2, "taints": ["a:NoExecute"]})))
-    assert verbs(built.plan(mode="reconcile")) == []
+    built.run(NEW | HEALING | {"size": 2, "taints": ["a:NoExecute"]}, stop_after=1)
+    assert verbs(built.plan(scope=RECONCILER)) == []
     built.fail("m2", 900)
-    assert verbs(built.plan(mode="reconcile")) == ["heal m2"]
+    assert verbs(built.plan(scope=RECONCILER)) == ["heal m2"]
 
 
 def test_adopting_and_releasing_never_visit_the_host_and_takeover_drains_first():

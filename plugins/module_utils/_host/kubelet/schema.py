@@ -56,9 +56,22 @@ def _duration(value: object, option: str) -> str:
     return f"{values.duration(value, option)}s"
 
 
-def _amount(value: object, option: str) -> str:
-    """A quantity or percentage, which the kubelet takes only as text. Here 0.5 loses nothing by being a float."""
-    return str(value) if isinstance(value, float) else values.text(value, option)
+def _quantity(value: object, option: str) -> str:
+    """The kubelet takes it only as text. Here 0.5 loses nothing by being a float."""
+    written = (str(value) if isinstance(value, float) else values.text(value, option)).strip()
+    values.quantity(written, option)
+    return written
+
+
+def _percentage(value: object, option: str) -> str:
+    written = values.text(value, option).strip()
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+%", written) or float(written[:-1]) > 100:
+        raise InputError(option, f"{values.quoted(value)} is not a percentage. Write one from 0% to 100%.")
+    return written
+
+
+def _threshold(value: object, option: str) -> str:
+    return _percentage(value, option) if "%" in str(value) else _quantity(value, option)
 
 
 def _list(parse: Parse) -> Parse:
@@ -108,7 +121,7 @@ FIELDS: dict[str, Parse] = {
     **_each(
         values.text,
         """address apiVersion cgroupDriver cgroupRoot clusterDomain configMapAndSecretChangeDetectionStrategy
-        containerLogMaxSize containerRuntimeEndpoint contentType cpuManagerPolicy hairpinMode healthzBindAddress
+        containerRuntimeEndpoint contentType cpuManagerPolicy hairpinMode healthzBindAddress
         imagePullCredentialsVerificationPolicy imageServiceEndpoint kind kubeReservedCgroup kubeletCgroups
         memoryManagerPolicy memoryReservationPolicy podCIDR podLogsDir providerID reservedSystemCPUs resolvConf
         showHiddenMetricsForVersion staticPodPath staticPodURL systemCgroups systemReservedCgroup tlsCertFile
@@ -125,10 +138,12 @@ FIELDS: dict[str, Parse] = {
         _list(values.text),
         "allowedUnsafeSysctls clusterDNS enforceNodeAllocatable preloadedImagesVerificationAllowlist tlsCipherSuites",
     ),
-    **_each(_map(values.text), "cpuManagerPolicyOptions defaultPodSysctls qosReserved topologyManagerPolicyOptions"),
-    **_each(_map(_amount, ("cpu", "memory", "ephemeral-storage", "pid")), "kubeReserved systemReserved"),
-    **_each(_map(_amount, SIGNALS), "evictionHard evictionMinimumReclaim evictionSoft"),
+    **_each(_map(values.text), "cpuManagerPolicyOptions defaultPodSysctls topologyManagerPolicyOptions"),
+    **_each(_map(_quantity, ("cpu", "memory", "ephemeral-storage", "pid")), "kubeReserved systemReserved"),
+    **_each(_map(_threshold, SIGNALS), "evictionHard evictionMinimumReclaim evictionSoft"),
     "evictionSoftGracePeriod": _map(_duration, SIGNALS),
+    "containerLogMaxSize": lambda value, option: value and _quantity(value, option),
+    "qosReserved": _map(_percentage, ("memory",)),
     "featureGates": _map(values.boolean),
     "memoryThrottlingFactor": _decimal,
     "registerWithTaints": _anything,
@@ -147,7 +162,7 @@ FIELDS: dict[str, Parse] = {
         format=values.text, flushFrequency=_anything, verbosity=_whole, vmodule=_anything, options=_anything
     ),
     "memorySwap": _fields(swapBehavior=values.text),
-    "reservedMemory": _list(_fields(numaNode=_whole, limits=_map(_amount))),
+    "reservedMemory": _list(_fields(numaNode=_whole, limits=_map(_quantity))),
     "shutdownGracePeriodByPodPriority": _list(_fields(priority=_whole, shutdownGracePeriodSeconds=_whole)),
     "tracing": _fields(endpoint=values.text, samplingRatePerMillion=_whole),
     "userNamespaces": _fields(idsPerPod=_whole),

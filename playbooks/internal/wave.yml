@@ -1,0 +1,50 @@
+---
+# Each batch of this play is one wave. Its tasks come from the table in plugins/module_utils/_run/phases.py:
+# stage, admit, drain, work, verify, uncordon, observe and confirm, with the user's hooks between them.
+- name: "{{ ['Roll the pools, if they need it', 'Visit the machines that have a second turn'][__muster_round | default(0)] }}"
+  hosts: "{{ query('muster.kube.internal_run', 'hosts', __muster_round | default(0)) }}"
+  serial: "{{ query('muster.kube.internal_run', 'sizes', __muster_round | default(0)) }}"
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: false
+  # A host that is lost must stay in the play, or nothing would be left to undo its cordon and let go of the lock.
+  ignore_unreachable: true
+  tasks:
+    - name: Start the next wave
+      muster.kube.internal_pool_wave:
+        step: start
+        round: "{{ __muster_round }}"
+      run_once: true  # noqa: run-once[task]
+
+    - name: Take the wave's nodes through the phases
+      ansible.builtin.include_tasks: "{{ __muster_task.file }}"
+      loop: "{{ query('muster.kube.internal_run', 'tasks') }}"
+      loop_control:
+        loop_var: __muster_task
+        label: "{{ __muster_task.name }}"
+
+    - name: End the wave, unless a node has failed
+      ansible.builtin.meta: end_batch
+      when: not lookup('muster.kube.internal_run', 'went_wrong')
+
+    - name: Decide which nodes to roll back, and which to keep cordoned
+      muster.kube.internal_pool_wave:
+        step: recover
+      run_once: true  # noqa: run-once[task]
+
+    - name: Roll back, and put the nodes back in service
+      ansible.builtin.include_tasks: "{{ __muster_task.file }}"
+      loop: "{{ query('muster.kube.internal_run', 'tasks') }}"
+      loop_control:
+        loop_var: __muster_task
+        label: "{{ __muster_task.name }}"
+
+    - name: Let go of the lock, if the roll stops here
+      muster.kube.internal_pool_wave:
+        step: close
+      run_once: true  # noqa: run-once[task]
+
+    - name: Stop the roll at the nodes that failed
+      muster.kube.internal_pool_wave:
+        step: report
+      any_errors_fatal: true

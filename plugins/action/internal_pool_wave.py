@@ -1,0 +1,49 @@
+"""Hands a wave's tasks what only Ansible knows: which hosts are still in the play, and why a task failed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from ..module_utils._clients.kubernetes import Cluster
+from ..module_utils._module import Result
+from ..module_utils._run.wave_tasks import WaveTasks
+from ..plugin_utils._action import plain
+from ..plugin_utils._connection import connection_options
+from ..plugin_utils._pool_action import PoolAction
+from ..plugin_utils._run_files import run_state
+
+
+class ActionModule(PoolAction):
+    _VALID_ARGS = frozenset(("step", "task", "round"))
+
+    def act(self, check_mode: bool) -> Result:
+        state, args = run_state(), plain(self._task.args)
+        settings = state.settings.read()
+        cluster = Cluster.connect(connection_options(settings.cluster, self.report.secrets))
+        tasks = WaveTasks(state, settings, cluster, self.report)
+        host, in_play = str(self.task_vars["inventory_hostname"]), list(self.visible_hosts())
+        steps: dict[str, Callable[[], Result]] = {
+            "start": lambda: tasks.start(str(args["round"]), host),
+            "run": lambda: tasks.run(args["task"], in_play),
+            "begin_hook": lambda: tasks.begin_hook(args["task"], host),
+            "end_hook": lambda: tasks.end_hook(args["task"], host),
+            "note_failure": lambda: tasks.note_failure(args["task"], host, self._cause()),
+            "recover": tasks.recover,
+            "close": tasks.close,
+            "report": lambda: tasks.report_errors(host, in_play),
+        }
+        return steps[args["step"]]()
+
+    def visible_hosts(self) -> Iterable[str]:
+        return list(plain(self.task_vars["ansible_play_batch"]))
+
+    def _cause(self) -> str | None:
+        """Ansible keeps no result for a task whose host was unreachable."""
+        result, task = (plain(self.task_vars.get(f"ansible_failed_{name}")) or {} for name in ("result", "task"))
+        if not result:
+            return None
+        if result.get("_ansible_no_log") or task.get("no_log"):
+            return "no_log hides why"
+        result = next((item for item in result.get("results") or [] if item.get("failed")), result)
+        said = str(result.get("stderr") or "").strip().rpartition("\n")[2]
+        return " ".join(filter(None, [str(result.get("msg") or ""), said])) or "see above"

@@ -1,0 +1,96 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: internal_run
+short_description: Internal. Reads the state of a run of the pools playbook
+description:
+  - This lookup is internal to the collection's playbooks, and carries no promise. Use the playbooks.
+author: The muster.kube maintainers (!UNKNOWN)
+options:
+  _terms:
+    description: What to read, and the name of the play or of the task that it is for.
+    type: list
+    elements: str
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Show the hosts that are surveyed
+  ansible.builtin.debug:
+    msg: "{{ query('muster.kube.internal_run', 'hosts', 'survey') }}"
+"""
+
+RETURN = r"""
+_list:
+  description: What was asked for.
+  type: list
+  elements: raw
+"""
+
+from dataclasses import asdict
+from typing import Any
+
+from ansible.plugins.lookup import LookupBase
+
+from ..module_utils._run import phases
+from ..module_utils._run.phases import TASKS, Hook, OnController, OnHosts
+from ..module_utils._run.runner import role_settings_for
+from ..module_utils._run.state import Play
+from ..module_utils._run.wave import Visit
+from ..plugin_utils._run_files import run_state
+
+_FILES = {OnController: "on_controller.yml", OnHosts: "on_hosts.yml", Hook: "hook.yml"}
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **_options: Any) -> list[Any]:
+        self._state, self._host = run_state(), str((variables or {}).get("inventory_hostname"))
+        return list(getattr(self, f"_{terms[0]}")(*map(str, terms[1:])))
+
+    def _play(self, name: str) -> Play:
+        return self._state.plays.get(name) or Play([], [])
+
+    def _hosts(self, play: str) -> list[str]:
+        return self._play(play).hosts or ["!all"]
+
+    def _sizes(self, play: str) -> list[int]:
+        return self._play(play).sizes or [1]
+
+    def _survey_settings(self) -> list[dict[str, Any]]:
+        return [self._state.survey_settings[self._host]]
+
+    def _tasks(self) -> list[dict[str, str]]:
+        tasks = phases.tasks_for(self._state.wave.read())
+        return [{"name": task.name, "title": task.title, "file": _FILES[type(task)]} for task in tasks]
+
+    def _went_wrong(self) -> list[bool]:
+        return [self._state.wave.read().went_wrong]
+
+    def _is_due(self, task: str) -> list[bool]:
+        return [bool(phases.due(self._state.wave.read(), TASKS[task]))]
+
+    def _own_visit(self, task: str) -> list[Visit]:
+        """Nothing, unless the task is due for this host."""
+        return [visit for visit in phases.due(self._state.wave.read(), TASKS[task]) if visit.host == self._host]
+
+    def _operation(self, name: str) -> list[dict[str, str]]:
+        task = TASKS[name]
+        return [asdict(task.operation(visit)) for visit in self._own_visit(name) if isinstance(task, OnHosts)]
+
+    def _role_settings(self) -> list[dict[str, Any]]:
+        return [role_settings_for(visit) for visit in self._state.wave.read().visits if visit.host == self._host]
+
+    def _muster_step(self, name: str) -> list[dict[str, str]]:
+        task = TASKS[name]
+        return [visit.muster_step(task.hook) for visit in self._own_visit(name) if isinstance(task, Hook)]
+
+    def _hook(self, name: str) -> list[dict[str, Any]]:
+        """Nothing, unless the hook has begun for this host."""
+        task, wave = TASKS[name], self._state.wave.read()
+        return [
+            {"file": visit.hook_files[task.hook], "timeout": phases.hook_timeout(task, visit)}
+            for visit in wave.visits
+            if isinstance(task, Hook) and visit.host == self._host == wave.hook_host
+        ]

@@ -1,0 +1,217 @@
+"""The table of what happens to a node, in order. Playbooks, the node_pool module and the tests all follow it.
+
+A wave goes through the table once. If a node fails, that node goes through it again with a step that undoes the
+first. A task that applies to none of the wave's nodes is left out, and so costs nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from .._pool.hooks import BEFORE_WORK
+from .._pool.model import PhaseName, Work
+from . import checks, rollout
+from .rollout import SHORT_WAIT, Rollout
+from .wave import Visit, WaveState
+
+#: How long the lock is kept for a role's work on a wave, or for a hook. Ansible visits only a few hosts at a time.
+HOST_TIMEOUT, HOST_TIMEOUT_PER_NODE = 1800, 30
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Work on a host: an entry point of a role."""
+
+    role: str
+    entry_point: str
+
+
+def _kubelet(entry_point: str) -> Operation:
+    return Operation("muster.kube.kubelet", entry_point)
+
+
+OPERATIONS: dict[Work, Operation] = {
+    "apply": _kubelet("main"),
+    "remove": _kubelet("main"),
+    "restart": _kubelet("restart"),
+    "revert": _kubelet("revert"),
+}
+
+
+@dataclass(frozen=True)
+class Task:
+    #: Tells it from the table's other tasks.
+    name: str
+    #: As the playbook's output shows it.
+    title: str
+    applies: Callable[[Visit], object]
+
+
+@dataclass(frozen=True)
+class OnController(Task):
+    run: Callable[[Rollout, Sequence[Visit]], None]
+    #: How long it may wait for one node, and so for how long the lock is renewed.
+    timeout: Callable[[Visit], int] = lambda visit: 0
+    changes: bool = False
+
+
+@dataclass(frozen=True)
+class OnHosts(Task):
+    operation: Callable[[Visit], Operation]
+
+
+@dataclass(frozen=True)
+class Hook(Task):
+    hook: str
+
+
+def _hook(hook: str, applies: Callable[[Visit], object], name: str = "") -> Hook:
+    return Hook(name or hook, f"Run the {hook} hook", lambda v: hook in v.spec.hooks and applies(v), hook)
+
+
+def _always(visit: Visit) -> bool:
+    return True
+
+
+def _forward(visit: Visit) -> bool:
+    return not visit.undoing
+
+
+def _leaves_service(visit: Visit) -> bool:
+    if visit.undoing:
+        return visit.step.work == "revert" and not visit.out_of_service
+    return visit.step.verb != "join"
+
+
+def _stays(visit: Visit) -> bool:
+    return visit.step.verb != "retire"
+
+
+def _is_verified(visit: Visit) -> bool:
+    return _stays(visit) and visit.recovery != "returned"
+
+
+def _starts_a_pod(visit: Visit) -> bool:
+    return _stays(visit) and bool(visit.step.work) and visit.step.wait
+
+
+def _keeps_last_good_files(visit: Visit) -> bool:
+    return visit.step.work == "apply" and visit.step.verb != "join"
+
+
+def _is_observed(visit: Visit) -> bool:
+    return _forward(visit) and visit.step.verb in ("update", "drain")
+
+
+def _soaks(visit: Visit) -> bool:
+    return visit.step.canary and visit.spec.soak > 0
+
+
+def _wait_timeout(visit: Visit) -> int:
+    return visit.spec.wait_timeout
+
+
+PHASES: dict[PhaseName, tuple[Task, ...]] = {
+    "stage": (
+        OnHosts(
+            "stage",
+            "Copy binaries and images while the nodes still serve",
+            lambda v: v.step.drains and v.step.work == "apply",
+            lambda v: _kubelet("stage"),
+        ),
+    ),
+    "admit": (
+        OnController("admit", "Check the lock, the window and the budget", _always, rollout.admit, _wait_timeout),
+        _hook("before_drain", _leaves_service),
+    ),
+    "drain": (
+        OnController(
+            "drain",
+            "Drain this wave's nodes",
+            lambda v: v.step.drains,
+            rollout.drain,
+            lambda v: v.spec.drain.timeout + v.spec.wait_timeout,
+            changes=True,
+        ),
+        _hook("after_drain", _leaves_service),
+        OnController(
+            "await_moved",
+            "Wait until the retiring nodes' workloads are available elsewhere",
+            lambda v: not _stays(v) and not v.step.dead,
+            checks.await_workloads,
+            _wait_timeout,
+        ),
+    ),
+    "work": (
+        OnController("begin_work", "Record which hosts are about to change", _always, rollout.begin_work),
+        OnHosts("work", "Work on the hosts", lambda v: v.step.work, lambda v: OPERATIONS[v.step.work]),
+    ),
+    "verify": (
+        OnController("register", "Label and taint the new nodes", lambda v: v.step.verb == "join", rollout.register),
+        OnHosts("start_pod", "Prove that a pod starts on each node", _starts_a_pod, lambda v: _kubelet("verify")),
+        OnController(
+            "await_ready",
+            "Wait until the nodes and their DaemonSets are ready",
+            _is_verified,
+            checks.await_nodes,
+            checks.node_timeout,
+        ),
+    ),
+    "uncordon": (
+        _hook("before_uncordon", _stays),
+        OnController(
+            "uncordon", "Uncordon the nodes, and remove the retired ones", _always, rollout.uncordon, changes=True
+        ),
+        _hook("after_uncordon", _stays),
+    ),
+    "observe": (
+        OnController(
+            "await_workloads",
+            "Wait until the workloads are as available as before",
+            _is_observed,
+            checks.await_workloads,
+            _wait_timeout,
+        ),
+        _hook("check", _forward),
+        OnController("soak", "Watch the canary for the soak time", _soaks, checks.soak, lambda v: v.spec.soak),
+        OnHosts(
+            "start_pod_after_soak",
+            "Prove that a pod still starts on the canary",
+            lambda v: _soaks(v) and _starts_a_pod(v),
+            lambda v: _kubelet("verify"),
+        ),
+        _hook("check", _soaks, "check_after_soak"),
+    ),
+    "confirm": (
+        OnHosts("commit", "Make the change final on the hosts", _keeps_last_good_files, lambda v: _kubelet("confirm")),
+        OnController("confirm", "Record that the nodes have passed", _always, rollout.confirm),
+    ),
+}
+#: After the undoing, which a hook that hangs must not hold up.
+ON_FAILURE = _hook("on_failure", lambda visit: visit.first_failure)
+
+TASKS: dict[str, Task] = {task.name: task for tasks in (*PHASES.values(), (ON_FAILURE,)) for task in tasks}
+PHASE_OF: dict[str, PhaseName] = {task.name: phase for phase, tasks in PHASES.items() for task in tasks}
+
+
+def due(wave: WaveState, task: Task) -> list[Visit]:
+    """The visits that the task is still to be done for."""
+    if wave.aborted:
+        return []
+    visits = wave.visits if task is ON_FAILURE else [visit for visit in wave.visits if visit.active]
+    return [visit for visit in visits if task.name not in visit.hooks_done and task.applies(visit)]
+
+
+def tasks_for(wave: WaveState) -> list[Task]:
+    return [task for task in TASKS.values() if due(wave, task)]
+
+
+def hook_timeout(task: Hook, visit: Visit) -> int:
+    """For each of the hook's tasks that sets no timeout of its own."""
+    return max(visit.spec.wait_timeout, SHORT_WAIT if task.hook == "check" else HOST_TIMEOUT)
+
+
+def may_fail(task: Hook, visit: Visit) -> bool:
+    """Whether the hook's failure is only a warning. No hook keeps a node broken, or on a change that has failed."""
+    return task is ON_FAILURE or visit.step.heals or (visit.undoing and task.hook in BEFORE_WORK)

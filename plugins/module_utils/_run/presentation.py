@@ -1,0 +1,47 @@
+"""Shows a plan before it is carried out."""
+
+from __future__ import annotations
+
+from .._cluster.records import Records
+from .._cluster.settle import unmarked, would_change
+from .._module import Reporter, Result
+from .._pool.describe import diff, plan_table
+from .._pool.fleet import FleetPlan
+from .._pool.model import PoolPlan, World
+from . import phases
+from .wave import Visit, WaveState
+
+
+def present(fleet: FleetPlan, records: Records, world: World, report: Reporter, *, check_mode: bool) -> Result:
+    at_once, diffs = [], []
+    for name, plan in fleet.plans.items():
+        drifted = [node.name for node in unmarked(plan, world.nodes) if node.name not in plan.adopted]
+        at_once += [
+            (name, "adopt", plan.adopted, "already in the cluster"),
+            (name, "label", drifted, "labels or taints differ"),
+            (name, "uncordon", plan.uncordon, "left by an interrupted run"),
+        ]
+        if would_change(plan, records, world.nodes):
+            diffs.append(diff(records.own.get(name), plan.record, drifted))
+    if table := plan_table(fleet.waves, at_once):
+        report.progress(table)
+    for plan in fleet.plans.values():
+        for line in (*plan.notes, *(_extras(plan) if check_mode else ())):
+            report.progress(line)
+        for machine in {*plan.record.members, *(step.machine for step in plan.steps)}:
+            for warning in world.host(machine).warnings:
+                report.warn(f"{world.host(machine).name}: {warning}")
+    for warning in fleet.warnings:
+        report.warn(warning)
+    return {"changed": bool(diffs or fleet.waves), "diff": diffs}
+
+
+def _extras(plan: PoolPlan) -> list[str]:
+    """What a real run would do besides the table's rows. Check mode runs no hook, since one need not support it."""
+    spec, lines = plan.record.spec, []
+    tasks = phases.tasks_for(WaveState([Visit(step, step.machine, spec) for step in plan.steps]))
+    if hooks := dict.fromkeys(task.hook for task in tasks if isinstance(task, phases.Hook)):
+        lines.append("would run the hooks " + ", ".join(f"{hook} ({spec.hooks[hook]})" for hook in hooks))
+    if spec.soak and (canaries := [step.node for step in plan.steps if step.canary]):
+        lines.append(f"would soak {' and '.join(canaries)} for {spec.soak}s")
+    return [f"Pool '{spec.name}' {line}." for line in lines]

@@ -1,0 +1,103 @@
+"""What is known about a wave while it is under way."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .._pool.model import Member, Node, Owner, PhaseName, Step
+from .._pool.postpone import Postponed
+from .._pool.spec import PoolSpec
+
+#: What is done about a node that failed, or whose wave stopped. See recovery.py.
+Recovery = Literal["untouched", "returned", "rolled_back", "held", "unverified", "unfinished", "retiring"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    phase: PhaseName
+    cause: str
+    #: The hook that failed, if one did.
+    hook: str = ""
+
+
+@dataclass
+class Visit:
+    """One node's turn."""
+
+    step: Step
+    #: Its name in the inventory.
+    host: str
+    #: Without the machines, which may be thousands.
+    spec: PoolSpec
+    #: The kubelet role's __kubelet_pool.
+    role_settings: dict[str, Any] = field(default_factory=dict)
+    #: The hooks' files on the controller. One that was not found is left out.
+    hook_files: Mapping[str, str] = field(default_factory=dict)
+
+    #: The member, the node and its workloads before the turn.
+    member: Member | None = None
+    node: Node | None = None
+    owners: tuple[Owner, ...] = ()
+
+    #: The before_drain hook or the drain has taken the node out of service, and it is not back yet.
+    out_of_service: bool = False
+    drained_at: float = 0
+    began_work: bool = False
+    #: The host has been sent a change, and whether that restarts the kubelet.
+    changed: bool = False
+    restarted: bool = False
+    #: The kubelet's last report before the work.
+    heartbeat: str = ""
+    #: The hook tasks of the table that it is through with.
+    hooks_done: set[str] = field(default_factory=set)
+
+    failure: Failure | None = None
+    #: It goes no further, though nothing is wrong with it: its window has closed, or another node has failed.
+    withdrawn: bool = False
+    #: Set once the wave has been through the table. From then on `step` and `failure` are those of the undoing.
+    recovery: Recovery | None = None
+    first_failure: Failure | None = None
+    planned_step: Step | None = None
+
+    @property
+    def undoing(self) -> bool:
+        return self.recovery in ("returned", "rolled_back")
+
+    @property
+    def active(self) -> bool:
+        return not self.failure and not self.withdrawn and (self.recovery is None or self.undoing)
+
+    def muster_step(self, hook: str) -> dict[str, str]:
+        """What a hook is told."""
+        step, failure = self.planned_step or self.step, self.first_failure
+        action = "rollback" if self.undoing and hook != "on_failure" else step.verb
+        told = {"pool": step.pool, "node": step.node, "action": action, "reason": step.reason}
+        return {**told, "error": failure.cause} if failure else told
+
+
+@dataclass
+class WaveState:
+    visits: list[Visit]
+    #: The steps of this run that wait for a maintenance window.
+    postponed: Postponed = field(default_factory=Postponed)
+    ignore_windows: bool = False
+    recovering: bool = False
+    #: Why the wave ended at once, with nothing undone: another run has taken over.
+    aborted: str = ""
+    #: The pools whose record someone else has changed or deleted. Nothing more is written to those.
+    lost_records: set[str] = field(default_factory=set)
+
+    #: The host for which a hook is running.
+    hook_host: str = ""
+    #: When the check hook was first tried, and how often it has failed since.
+    check_began: float = 0
+    check_failures: int = 0
+
+    def visit(self, host: str) -> Visit | None:
+        return next((visit for visit in self.visits if visit.host == host), None)
+
+    @property
+    def went_wrong(self) -> bool:
+        return bool(self.aborted) or any(visit.failure or visit.first_failure for visit in self.visits)

@@ -1,0 +1,131 @@
+"""The controller's part of playbooks/internal/wave.yml: each method is one task, in a process of its own."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from .._clients.kubernetes import Cluster
+from .._cluster.lock import Lock
+from .._errors import MusterError
+from .._module import Reporter, Result
+from .._pool.describe import wave_title
+from . import phases
+from .backend import LiveBackend
+from .phases import TASKS, Hook, OnController
+from .runner import WaveRunner
+from .state import RunState, Settings
+
+_NO_CAUSE = "a host or a delegate is unreachable, as shown above"
+
+
+@dataclass
+class WaveTasks:
+    state: RunState
+    settings: Settings
+    cluster: Cluster
+    report: Reporter
+
+    def __post_init__(self) -> None:
+        self._lock = Lock(self.cluster, self.settings.holder)
+        self._backend = LiveBackend(self.cluster, self._lock, self.state.records, self.report)
+
+    @contextlib.contextmanager
+    def runner(self) -> Iterator[WaveRunner]:
+        with self.state.wave.edit() as wave:
+            yield WaveRunner(wave, self._backend, self.report)
+
+    def start(self, play: str, host: str) -> Result:
+        progress = self.state.progress.read()
+        planned = self.state.planned_waves[f"{play} {self.state.plays[play].wave_of(host)}"]
+        if progress.errors:
+            raise MusterError("An earlier wave has failed, so this one does not start.")
+        with self._lock.released_on_failure(), self.state.postponed.edit() as postponed:
+            runner = WaveRunner.start(
+                planned.steps,
+                self._backend,
+                self.report,
+                postponed=postponed,
+                ignore_windows=self.settings.ignore_windows,
+                host_names=planned.host_names,
+                hook_files=progress.hook_files,
+            )
+        self.state.wave.write(runner.wave)
+        if steps := tuple(visit.step for visit in runner.wave.visits):
+            self.report.progress(wave_title(planned.number, progress.waves, steps))
+        return {}
+
+    def run(self, name: str, in_play: Collection[str]) -> Result:
+        task = TASKS[name]
+        if not isinstance(task, OnController):
+            raise AssertionError(f"{name} is not a task for the controller")
+        with self.runner() as runner:
+            for visit in runner.wave.visits:
+                if visit.active and visit.host not in in_play:
+                    runner.fail(visit, task, "it dropped out of the play")
+            ran = runner.run(task)
+            if name == "admit":
+                self.state.postponed.write(runner.wave.postponed)
+            passed = any(visit.active for visit in runner.wave.visits)
+        return {"changed": task.changes and passed} if ran else {"skipped": True}
+
+    def note_failure(self, name: str, host: str, cause: str | None) -> Result:
+        """After a failure in a hook Ansible sends every host of the wave here, and only one of them ran it."""
+        task = TASKS[name]
+        with self.runner() as runner:
+            visit = runner.wave.visit(host)
+            if visit and isinstance(task, Hook) and runner.wave.hook_host == host:
+                runner.end_hook(visit, task, cause or _NO_CAUSE)
+            elif visit and not isinstance(task, Hook):
+                runner.fail(visit, task, cause or _NO_CAUSE)
+        return {}
+
+    def begin_hook(self, name: str, host: str) -> Result:
+        with self.runner() as runner:
+            for visit in phases.due(runner.wave, _hook(name)):
+                if visit.host == host:
+                    runner.begin_hook(visit, _hook(name))
+                    if runner.wave.hook_host and visit.hook_files.get(_hook(name).hook) is None:
+                        runner.end_hook(visit, _hook(name), "its file was not found")
+        return {}
+
+    def end_hook(self, name: str, host: str) -> Result:
+        with self.runner() as runner:
+            if runner.wave.hook_host == host and (visit := runner.wave.visit(host)):
+                runner.end_hook(visit, _hook(name))
+        return {}
+
+    def recover(self) -> Result:
+        with self.runner() as runner:
+            runner.recover()
+        return {}
+
+    def close(self) -> Result:
+        with self.runner() as runner:
+            errors = runner.close()
+        if errors:
+            self.stop(errors)
+        return {}
+
+    def stop(self, errors: dict[str, str]) -> None:
+        with self.state.progress.edit() as progress:
+            progress.errors = errors
+        # If the API server is what failed, that is the error to report, and the Lease expires.
+        with contextlib.suppress(MusterError):
+            self._lock.release()
+
+    def report_errors(self, host: str, in_play: list[str]) -> Result:
+        """Each error fails its own host. One whose host has left the play fails the first that is still there."""
+        errors = self.state.progress.read().errors
+        own = [text for name, text in errors.items() if name == host or (name not in in_play and host == in_play[0])]
+        if own:
+            raise MusterError("\n".join(own))
+        return {}
+
+
+def _hook(name: str) -> Hook:
+    task = TASKS[name]
+    if not isinstance(task, Hook):
+        raise AssertionError(f"{name} is not a hook")
+    return task
