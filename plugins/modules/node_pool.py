@@ -111,6 +111,10 @@ options:
     description:
       - A map of C(timeout) (at first V(10m)), C(force) to evict pods that have no controller, and
         C(delete_emptydir_data) to evict pods that have emptyDir volumes.
+      - Three more keys, each a duration or V(never) (at first), let a drain go on where it would time out.
+        C(evict_jobs_after) evicts the pods of Jobs that long into the drain. C(skip_terminating_after) stops waiting
+        for a pod that long after its grace period. C(skip_volumes_after) stops waiting for volumes to detach that long
+        after the last pod went.
     type: raw
   healing:
     description:

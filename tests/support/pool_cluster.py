@@ -86,6 +86,33 @@ class Pods:
         if node:
             self.set_phase(name, "Running")
 
+    def add_daemon(self, name, node, annotations=None, **spec):
+        """A real DaemonSet for one node, whose pod tolerates everything. Returns the pod's name."""
+        on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+        pod = {
+            "affinity": {
+                "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_node]}}
+            },
+            "tolerations": [{"operator": "Exists"}],
+            "terminationGracePeriodSeconds": 0,
+            "containers": [{"name": "main", "image": "none"}],
+            **spec,
+        }
+        template = {"metadata": {"labels": {"app": name}, "annotations": annotations or {}}, "spec": pod}
+        daemon_set = {"selector": {"matchLabels": {"app": name}}, "template": template}
+        self.cluster.create(
+            path("daemonsets", namespace=self.namespace), {"metadata": {"name": name}, "spec": daemon_set}
+        )
+        where = {"labels": f"app={name}", "fields": f"spec.nodeName={node}"}
+        pods = path("pods", namespace=self.namespace)
+        return until(lambda: self.cluster.list(pods, **where).items, "the daemon has its node")[0]["metadata"]["name"]
+
+    def edit(self, name, **metadata):
+        self.cluster.patch(path("pods", name, namespace=self.namespace), {"metadata": metadata})
+
+    def get(self, name):
+        return self.cluster.get(path("pods", name, namespace=self.namespace))
+
     def set_phase(self, name, phase):
         running = {"phase": phase, "conditions": [{"type": "Ready", "status": str(phase == "Running")}]}
         self.cluster.patch(path("pods", name, namespace=self.namespace, sub="status"), {"status": running})
@@ -107,6 +134,7 @@ class Pods:
         )
 
     def clear(self):
+        self.cluster.request("DELETE", path("daemonsets", namespace=self.namespace))
         self.cluster.request("DELETE", path("pods", namespace=self.namespace), query={"gracePeriodSeconds": 0})
 
 

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from .._labels import HOSTNAME_LABEL, Taint
-from .pods import Json, Pod, satisfies, selects
+from .binding import Binder
+from .pods import Json, Pod, selects, selects_node
 
 
 @dataclass(eq=False)
 class Bin:
+    """A node, with the pods that the model has put on it."""
+
     name: str
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
@@ -29,6 +32,7 @@ class Bin:
         self.used.subtract(pod.requests)
 
     def accepts(self, pod: Pod) -> bool:
+        """Whatever its volumes, which are the Binder's to judge."""
         return self._has_room(pod) and all(map(pod.tolerates, self.taints)) and self._suits(pod) and self._mixes(pod)
 
     def _has_room(self, pod: Pod) -> bool:
@@ -38,13 +42,7 @@ class Bin:
     def _suits(self, pod: Pod) -> bool:
         terms = (pod.required("nodeAffinity") or {}).get("nodeSelectorTerms")
         return all(self.labels.get(key) == value for key, value in pod.node_selector.items()) and (
-            not terms
-            or any(
-                satisfies(self.labels, term.get("matchExpressions") or [])
-                and satisfies({"metadata.name": self.name}, term.get("matchFields") or [])
-                for term in terms
-                if term
-            )
+            not terms or selects_node(terms, self.name, self.labels)
         )
 
     def _mixes(self, pod: Pod) -> bool:
@@ -70,9 +68,9 @@ def _repels(pod: Pod, other: Pod) -> bool:
     return any(_concerns(term, pod, other) for term in _by_host(pod, "podAntiAffinity"))
 
 
-def place(pod: Pod, bins: Iterable[Bin]) -> Bin | None:
-    """Puts the pod on the first node that takes it."""
-    home = next((candidate for candidate in bins if candidate.accepts(pod)), None)
+def place(pod: Pod, bins: Iterable[Bin], binder: Binder) -> Bin | None:
+    """Puts the pod on the first node that takes it and that its volumes can reach."""
+    home = next((one for one in bins if one.accepts(pod) and binder.bind(pod, one.name, one.labels)), None)
     if home:
         home.add(pod)
     return home

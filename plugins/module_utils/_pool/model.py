@@ -87,6 +87,9 @@ class Node:
     heartbeat: str = ""
     uid: str = ""
     resource_version: str = ""
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    #: The volumes that are attached to it or mounted on it, under the names that its status gives them.
+    volumes: frozenset[str] = frozenset()
 
     @classmethod
     def from_api(cls, node: Mapping[str, Any]) -> Node:
@@ -107,6 +110,10 @@ class Node:
             heartbeat=ready.get("lastHeartbeatTime") or "",
             uid=metadata["uid"],
             resource_version=metadata["resourceVersion"],
+            annotations=metadata.get("annotations") or {},
+            volumes=frozenset(
+                [*(status.get("volumesInUse") or ()), *(v["name"] for v in status.get("volumesAttached") or ())]
+            ),
         )
 
     @property

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from .._clock import parse_time
 from .._labels import Taint
 from .._values import quantity
 
 Json = Mapping[str, Any]
 
-SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+#: The prefix of the cluster autoscaler's annotations.
+AUTOSCALER = "cluster-autoscaler.kubernetes.io/"
 CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+#: The kinds of volume, other than CSI, that are attached to a node before they are mounted.
+DISKS = frozenset(
+    ("awsElasticBlockStore", "azureDisk", "cinder", "fc", "gcePersistentDisk", "iscsi", "rbd", "vsphereVolume")
+)
 
 
 def amounts(resources: Json) -> Counter[str]:
@@ -40,6 +46,29 @@ def _requests(spec: Json) -> Counter[str]:
     return (running | peak | whole_pod) + amounts(spec.get("overhead") or {}) + amounts({"pods": 1})
 
 
+@dataclass(frozen=True)
+class ClaimedVolume:
+    """A volume of a pod that comes from a PersistentVolumeClaim."""
+
+    name: str
+    claim: str
+    #: Only for a generic ephemeral volume, whose claim is made from this for each pod and deleted with it.
+    template: Json | None = None
+
+
+def _claimed(pod_name: str, volumes: Iterable[Json]) -> Iterator[ClaimedVolume]:
+    for volume in volumes:
+        name = volume.get("name", "")
+        if source := volume.get("persistentVolumeClaim"):
+            yield ClaimedVolume(name, source.get("claimName", ""))
+        elif source := volume.get("ephemeral"):
+            yield ClaimedVolume(name, f"{pod_name}-{name}", source.get("volumeClaimTemplate") or {})
+
+
+def _on_the_nodes_disk(volume: Json) -> bool:
+    return "hostPath" in volume or ("emptyDir" in volume and (volume["emptyDir"] or {}).get("medium") != "Memory")
+
+
 @dataclass(frozen=True, eq=False)
 class Pod:
     namespace: str
@@ -50,13 +79,22 @@ class Pod:
     #: The kind of its controller, or "" for a bare pod.
     controller: str
     finished: bool
-    terminating: bool
+    #: When its grace period ends, or ended. None unless it is being deleted.
+    grace_ends: float | None
+    finalizers: tuple[str, ...]
     unschedulable: bool
-    #: A DaemonSet's or the kubelet's own. It goes with its node, so a drain leaves it.
-    resident: bool
+    #: The kubelet runs it from a file, so the API server cannot stop it.
+    static: bool
+    #: Of a DaemonSet of Kubernetes' own. Other API groups have a kind of that name too.
+    daemon_set: bool
     empty_dir: bool
-    host_path: bool
-    safe_to_evict: str | None
+    #: The names of its hostPath volumes, and of its emptyDir volumes that are not in memory.
+    local_volumes: tuple[str, ...]
+    claimed_volumes: tuple[ClaimedVolume, ...]
+    #: How many disks its spec attaches directly, with no claim.
+    inline_disks: int
+    #: The cluster autoscaler's annotations, without their prefix.
+    autoscaler: Mapping[str, str]
     requests: Mapping[str, int]
     host_ports: frozenset[tuple[str, int]]
     node_selector: Mapping[str, str]
@@ -67,7 +105,8 @@ class Pod:
     def from_api(cls, pod: Json) -> Pod:
         metadata, spec, status = pod.get("metadata") or {}, pod["spec"], pod.get("status") or {}
         annotations = metadata.get("annotations") or {}
-        controller = next((o["kind"] for o in metadata.get("ownerReferences") or [] if o.get("controller")), "")
+        owner: Json = next((o for o in metadata.get("ownerReferences") or [] if o.get("controller")), {})
+        deleted = metadata.get("deletionTimestamp")
         volumes = spec.get("volumes") or []
         ports = [port for container in spec.get("containers") or [] for port in container.get("ports") or []]
         return cls(
@@ -76,14 +115,18 @@ class Pod:
             uid=metadata.get("uid", ""),
             node=spec.get("nodeName", ""),
             labels=metadata.get("labels") or {},
-            controller=controller,
+            controller=owner.get("kind", ""),
             finished=status.get("phase") in ("Succeeded", "Failed"),
-            terminating="deletionTimestamp" in metadata,
+            grace_ends=parse_time(deleted) if deleted else None,
+            finalizers=tuple(metadata.get("finalizers") or ()),
             unschedulable=any(c.get("reason") == "Unschedulable" for c in status.get("conditions") or []),
-            resident=controller == "DaemonSet" or "kubernetes.io/config.mirror" in annotations,
+            static="kubernetes.io/config.mirror" in annotations,
+            daemon_set=(owner.get("apiVersion"), owner.get("kind")) == ("apps/v1", "DaemonSet"),
             empty_dir=any("emptyDir" in volume for volume in volumes),
-            host_path=any("hostPath" in volume for volume in volumes),
-            safe_to_evict=annotations.get(SAFE_TO_EVICT),
+            local_volumes=tuple(volume.get("name", "") for volume in volumes if _on_the_nodes_disk(volume)),
+            claimed_volumes=tuple(_claimed(metadata.get("name", ""), volumes)),
+            inline_disks=sum(not DISKS.isdisjoint(volume) for volume in volumes),
+            autoscaler={k.removeprefix(AUTOSCALER): v for k, v in annotations.items() if k.startswith(AUTOSCALER)},
             requests=_requests(spec),
             host_ports=frozenset((p.get("protocol", "TCP"), p["hostPort"]) for p in ports if p.get("hostPort")),
             node_selector=spec.get("nodeSelector") or {},
@@ -93,6 +136,24 @@ class Pod:
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def terminating(self) -> bool:
+        return self.grace_ends is not None
+
+    @property
+    def per_node(self) -> bool:
+        """Whether it only serves its node, and so needs no room elsewhere when the node goes."""
+        return self.static or self.controller == "DaemonSet" or self.autoscaler.get("daemonset-pod") == "true"
+
+    @property
+    def safe_to_evict(self) -> bool:
+        return self.autoscaler.get("safe-to-evict") == "true"
+
+    def may_lose(self, volume: str) -> bool:
+        """Whether its annotations let a scale-down discard the data in this volume."""
+        named = self.autoscaler.get("safe-to-evict-local-volumes")
+        return self.safe_to_evict or (named is not None and volume in map(str.strip, named.split(",")))
 
     def tolerates(self, taint: Taint) -> bool:
         return taint.effect == "PreferNoSchedule" or any(
@@ -109,6 +170,16 @@ class Pod:
 
 def satisfies(labels: Mapping[str, str], expressions: Iterable[Json]) -> bool:
     return all(_holds(labels.get(e["key"]), e["operator"], e.get("values") or []) for e in expressions)
+
+
+def selects_node(terms: Iterable[Json], name: str, labels: Mapping[str, str]) -> bool:
+    """Whether any of these nodeSelectorTerms holds. An empty term selects nothing."""
+    return any(
+        satisfies(labels, term.get("matchExpressions") or [])
+        and satisfies({"metadata.name": name}, term.get("matchFields") or [])
+        for term in terms
+        if term
+    )
 
 
 def _holds(value: str | None, operator: str, wanted: list[str]) -> bool:

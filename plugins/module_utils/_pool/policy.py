@@ -10,9 +10,19 @@ from typing import Any
 from .. import _values as values
 from .._errors import InputError
 
+#: Written in place of a duration, for a limit that is not set.
+NEVER = "never"
+
 DEFAULTS: dict[str, dict[str, Any]] = {
     "upgrade_policy": {"max_unavailable": 1, "max_surge": 0},
-    "drain": {"timeout": 600, "force": False, "delete_emptydir_data": False},
+    "drain": {
+        "timeout": 600,
+        "force": False,
+        "delete_emptydir_data": False,
+        "evict_jobs_after": NEVER,
+        "skip_terminating_after": NEVER,
+        "skip_volumes_after": NEVER,
+    },
     "healing": {"restart_after": 900, "replace_after": 1800, "max_unhealthy": "20%"},
     "scale_down": {"utilization": 0.5, "after": 600},
 }
@@ -75,14 +85,32 @@ class DrainPolicy:
     timeout: int
     force: bool
     delete_emptydir_data: bool
+    #: Seconds from the start of the drain. Here and below, None is never.
+    evict_jobs_after: int | None = None
+    #: Seconds from the end of the pod's grace period.
+    skip_terminating_after: int | None = None
+    #: Seconds from when the node's last pod went.
+    skip_volumes_after: int | None = None
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], option: str) -> DrainPolicy:
-        return cls(
+        policy = cls(
             timeout(given["timeout"], f"{option}.timeout"),
             values.boolean(given["force"], f"{option}.force"),
             values.boolean(given["delete_emptydir_data"], f"{option}.delete_emptydir_data"),
+            _duration_or_never(given["evict_jobs_after"], f"{option}.evict_jobs_after"),
+            _duration_or_never(given["skip_terminating_after"], f"{option}.skip_terminating_after"),
+            _duration_or_never(given["skip_volumes_after"], f"{option}.skip_volumes_after"),
         )
+        # Not skip_terminating_after: a pod may have been stuck since long before the drain.
+        for key in ("evict_jobs_after", "skip_volumes_after"):
+            if (getattr(policy, key) or 0) >= policy.timeout:
+                raise InputError(
+                    f"{option}.{key}",
+                    f"{getattr(policy, key)}s is not less than timeout ({policy.timeout}s), so the drain would fail "
+                    "first. Lower it, or raise timeout.",
+                )
+        return policy
 
 
 @dataclass(frozen=True)
@@ -126,5 +154,20 @@ def timeout(value: object, option: str) -> int:
     return seconds
 
 
+def _duration_or_never(value: object, option: str) -> int | None:
+    if str(value).strip().lower() == NEVER:
+        return None
+    try:
+        return values.duration(value, option)
+    except InputError as error:
+        raise InputError(option, f"{error.problem} To set no limit, write {NEVER}.") from None
+
+
 def as_option(policy: object) -> dict[str, Any]:
-    return {key: value.as_option() if isinstance(value, Amount) else value for key, value in vars(policy).items()}
+    return {key: _written(value) for key, value in vars(policy).items()}
+
+
+def _written(value: object) -> object:
+    if isinstance(value, Amount):
+        return value.as_option()
+    return NEVER if value is None else value

@@ -1,8 +1,21 @@
 import pytest
 
+from ansible_collections.muster.kube.plugins.module_utils._clock import format_time
 from ansible_collections.muster.kube.plugins.module_utils._pool.pods import Pod
 from ansible_collections.muster.kube.plugins.module_utils._pool.scale import Workload
-from support.pool_model import rack, verbs
+from ansible_collections.muster.kube.plugins.module_utils._pool.volumes import Claim, Storage, StorageClass, Volume
+from support.pool_model import NOW, rack, verbs
+from support.pool_storage import (
+    HOSTNAME,
+    LOCAL,
+    STATIC,
+    ZONE,
+    claim_spec,
+    class_object,
+    ephemeral,
+    mounting,
+    volume_object,
+)
 
 POOL = {"size": 1, "min_size": 0, "max_size": 3, "autoscaling": True, "labels": {"kind": "ci"}}
 ONE_PER_NODE = {
@@ -14,14 +27,16 @@ ONE_PER_NODE = {
 }
 
 
-def pod(node=None, cpu="1", owner="ReplicaSet", annotations=None, **spec):
+def pod(node=None, cpu="1", owner="ReplicaSet", annotations=None, *, api="apps/v1", name="web", metadata=None, **spec):
     return Pod.from_api(
         {
             "metadata": {
                 "namespace": "default",
+                "name": name,
                 "labels": {"app": "web"},
                 "annotations": annotations,
-                "ownerReferences": [{"kind": owner, "controller": True}] if owner else [],
+                "ownerReferences": [{"apiVersion": api, "kind": owner, "controller": True}] if owner else [],
+                **(metadata or {}),
             },
             "spec": {"nodeName": node or "", "containers": [{"resources": {"requests": {"cpu": cpu}}}], **spec},
             "status": {"conditions": [] if node else [{"type": "PodScheduled", "reason": "Unschedulable"}]},
@@ -97,8 +112,9 @@ def test_a_busy_moment_starts_the_wait_again():
     assert idle(built, Workload(), seconds=599) == []
 
 
-def budget(allowed):
-    return {"metadata": {"namespace": "default"}, "spec": {"selector": {}}, "status": {"disruptionsAllowed": allowed}}
+def budget(allowed, name="keep"):
+    metadata = {"namespace": "default", "name": name}
+    return {"metadata": metadata, "spec": {"selector": {}}, "status": {"disruptionsAllowed": allowed}}
 
 
 @pytest.mark.parametrize(
@@ -131,3 +147,213 @@ def test_two_nodes_never_count_on_each_other_and_min_size_holds():
 
 def test_a_node_that_a_declared_job_will_need_stays():
     assert idle(rack(3, POOL), Workload(expected=[pod()])) == []
+
+
+AUTOSCALER = "cluster-autoscaler.kubernetes.io/"
+SAFE = {f"{AUTOSCALER}safe-to-evict": "true"}
+SCRATCH = [{"name": "tmp", "emptyDir": {}}, {"name": "logs", "hostPath": {}}]
+TWO = POOL | {"size": 2, "scale_down": {"after": 0}}
+
+
+def shrinking(*pods, budgets=(), storage=None, pool=TWO):
+    """The steps and the notes, where m1 is busy and m2 is not. Both are in zone z1."""
+    built = rack(3, pool)
+    for name in ("m1", "m2"):
+        built.edit(
+            name, labels={**built.nodes[name].labels, HOSTNAME: name, ZONE: "z1", "disks.example.com/node": name}
+        )
+    plan = built.plan(pool, workload=Workload([pod("m1", "2"), *pods], budgets, storage=storage or Storage()))
+    return verbs(plan), " ".join(plan.plans["pool"].notes)
+
+
+def assert_stays_for(words, outcome):
+    """With no words, m2 must go."""
+    steps, notes = outcome
+    assert (steps, bool(notes)) == (([], True) if words else (["retire m2"], False)), notes
+    assert words in notes
+
+
+def listing(volumes):
+    return {f"{AUTOSCALER}safe-to-evict-local-volumes": volumes}
+
+
+@pytest.mark.parametrize(
+    ("tenant", "words"),
+    [
+        (pod("m2", volumes=SCRATCH), "m2 is underused but stays: pod default/web has local data in tmp, logs (allow"),
+        (pod("m2", volumes=SCRATCH, annotations=SAFE), ""),
+        (pod("m2", volumes=SCRATCH, annotations={f"{AUTOSCALER}safe-to-evict": "True"}), "has local data"),
+        (pod("m2", volumes=SCRATCH, annotations=listing("tmp,logs")), ""),
+        (pod("m2", volumes=SCRATCH, annotations=listing("tmp")), "has local data in logs ("),
+        (pod("m2", volumes=[{"name": "shm", "emptyDir": {"medium": "Memory"}}]), ""),
+        (pod("m2", owner=None), "has no controller"),
+        (pod("m2", owner=None, annotations=SAFE), ""),
+        (pod("m2", owner="Job"), "has not finished its Job"),
+        (pod("m2", owner="Job", annotations=SAFE), ""),
+        (pod("m2", annotations={f"{AUTOSCALER}safe-to-evict": "on-completion"}), '"on-completion"'),
+        (pod("m2", annotations=SAFE, affinity=ONE_PER_NODE), "pod default/web fits on no other node."),
+        (pod("m2", affinity=ONE_PER_NODE, volumes=SCRATCH, annotations={f"{AUTOSCALER}daemonset-pod": "true"}), ""),
+        (pod("m2", affinity=ONE_PER_NODE, owner="DaemonSet", api="apps.kruise.io/v1alpha1"), ""),
+        (pod("m2", metadata={"deletionTimestamp": format_time(NOW - 5)}), ""),
+        (pod("m2", metadata={"deletionTimestamp": format_time(NOW - 60)}), "is stuck in Terminating"),
+    ],
+)
+def test_the_autoscalers_annotations_count_and_a_member_that_stays_says_why(tenant, words):
+    assert_stays_for(words, shrinking(tenant))
+
+
+def test_a_stuck_pod_keeps_no_member_whose_drain_would_skip_it():
+    stuck = pod("m2", metadata={"deletionTimestamp": format_time(NOW - 60)})
+    assert_stays_for("", shrinking(stuck, pool=TWO | {"drain": {"skip_terminating_after": 60}}))
+
+
+@pytest.mark.parametrize(
+    ("budgets", "words"),
+    [([budget(0)], "budget keep has no room"), ([budget(1), budget(1, "also")], "more than one disruption budget")],
+)
+def test_no_annotation_overrides_a_budget(budgets, words):
+    assert_stays_for(words, shrinking(pod("m2", annotations=SAFE), budgets=budgets))
+
+
+def test_members_that_stay_for_one_reason_share_a_note_and_a_pool_at_its_min_size_has_none():
+    def notes(pool):
+        return rack(3, pool).plan(pool, workload=Workload()).plans["pool"].notes
+
+    assert notes(POOL | {"size": 2}) == (
+        "Pool 'pool': m1, m2 are underused but each stays: scale_down.after (600s) has not passed yet.",
+    )
+    assert notes(POOL | {"size": 2, "min_size": 2}) == ()
+
+
+def claim(name="data", storage_class="", metadata=None, **spec):
+    held = {"namespace": "default", "name": name, **(metadata or {})}
+    return Claim.from_api({"metadata": held, "spec": claim_spec(storage_class, **spec)})
+
+
+def volume(name="disk", where=None, phase="Available", **options):
+    return Volume.from_api({**volume_object(name, where, **options), "status": {"phase": phase}})
+
+
+def bound(where=None, name="data", classes=(), metadata=None, **options):
+    disk = volume("disk", where, "Bound", claimRef={"namespace": "default", "name": name}, **options)
+    return Storage([claim(name, metadata=metadata, volumeName="disk")], [disk], classes)
+
+
+def storage_class(name="fast", **options):
+    return StorageClass.from_api(class_object(name, **options))
+
+
+@pytest.mark.parametrize(
+    ("storage", "words"),
+    [
+        (bound(), ""),
+        (bound({ZONE: ["z1"]}), ""),
+        (bound({HOSTNAME: ["m1", "m2"]}), ""),
+        (bound(labels={ZONE: "z1__z2"}), ""),
+        (bound({HOSTNAME: ["m2"]}, source=LOCAL), "no other node can reach volume disk of claim default/data"),
+        (bound({HOSTNAME: ["m2", "gone"]}), "no other node can reach"),
+        (bound({"disks.example.com/node": ["m2"]}), "no other node can reach"),
+        (bound({ZONE: ["z2"]}), "where its claim data can have a volume"),
+        (bound(labels={"failure-domain.beta.kubernetes.io/zone": "z2"}), "where its claim data can have a volume"),
+        (bound(source={"hostPath": {"path": "/srv"}}), "has local data in data"),
+        (bound(metadata={"deletionTimestamp": format_time(NOW)}), "where its claim data can have a volume"),
+        (Storage(), "where its claim data can have a volume"),
+        (Storage([claim(volumeName="disk")], forbidden=["persistentvolumes"]), "may not list persistentvolumes"),
+        (Storage([claim(volumeName="disk")], [volume()], forbidden=["storageclasses"]), ""),
+    ],
+)
+def test_a_member_goes_only_if_its_pods_volumes_can_follow(storage, words):
+    assert_stays_for(words, shrinking(pod("m2", volumes=mounting("data")), storage=storage))
+
+
+def test_a_claimed_local_volume_keeps_its_member_with_no_pod_and_an_unclaimed_one_does_not():
+    assert_stays_for("of claim default/data.", shrinking(storage=bound({HOSTNAME: ["m2"]})))
+    assert_stays_for("", shrinking(storage=Storage([], [volume(where={HOSTNAME: ["m2"]})])))
+
+
+def test_the_last_of_the_nodes_that_reach_a_volume_stays():
+    built = rack(3, TWO)
+    for name in ("m1", "m2"):
+        built.edit(name, labels={HOSTNAME: name})
+    assert verbs(built.plan(TWO, workload=Workload(storage=bound({HOSTNAME: ["m1", "m2"]})))) == ["retire m2"]
+
+
+@pytest.mark.parametrize(
+    ("where", "annotations", "options", "words"),
+    [
+        ({ZONE: ["z9"]}, None, {}, ""),
+        ({ZONE: ["z9"]}, None, {"zones": ["z9"]}, "where its claim web-work can have a volume"),
+        ({HOSTNAME: ["m2"]}, None, {}, "has local data in work"),
+        ({HOSTNAME: ["m2"]}, SAFE, {}, ""),
+        ({HOSTNAME: ["m2"]}, SAFE, {"provisioner": STATIC}, "where its claim web-work can have a volume"),
+    ],
+)
+def test_an_ephemeral_volume_is_judged_by_the_claim_that_the_next_pod_gets(where, annotations, options, words):
+    owned = {"ownerReferences": [{"kind": "Pod", "controller": True}]}
+    storage = bound(where, "web-work", [storage_class(**options)], metadata=owned)
+    tenant = pod("m2", volumes=ephemeral("work", "fast"), annotations=annotations)
+    assert_stays_for(words, shrinking(tenant, storage=storage))
+
+
+def growing(storage, *pending, expected=()):
+    """The steps of a pool whose member m1 is full. Each machine is in a zone of its own."""
+    pool = POOL | {"machines": [{"name": f"m{number}", "zone": f"z{number}"} for number in (1, 2, 3)]}
+    built = rack(3, pool)
+    built.edit("m1", labels={**built.nodes["m1"].labels, HOSTNAME: "m1", "disks.example.com/node": "m1"})
+    return verbs(built.plan(pool, workload=Workload([pod("m1", "4"), *pending], (), expected, storage)))
+
+
+def unbound(*volumes, claimed=None, **options):
+    return Storage([claim("data", "fast", **claimed or {})], volumes, [storage_class(**options)])
+
+
+def on_m3(**options):
+    return volume(where={HOSTNAME: ["m3"]}, **{"storageClassName": "fast", **options})
+
+
+@pytest.mark.parametrize(
+    ("storage", "steps"),
+    [
+        (bound(), ["join m2"]),
+        (bound({ZONE: ["z3"]}), ["join m3"]),
+        (bound({"topology.disks.example.com/zone": ["z3"]}), ["join m3"]),
+        (bound(labels={ZONE: "z3"}), ["join m3"]),
+        (bound({ZONE: ["z1"]}), []),
+        (bound({HOSTNAME: ["m1"]}), []),
+        (bound({"disks.example.com/node": ["m1"]}), []),
+        (bound({"disks.example.com/node": ["m3"]}), ["join m3"]),
+        (Storage(), []),
+        (Storage([claim()]), []),
+        (Storage(forbidden=["persistentvolumeclaims"]), ["join m2"]),
+        (unbound(), ["join m2"]),
+        (unbound(zones=["z3"]), ["join m3"]),
+        (unbound(mode="Immediate"), []),
+        (unbound(claimed={"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "m1"}}}), []),
+        (unbound(provisioner=STATIC), []),
+        (unbound(on_m3(), provisioner=STATIC), ["join m3"]),
+        (unbound(on_m3(phase="Released"), provisioner=STATIC), []),
+        (unbound(on_m3(storageClassName="slow"), provisioner=STATIC), []),
+        (unbound(on_m3(capacity={"storage": "1G"}), provisioner=STATIC), []),
+        (unbound(on_m3(accessModes=["ReadOnlyMany"]), provisioner=STATIC), []),
+        (unbound(on_m3(volumeMode="Block"), provisioner=STATIC), []),
+        (unbound(on_m3(claimRef={"namespace": "default", "name": "other"}), provisioner=STATIC), []),
+        (unbound(on_m3(), claimed={"selector": {"matchLabels": {"a": "b"}}}, provisioner=STATIC), []),
+    ],
+)
+def test_a_pool_grows_by_a_machine_where_the_pod_can_have_its_volume(storage, steps):
+    assert growing(storage, pod(volumes=mounting("data"))) == steps
+
+
+def test_one_available_volume_serves_one_claim():
+    claims = [claim(name, "fast") for name in "ab"]
+    storage = Storage(claims, [volume(storageClassName="fast")], [storage_class(provisioner=STATIC)])
+    assert growing(storage, *(pod(cpu="3", volumes=mounting(name)) for name in "ab")) == ["join m2"]
+
+
+def test_a_declared_job_grows_the_pool_before_its_claim_exists_and_its_template_takes_the_default_class():
+    def declared(volumes):
+        return [Pod.from_api({"spec": {"containers": [{"resources": {"requests": {"cpu": 1}}}], "volumes": volumes}})]
+
+    default = storage_class(zones=["z3"], annotations={"storageclass.kubernetes.io/is-default-class": "true"})
+    assert growing(Storage(), expected=declared(mounting("data"))) == ["join m2"]
+    assert growing(Storage(classes=[default]), expected=declared(ephemeral("work", None))) == ["join m3"]

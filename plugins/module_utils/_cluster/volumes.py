@@ -1,0 +1,56 @@
+"""Reads claims and PersistentVolumes, as far as the account may."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+from .._clients.kubernetes import ApiError, Cluster, Object, if_permitted, path
+from .._pool.pods import DISKS, Pod
+from .._pool.volumes import Claim, Storage, StorageClass, Volume
+
+_STORAGE_CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
+
+
+def read_storage(cluster: Cluster) -> Storage:
+    forbidden: list[str] = []
+
+    def read(url_path: str) -> list[Object]:
+        with if_permitted():
+            return cluster.list(url_path).items
+        forbidden.append(url_path.rpartition("/")[2])
+        return []
+
+    claims = [Claim.from_api(item) for item in read(path("persistentvolumeclaims"))]
+    volumes = [Volume.from_api(item) for item in read(path("persistentvolumes"))]
+    classes = [StorageClass.from_api(item) for item in read(_STORAGE_CLASSES)]
+    return Storage(claims, volumes, classes, forbidden)
+
+
+def attachments_of(cluster: Cluster, pods: Collection[Pod], say: Callable[[str], None]) -> list[str | None]:
+    """The names that a Node's status has for these pods' volumes, with None for each whose name cannot be told."""
+    names: list[str | None] = [None] * sum(pod.inline_disks for pod in pods)
+    for namespace, claim in sorted({(pod.namespace, used.claim) for pod in pods for used in pod.claimed_volumes}):
+        try:
+            source = _volume_spec(cluster, namespace, claim)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            say(
+                f"may not read claim {namespace}/{claim} or its volume, so one attached volume is taken to be that "
+                "one. Grant get on persistentvolumeclaims and persistentvolumes (see docs/rbac.md)."
+            )
+            names.append(None)
+            continue
+        if csi := source.get("csi"):
+            names.append(f"kubernetes.io/csi/{csi['driver']}^{csi['volumeHandle']}")
+        elif not DISKS.isdisjoint(source):
+            names.append(None)
+    return names
+
+
+def _volume_spec(cluster: Cluster, namespace: str, name: str) -> Object:
+    """Empty if the claim has no volume."""
+    claim = cluster.find(path("persistentvolumeclaims", name, namespace=namespace))
+    bound_to = claim and claim["spec"].get("volumeName")
+    volume = cluster.find(path("persistentvolumes", bound_to)) if bound_to else None
+    return dict(volume["spec"]) if volume else {}
