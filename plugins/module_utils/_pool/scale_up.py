@@ -70,7 +70,8 @@ class Growth:
     def add_for(self, pod: Pod) -> Bin | None:
         """Grows the pool by a node that can run the pod, if it may and has such a spare."""
         spec = self._record.spec
-        if spec.size + self.count >= min(spec.bounds[1], len(spec.candidates)):
+        # A DaemonSet's pod waits for one particular node, and is no reason to have that node.
+        if pod.per_node or spec.size + self.count >= min(spec.bounds[1], len(spec.candidates)):
             return None
         kinds = sorted(filter(None, self._kinds.values()), key=lambda kind: self._rank[kind[0].machine])
         # The planner cannot be told which node of the cluster to adopt, so only its first choice of those counts.

@@ -57,6 +57,7 @@ def node_affinity(operator, *values):
         ([pod(cpu="3"), pod(cpu="3")], 2),
         ([pod(cpu="3") for _ in range(9)], 2),
         ([pod(cpu="4001m")], 0),
+        ([pod(owner="DaemonSet")], 0),
         ([pod(containers=[{"resources": {"limits": {"example.com/gpu": 1}}}])], 0),
         ([pod(initContainers=[{"resources": {"requests": {"cpu": 5}}}])], 0),
         ([pod(cpu="3", initContainers=[{"restartPolicy": "Always", "resources": {"requests": {"cpu": 2}}}])], 0),
