@@ -149,6 +149,9 @@ class Node:
     pressures: tuple[str, ...] = ()
     uid: str = ""
     resource_version: str = ""
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    #: The volumes that are attached to it or mounted on it, under the names that its status gives them.
+    volumes: frozenset[str] = frozenset()
 
     @classmethod
     def from_api(cls, node: Mapping[str, Any]) -> Node:
@@ -172,6 +175,10 @@ class Node:
             pressures=tuple(c["type"] for c in conditions if c["type"].endswith("Pressure") and c["status"] == "True"),
             uid=metadata["uid"],
             resource_version=metadata["resourceVersion"],
+            annotations=metadata.get("annotations") or {},
+            volumes=frozenset(
+                [*(status.get("volumesInUse") or ()), *(v["name"] for v in status.get("volumesAttached") or ())]
+            ),
         )
 
     @property
