@@ -99,6 +99,7 @@ options:
       - Whether a changed fixed option may replace the pool. False by default.
       - The old pool is deleted only when a new one has as many ready nodes, whatever O(wait_for_pool_ready) says.
         A rerun finishes a replacement that was interrupted.
+      - With a new O(node_type), the root volume's type and size are Scaleway's choice unless they are given.
     type: raw
   wait_for_pool_ready:
     description: Whether to wait until every node is ready, or the pool is gone. True by default.

@@ -8,6 +8,9 @@ import itertools
 import uuid
 
 KUBELET_ARGS = {"maxPods": "uint16", "cpuCFSQuota": "bool", "containerLogMaxSize": "quantity"}
+#: The largest local root volume in GB, of the node types that have one. No recording shows such a pool; the rule is
+#: that of validateRootVolumeSpecs in Scaleway's Terraform provider.
+LOCAL_DISKS = {"dev1_m": 40, "dev1_l": 80}
 PATCHABLE = {"autoscaling", "size", "min_size", "max_size", "autohealing", "tags", "kubelet_args", "security_group_id"}
 
 
@@ -45,7 +48,7 @@ class Model:
         }
 
     def add_cluster(self, region="fr-par", version="1.34.3", status="ready"):
-        cluster = {**self._new(region), "name": "test", "version": version, "status": status}
+        cluster = {**self._new(region), "name": "test", "type": "kapsule", "version": version, "status": status}
         self.clusters[cluster["id"]] = cluster
         return cluster
 
@@ -63,6 +66,8 @@ class Model:
             raise invalid("name", "pool name must be unique across the cluster")
         if body.get("root_volume_type") == "b_ssd":
             raise invalid("root_volume_type", "not available for new pools")
+        node_type = body["node_type"].lower().replace("-", "_")
+        local_disk = LOCAL_DISKS.get(node_type, 0) * 10**9
         pool = {
             **self._new(cluster["region"]),
             "cluster_id": cluster["id"],
@@ -77,8 +82,8 @@ class Model:
             "placement_group_id": None,
             "kubelet_args": {},
             "upgrade_policy": {"max_unavailable": 1, "max_surge": 0},
-            "root_volume_type": "sbs_5k",
-            "root_volume_size": 20 * 10**9,
+            "root_volume_type": "l_ssd" if local_disk else "sbs_5k",
+            "root_volume_size": local_disk or 20 * 10**9,
             "public_ip_disabled": False,
             "security_group_id": default_security_group(body["zone"]),
             "labels": {},
@@ -88,7 +93,9 @@ class Model:
         }
         given = {key: value for key, value in body.items() if value not in (None, "default_volume_type")}
         self._check(given, {*pool, "name", "node_type", "size", "zone", "private_network_id"} - {"version"})
-        pool.update(given, node_type=body["node_type"].lower().replace("-", "_"))
+        pool.update(given, node_type=node_type)
+        if pool["root_volume_type"] == "l_ssd" and pool["root_volume_size"] > local_disk:
+            raise invalid("root_volume_type", f"{node_type} has no local volume of that size")
         self.pools[pool["id"]] = pool
         if cluster["status"] == "pool_required":
             cluster["status"] = "creating"

@@ -22,6 +22,7 @@ FIXED = (
     "public_ip_disabled",
 )
 SET_ENDPOINTS = ("labels", "taints", "startup_taints")
+_ROOT_VOLUME = ("root_volume_type", "root_volume_size_in_gb")
 GOING = ("deleting", "deleted")
 _RELATED = (
     {"min_size", "max_size"},
@@ -47,7 +48,8 @@ class KapsulePlan:
             return ["create"]
         changed = differences(self.before, self.after)
         if self.retire:
-            fixed = [name for name in changed if name in FIXED]
+            left_to_scaleway = [name for name in _ROOT_VOLUME if getattr(self.after, name) is None]
+            fixed = [name for name in changed if name in FIXED and name not in left_to_scaleway]
             return [f"replace for {', '.join(fixed)}" if fixed else "finish the replacement"]
         updated = [name for name in changed if name != "version"]
         upgrade = [f"upgrade to {self.after.version}"] if "version" in changed else []
@@ -85,6 +87,17 @@ def plan_pool(wanted: Wanted, lineage: Sequence[Object], cluster_version: str, d
     settled["security_group_id"] = wanted.given.get("security_group_id", kept.security_group_id)
     settled["version"] = _version(wanted, kept.version, cluster_version)
     return KapsulePlan(keep, retire, before, _checked(before, replace(after, **settled)))
+
+
+def empty_cluster_warnings(name: str, after: Config, others: Sequence[Object], cluster_type: str) -> list[str]:
+    """Scaleway's Terraform provider refuses this. What the API itself does was never recorded, so it only warns."""
+    has_nodes = after.size or any(pool["size"] for pool in others if pool["status"] not in GOING)
+    if has_nodes or "dedicated" in cluster_type or after.node_type == EXTERNAL:
+        return []
+    return [
+        f"Pool '{name}' has size 0, and no other pool of its cluster has a node. A cluster with a shared control plane "
+        "needs at least one, so Scaleway may refuse this. Keep one pool at size 1 or more, and declare it first."
+    ]
 
 
 def writes_for(pool: Object, after: Config) -> Writes:
@@ -163,13 +176,18 @@ def _shown(value: object) -> str:
 
 
 def _without_what_cannot_move(wanted: Wanted, before: Config, after: Config) -> tuple[Config, list[str]]:
-    """Groups belong to one zone, and new pools cannot have b_ssd, so a successor does not inherit those."""
+    """A successor does not inherit what may be impossible for it. Scaleway does not say who chose a value."""
+    # Groups belong to one zone.
     lost = ["placement_group_id", "security_group_id"] if after.zone != before.zone else []
+    # The node type decides whether there is a local disk, and how large it is.
+    lost += _ROOT_VOLUME if after.node_type != before.node_type else []
+    lost += ["root_volume_size_in_gb"] if after.root_volume_type == "l_ssd" != before.root_volume_type else []
+    # No new pool can have this type.
     lost += ["root_volume_type"] if before.root_volume_type == "b_ssd" else []
     dropped: dict[str, Any] = {name: None for name in lost if name not in wanted.given and getattr(before, name)}
     warnings = [
-        f"The new pool '{wanted.name}' cannot keep the {name} {getattr(before, name)}, and gets Scaleway's default. "
-        f"Give {name} to choose."
+        f"The new pool '{wanted.name}' does not inherit the {name} {getattr(before, name)}, and gets Scaleway's "
+        f"default. Give {name} to choose."
         for name in dropped
     ]
     return replace(after, **dropped), warnings

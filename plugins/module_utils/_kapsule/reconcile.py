@@ -12,7 +12,7 @@ from .._clock import Deadline
 from .._errors import InputError, MusterError
 from .._module import Params, Reporter, Result
 from . import wait
-from .plan import GOING, KapsulePlan, plan_pool, standing_in, writes_for
+from .plan import GOING, KapsulePlan, empty_cluster_warnings, plan_pool, standing_in, writes_for
 from .pool import Config, Object, describe, lineage, stands_for, successor_name
 from .spec import Wanted
 
@@ -31,8 +31,9 @@ def reconcile(wanted: Wanted, params: Params, check_mode: bool, report: Reporter
         for pool in pools:
             if pool["name"] == wanted.name and stands_for(pool):
                 raise InputError("name", f"'{wanted.name}' replaced the pool '{stands_for(pool)}'. Use that name.")
-        settle = _present if wanted.present else _absent
-        return settle(api, wanted, lineage(wanted.name, pools), check_mode, report)
+        if wanted.present:
+            return _present(api, wanted, pools, check_mode, report)
+        return _absent(api, wanted, lineage(wanted.name, pools), check_mode, report)
     except MusterError as error:
         error.result["changed"] = api.wrote
         raise
@@ -48,11 +49,16 @@ def _absent(api: Kapsule, wanted: Wanted, pools: Sequence[Object], check_mode: b
     return _result(wanted, ["delete"] if living else [], Config.of(living[0]) if living else None, None, None)
 
 
-def _present(api: Kapsule, wanted: Wanted, pools: Sequence[Object], check_mode: bool, report: Reporter) -> Result:
-    cluster_version = api.cluster(wanted.cluster.uuid)["version"]
-    plan = plan_pool(wanted, pools, cluster_version, api.settings.default_zone)
+def _present(api: Kapsule, wanted: Wanted, all_pools: Sequence[Object], check_mode: bool, report: Reporter) -> Result:
+    cluster = api.cluster(wanted.cluster.uuid)
+    pools = lineage(wanted.name, all_pools)
+    others = [pool for pool in all_pools if pool not in pools]
+    plan = plan_pool(wanted, pools, cluster["version"], api.settings.default_zone)
     _check_kubelet_config(api, plan)
-    for warning in plan.warnings:
+    for warning in (
+        *plan.warnings,
+        *empty_cluster_warnings(wanted.name, plan.after, others, cluster.get("type") or ""),
+    ):
         report.warn(warning)
     if check_mode:
         return _result(wanted, plan.actions, plan.before, plan.after, _predicted(api, wanted, plan))

@@ -298,3 +298,29 @@ def test_one_bad_option_stops_the_good_ones_beside_it(fake, pool):
     for bad in ({"version": "1.36"}, {"min_size": 5}, {"kubelet_config": {"nope": 1}}):
         assert pool(size=3, labels={"a": "b"}, **bad)["failed"]
     assert fake.writes == []
+
+
+@pytest.mark.parametrize("check_mode", [False, True])
+@pytest.mark.parametrize(
+    ("cluster_type", "existing", "options", "warns"),
+    [
+        ("kapsule", {}, {"size": 0}, True),
+        ("kapsule", {"web": 2}, {"size": 0}, True),
+        ("kapsule", {"other": 0}, {"size": 0, "autoscaling": True, "max_size": 3}, True),
+        ("multicloud", {}, {"size": 0}, True),
+        ("kapsule", {"other": 1}, {"size": 0}, False),
+        ("kapsule", {}, {"size": 1}, False),
+        ("kapsule-dedicated-4", {}, {"size": 0}, False),
+        ("multicloud", {}, {"size": 0, "node_type": "external"}, False),
+    ],
+    ids=str,
+)
+def test_leaving_a_shared_control_plane_without_a_node_is_a_warning(
+    fake, pool, check_mode, cluster_type, existing, options, warns
+):
+    fake.cluster["type"] = cluster_type
+    for name, size in existing.items():
+        fake.add_pool(name, size=size)
+    result = pool(**{"node_type": "DEV1-M", **options}, check_mode=check_mode)
+    assert (result.get("msg"), result["changed"]) == (None, True)
+    assert ["no other pool of its cluster has a node" in warning for warning in result["warnings"]] == [True] * warns

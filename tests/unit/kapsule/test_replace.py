@@ -18,7 +18,7 @@ LARGER = {"node_type": "PRO2-M", "replace": True}
         {"container_runtime": "crio"},
         {"placement_group_id": ""},
         {"root_volume_type": "sbs_15k"},
-        {"root_volume_size_in_gb": 40},
+        {"root_volume_size_in_gb": 30},
         {"public_ip_disabled": True},
     ],
     ids=str,
@@ -41,7 +41,8 @@ def test_a_default_zone_that_differs_is_no_reason_to_replace(fake, pool, monkeyp
 
 
 def test_the_new_pool_inherits_what_was_left_out_and_answers_to_the_old_name(fake, pool, info):
-    fake.add_pool(labels={"a": "1"}, tags=["t"], autohealing=True, security_group_id=GROUP, private_network_id=GROUP)
+    groups = {"security_group_id": GROUP, "private_network_id": GROUP}
+    fake.add_pool(node_type="PRO2-S", labels={"a": "1"}, tags=["t"], autohealing=True, **groups)
     before = pool(wait_for_pool_ready=False)["pool"]
     after = pool(**LARGER, wait_for_pool_ready=False)["pool"]
     (stored,) = fake.pools.values()
@@ -59,11 +60,39 @@ def test_the_new_pool_inherits_what_was_left_out_and_answers_to_the_old_name(fak
 
 
 def test_what_belongs_to_the_old_zone_is_left_behind_with_a_warning(fake, pool):
-    fake.add_pool(placement_group_id=GROUP, security_group_id=GROUP)["root_volume_type"] = "b_ssd"
+    fake.add_pool(node_type="PRO2-S", placement_group_id=GROUP, security_group_id=GROUP)["root_volume_type"] = "b_ssd"
     result = pool(zone="fr-par-2", replace=True)
     kept = [result["pool"][key] for key in ("placement_group_id", "security_group_id", "root_volume_type")]
     assert kept == [None, default_security_group("fr-par-2"), "sbs_5k"]
     assert len(result["warnings"]) == 3
+
+
+BLOCK = {"node_type": "PRO2-S", "root_volume_type": "sbs_15k", "root_volume_size": 200 * 10**9}
+
+
+@pytest.mark.parametrize(
+    ("old", "options", "sent", "warned"),
+    [
+        ({"node_type": "DEV1-M"}, {"node_type": "PRO2-XXS"}, (None, None), ["type l_ssd", "size_in_gb 40"]),
+        ({"node_type": "DEV1-L"}, {"node_type": "DEV1-M"}, (None, None), ["type l_ssd", "size_in_gb 80"]),
+        ({"node_type": "DEV1-M"}, {"node_type": "PRO2-XXS", "root_volume_size_in_gb": 40}, (None, 40), ["type l_ssd"]),
+        (BLOCK, {"node_type": "DEV1-M", "root_volume_type": "sbs_15k"}, ("sbs_15k", None), ["size_in_gb 200"]),
+        ({**BLOCK, "node_type": "DEV1-M"}, {"root_volume_type": "l_ssd"}, ("l_ssd", None), ["size_in_gb 200"]),
+        (BLOCK, {"zone": "fr-par-1", "public_ip_disabled": True}, ("sbs_15k", 200), []),
+    ],
+    ids=["no local disk", "smaller disk", "declared size", "declared type", "to a local disk", "same node type"],
+)
+def test_a_root_volume_that_may_not_fit_carries_over_only_if_declared(fake, pool, old, options, sent, warned):
+    fake.add_pool(**old)
+    predicted = pool(**options, replace=True, check_mode=True)
+    result = pool(**options, replace=True)
+    assert result.get("msg") is None
+    body = fake.writes[0][1]
+    assert (body.get("root_volume_type"), body.get("root_volume_size", 0) // 10**9 or None) == sent
+    assert all(f"root_volume_{words}" in warning for words, warning in zip(warned, result["warnings"], strict=True))
+    assert predicted["actions"] == result["actions"]
+    assert set(result["actions"][0].removeprefix("replace for ").split(", ")) <= set(options)
+    assert not pool(**options, replace=True)["changed"]
 
 
 def break_off_at(fake, number, old):
