@@ -10,6 +10,8 @@ options:
     description:
       - The kubeconfig, as a path, several paths joined by C(:), or a map.
       - Defaults to E(K8S_AUTH_KUBECONFIG), then E(KUBECONFIG), C(~/.kube/config) and the pod's service account.
+      - Credential plugins, impersonation and proxies work as for kubectl. Like kubectl, a task that refreshes an OIDC
+        token saves it in the kubeconfig's file, also in check mode.
     type: raw
   context:
     description: The kubeconfig's context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.

@@ -34,9 +34,16 @@ class Authority:
         self.key = key_pem(self._key)
         self.cert = cert or self._sign(self._name, self._key, 1, x509.BasicConstraints(ca=True, path_length=None))
 
-    def issue(self, name, *groups, sans=(), days=1):
-        """A certificate and its key, as PEM. With negative days it has expired."""
+    def intermediate(self, name):
+        """A CA that this one has signed."""
         key = new_key()
+        return Authority(
+            self._sign(_subject(name), key, 1, x509.BasicConstraints(ca=True, path_length=None)), key_pem(key)
+        )
+
+    def issue(self, name, *groups, sans=(), days=1, key=None):
+        """A certificate and its key, as PEM. With negative days it has expired."""
+        key = key or new_key()
         extensions = [x509.SubjectAlternativeName(map(_san, sans))] if sans else []
         return self._sign(_subject(name, *groups), key, days, *extensions), key_pem(key)
 

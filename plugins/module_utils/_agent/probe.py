@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import http.client
 import json
 import os
+import re
 import ssl
 import time
 from email.utils import parsedate_to_datetime
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from .model import Probe
 
 TIMEOUT = 10
+_MOST_CAS_TRIED = 16
 
 
 def healthz(address: str, port: int) -> bool:
@@ -27,10 +31,12 @@ def healthz(address: str, port: int) -> bool:
         connection.close()
 
 
-def _context(probe: Probe) -> tuple[ssl.SSLContext, bool]:
+def _context(probe: Probe, only_ca: str | None = None) -> tuple[ssl.SSLContext, bool]:
     """Also says whether it presents the kubelet's certificate."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.load_verify_locations(cafile=probe.get("ca_file"), cadata=probe.get("ca"))
+    # The kubelet trusts a CA that is an intermediate, so this must too. Python 3.9 lacks the flag's name.
+    context.verify_flags |= getattr(ssl, "VERIFY_X509_PARTIAL_CHAIN", 0x80000)
+    context.load_verify_locations(cafile=None if only_ca else probe.get("ca_file"), cadata=only_ca or probe.get("ca"))
     try:
         context.load_cert_chain(probe.get("cert_file", os.devnull), probe.get("key_file"), password="")
     except OSError:
@@ -38,13 +44,34 @@ def _context(probe: Probe) -> tuple[ssl.SSLContext, bool]:
     return context, True
 
 
+def _connect(probe: Probe, only_ca: str | None = None) -> tuple[http.client.HTTPSConnection, bool]:
+    url = urlsplit(probe["server"])
+    context, identified = _context(probe, only_ca)
+    connection = http.client.HTTPSConnection(url.hostname or "", url.port, timeout=TIMEOUT, context=context)
+    connection.connect()
+    return connection, identified
+
+
+def _connect_by_any_ca(probe: Probe) -> tuple[http.client.HTTPSConnection, bool]:
+    """While a CA is rotated, two may have one name. The kubelet tries both, and OpenSSL only the first."""
+    try:
+        return _connect(probe)
+    except ssl.SSLCertVerificationError:
+        file = probe.get("ca_file")
+        text = (probe.get("ca") or "") + (Path(file).read_text(errors="replace") if file else "")
+        bundle = re.findall("-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", text)
+        for ca in bundle if 1 < len(bundle) <= _MOST_CAS_TRIED else ():
+            with contextlib.suppress(ssl.SSLError):
+                return _connect(probe, ca)
+        raise
+
+
 def api_server(probe: Probe, node_name: str) -> dict[str, Any]:
     """Any of: error, skew (seconds), version, refused (our certificate is), and node (None if it is not registered)."""
     url = urlsplit(probe["server"])
     found: dict[str, Any] = {}
     try:
-        context, identified = _context(probe)
-        connection = http.client.HTTPSConnection(url.hostname or "", url.port, timeout=TIMEOUT, context=context)
+        connection, identified = _connect_by_any_ca(probe)
         try:
             connection.request("GET", f"{url.path}/version")
             reply = connection.getresponse()

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import json
-import ssl
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
-from .._clock import Deadline
+from .._clock import Deadline, format_time
 from .._errors import MusterError
 from .._values import Version
-from .connections import connection_pool
-from .kubeconfig import Access, resolve_access
+from .access import Access, expired
+from .session import Line, Session
 
 if TYPE_CHECKING:
     import urllib3
@@ -31,7 +29,6 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 _JSON = "application/json, */*"
 _TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 
-CONNECT_TIMEOUT = 5
 READ_TIMEOUT = 30
 #: How long a request is retried: long enough for an API server to restart, once it has answered at all.
 PATIENCE = 60
@@ -81,10 +78,21 @@ class ApiError(MusterError):
         #: An earlier try of this request may have taken effect, so a conflict may be with our own write.
         self.repeated = repeated
         remedy = {
+            **dict.fromkeys((301, 302, 303, 307, 308), " A redirect is never followed, so name the final address."),
             401: " Renew the kubeconfig's credentials.",
+            407: " Check the proxy's user and password.",
             403: " If this is a missing permission, grant it (see docs/rbac.md).",
         }.get(status, " Check the control plane's health, then run again." if status >= 500 else "")
         super().__init__(f"The API server refused {method} {url_path} ({status}): {self.detail.rstrip('.')}.{remedy}")
+
+
+class CredentialsRefused(ApiError):
+    """The credentials are not accepted, or no longer, and no better ones are to be had. `detail` says why."""
+
+    def __init__(self, method: str, url_path: str, why: str, *, repeated: bool = False) -> None:
+        super().__init__(
+            method, url_path, 401, json.dumps({"reason": "Unauthorized", "message": why}).encode(), repeated=repeated
+        )
 
 
 @contextmanager
@@ -106,21 +114,23 @@ class Listing:
 class Cluster:
     """One API server. Safe to share between threads."""
 
-    def __init__(self, find_access: Callable[[], Access]) -> None:
-        self._find_access = find_access
-        self._renewal = threading.Lock()
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self._answered = False
         self._clock_offset = 0.0
         self._warming_up = Deadline(0)
+        self._was_down = Deadline(0)
         self._granted: set[tuple[str, str, bool]] = set()
-        self.access = find_access()
-        self._pool = connection_pool(self.access)
+
+    @property
+    def access(self) -> Access:
+        return self._session.line.access
 
     @classmethod
     def connect(cls, params: Mapping[str, Any]) -> Cluster:
         """From the connection options. No request is made yet."""
         try:
-            return cls(lambda: resolve_access(params))
+            return cls(Session(params))
         except ImportError:
             raise MusterError(
                 "The Python package kubernetes is missing where this task runs. Install it: pip install kubernetes"
@@ -254,43 +264,44 @@ class Cluster:
         deadline, first_contact = Deadline(patience), Deadline(FIRST_CONTACT_PATIENCE)
         pause, renewed, repeated = 0.1, False, False
         right = (method, url_path, preload)
+        refused: Line | None = None
         while True:
-            access = self.access
-            headers = {"Accept": accept, "User-Agent": "muster.kube"}
-            headers.update({"Content-Type": content_type} if payload else {})
-            headers.update({"Authorization": access.authorization} if access.authorization else {})
+            line, refused = self._line(method, url_path, refused), None
+            access = line.access
+            headers = [("Accept", accept), *access.impersonation]
+            headers += [("Content-Type", content_type)] if payload else []
+            headers += [("Authorization", access.authorization)] if access.authorization else []
             failure: MusterError
             try:
-                reply = self._pool.request(
-                    method,
-                    access.server + target,
-                    body=payload,
-                    headers=headers,
-                    timeout=urllib3.Timeout(connect=CONNECT_TIMEOUT, read=silence),
-                    retries=False,
-                    redirect=False,
-                    preload_content=preload,
+                reply = line.connections.send(
+                    method, access.server + target, headers, payload, silence=silence, preload=preload
                 )
                 self._note_clock(reply.headers.get("Date", ""))
                 self._answered = True
                 if reply.status < 300:
                     self._granted.add(right)
                     return reply
-                failure = ApiError(method, url_path, reply.status, reply.data, repeated=repeated)
+                failure = refusal = ApiError(method, url_path, reply.status, reply.data, repeated=repeated)
             except (urllib3.exceptions.HTTPError, OSError) as error:
                 failure, repeated = self._unreachable(error), True
                 if not self._answered and first_contact.passed:
                     raise failure from None
-                self._warming_up = Deadline(WARM_UP)
+                self._warming_up = self._was_down = Deadline(WARM_UP)
             else:
                 if reply.status == 401 and not renewed:
-                    self._renew(access)
-                    renewed = True
+                    refused, renewed = line, True
                     continue
                 # A restart can fall between two requests, or a load balancer hide it. These are then its only signs.
                 if reply.status in (502, 503, 504) or (reply.status in (401, 403) and right in self._granted):
                     self._granted.discard(right)
                     self._warming_up = Deadline(WARM_UP)
+                if reply.status in (502, 503, 504):
+                    self._was_down = self._warming_up
+                if reply.status == 401:
+                    failure, final = self._refusal(refusal, method, url_path, access)
+                    # The reader of a stream tries again by itself, and must learn the cause before it gives up.
+                    if final or (not preload and deadline.passed and self._was_down.passed):
+                        raise failure
                 if reply.status in (401, 403) and not self._warming_up.passed:
                     time.sleep(0.5)
                     continue
@@ -310,21 +321,27 @@ class Cluster:
             # The header holds whole seconds, and is as old as the reply. Clocks that are this close agree.
             self._clock_offset = offset if abs(offset) > 3 else 0.0
 
-    def _renew(self, refused: Access) -> None:
-        with self._renewal:
-            if self.access is refused:
-                access = self._find_access()
-                # A kubeconfig whose context was switched meanwhile must not move a running task to another cluster.
-                if access.server == refused.server:
-                    self._pool = connection_pool(access)
-                    self.access = access
+    def _line(self, method: str, url_path: str, refused: Line | None) -> Line:
+        was_logged_in = self._session.line.logged_in
+        try:
+            return self._session.fresh_line(refused)
+        except MusterError as error:
+            if not was_logged_in:
+                raise
+            why = f"the credentials expired or were refused, and getting new ones failed. {error}"
+            raise CredentialsRefused(method, url_path, why) from None
+
+    def _refusal(self, error: ApiError, method: str, url_path: str, access: Access) -> tuple[ApiError, bool]:
+        """The server does not say what is wrong with credentials. Also tells whether waiting is sure not to help."""
+        ended = expired(access, self.now())
+        if ended:
+            why = f"the {ended[0]} expired at {format_time(ended[1])}"
+        elif access.authorization or access.cert:
+            why = f"{error.detail.rstrip('.')}; the credentials have expired, were revoked, or are another cluster's"
+        else:
+            why = f"{error.detail.rstrip('.')}; no credentials were sent"
+        return CredentialsRefused(method, url_path, why, repeated=error.repeated), ended is not None
 
     def _unreachable(self, error: BaseException) -> Unreachable:
-        while (inner := error.__cause__ or next((a for a in error.args if isinstance(a, Exception)), None)) is not None:
-            error = inner
-        if isinstance(error, ssl.SSLCertVerificationError):
-            cause, remedy = f"its certificate is not trusted ({error.verify_message})", "Check the kubeconfig's CA."
-        else:
-            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-            remedy = "Check that it is running, and that the kubeconfig names the right address."
-        return Unreachable(f"Cannot reach the API server at {self.access.server}: {cause}. {remedy}")
+        explanation = self._session.line.connections.explain(error)
+        return Unreachable(f"Cannot reach the API server at {self.access.server}: {explanation}")

@@ -47,11 +47,11 @@ def changes(
             failures = 0
         except (ApiError, Unreachable) as error:
             status = error.status if isinstance(error, ApiError) else 500
-            if status < 500 and status not in (410, 429):
+            if status < 500 and status not in (401, 410, 429):
                 raise
             failures = min(failures + 1, 6)
             # Listing also gets past a proxy that never lets a watch through, and a server restored from a backup.
-            version = None if status == 410 or failures > 1 else version
+            version = None if status in (401, 410) or failures > 1 else version
 
 
 def _relist(cluster: Cluster, url_path: str, selectors: Object, known: set[str]) -> Generator[WatchEvent, None, str]:

@@ -15,13 +15,6 @@ from support.api_tier import free_ports
 from support.pki import Authority
 
 
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    for name in ("KUBECONFIG", "KUBERNETES_SERVICE_HOST"):
-        monkeypatch.delenv(name, raising=False)
-
-
 @pytest.fixture
 def document(api):
     return yaml.safe_load(api.kubeconfig.read_text())
