@@ -138,7 +138,7 @@ def _after_the_first(argv: list[str]) -> Iterator[None]:
         # Without a home to write in, a plugin has no cache either.
         with contextlib.suppress(OSError):
             cache.mkdir(parents=True, exist_ok=True)
-            name = hashlib.sha256(os.fsencode(argv[0])).hexdigest()[:16]
+            name = hashlib.sha256(json.dumps(argv).encode()).hexdigest()[:16]
             lock = stack.enter_context((cache / f"plugin-{name}.lock").open("a+"))
             for attempt in Deadline(plugin_process.LOGIN_TIMEOUT).attempts(first=0.01, longest=0.1):
                 with contextlib.suppress(BlockingIOError):
