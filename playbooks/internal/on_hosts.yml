@@ -18,3 +18,4 @@
       muster.kube.internal_pool_wave:
         step: note_failure
         task: "{{ __muster_task.name }}"
+      any_errors_fatal: true  # or a failure that went unnoted would count as a success

@@ -29,4 +29,6 @@ class ActionModule(NodeAction):
         facts, findings = self.look(FactsRequest()), Findings()
         plan = for_containerd(spec, facts, ControllerSupplies(self.task_vars, self.report.warn), render, findings)
         findings.stop_at_problems()
+        for warning in findings.warnings:
+            self.report.warn(warning)
         return plan, facts

@@ -52,8 +52,8 @@ class ActionModule(NodeAction):
         return summary
 
     def _survey_warnings(self, survey: Survey) -> list[str]:
-        """A real run gives the role's own warnings as it works on the host."""
-        warnings = list(survey.findings.warnings) if self._task.check_mode and survey.level != "none" else []
+        """The role gives its own warnings as it works on a host, so these are for a host that it will not visit."""
+        warnings = list(survey.findings.warnings) if self._task.check_mode or survey.level == "none" else []
         state = str((survey.context and self.variable("kubelet_state")) or "present").strip().lower()
         if state != "present":
             warnings.append(

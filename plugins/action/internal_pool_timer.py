@@ -25,9 +25,7 @@ def _line(value: object, option: str) -> str:
 
 
 class ActionModule(PoolAction):
-    def visible_hosts(self) -> list[str]:
-        """Management hosts of one play may each look after another cluster."""
-        return [str(self.task_vars["inventory_hostname"])]
+    """It sees only its own host, since management hosts of one play may each look after another cluster."""
 
     def act(self, check_mode: bool) -> Result:
         if values.choice(self.variables.own("reconciler_state"), "reconciler_state", ("present", "absent")) == "absent":

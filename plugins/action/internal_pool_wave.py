@@ -1,8 +1,8 @@
-"""Hands a wave's tasks what only Ansible knows: which hosts are still in the play, and why a task failed."""
+"""Hands a wave's tasks what only Ansible knows: the host that a task runs for, and why one failed."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._module import Result
@@ -21,21 +21,19 @@ class ActionModule(PoolAction):
         settings = state.settings.read()
         cluster = Cluster.connect(connection_options(settings.cluster, self.report.secrets))
         tasks = WaveTasks(state, settings, cluster, self.report)
-        host, in_play = str(self.task_vars["inventory_hostname"]), list(self.visible_hosts())
+        host = str(self.task_vars["inventory_hostname"])
         steps: dict[str, Callable[[], Result]] = {
             "start": lambda: tasks.start(str(args["round"]), host),
-            "run": lambda: tasks.run(args["task"], in_play),
+            "run": lambda: tasks.run(args["task"]),
             "begin_hook": lambda: tasks.begin_hook(args["task"], host),
             "end_hook": lambda: tasks.end_hook(args["task"], host),
+            "end_round": lambda: tasks.end_round(args["task"]),
             "note_failure": lambda: tasks.note_failure(args["task"], host, self._cause()),
             "recover": tasks.recover,
             "close": tasks.close,
-            "report": lambda: tasks.report_errors(host, in_play),
+            "report": lambda: tasks.report_errors(host),
         }
         return steps[args["step"]]()
-
-    def visible_hosts(self) -> Iterable[str]:
-        return list(plain(self.task_vars["ansible_play_batch"]))
 
     def _cause(self) -> str | None:
         """Ansible keeps no result for a task whose host was unreachable."""

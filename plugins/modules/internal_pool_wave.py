@@ -16,7 +16,7 @@ options:
     description: What to do.
     type: str
     required: true
-    choices: [start, run, begin_hook, end_hook, note_failure, recover, close, report]
+    choices: [start, run, begin_hook, end_hook, end_round, note_failure, recover, close, report]
   task:
     description: The task of the table of phases that the step is for.
     type: str

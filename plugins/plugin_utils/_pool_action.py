@@ -27,7 +27,7 @@ class PoolAction(ActionBase):
         raise NotImplementedError
 
     def visible_hosts(self) -> Iterable[str]:
-        raise NotImplementedError
+        return [str(self.task_vars["inventory_hostname"])]
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
         self.task_vars = task_vars or {}

@@ -48,6 +48,9 @@ class Site:
         if self._moves_left == 0:
             raise Killed
 
+    def kill(self):
+        raise Killed
+
     def reset(self):
         self.nodes.clear()
         #: The version on each host, and the one before a change that is not confirmed yet.

@@ -11,8 +11,9 @@ from .._errors import MusterError
 from .._pool import eviction
 from .._pool.eviction import DETACHING, TERMINATING, Wait
 from .._pool.eviction import Target as Target
-from .._pool.model import Node, PoolRecord, Step
+from .._pool.model import Node, Step
 from .._pool.pods import CORDON_TAINT, Json, Pod
+from .._pool.spec import PoolSpec
 from .._values import listed
 from .nodes import find_node, in_parallel, pods_on
 from .volumes import attachments_of
@@ -24,11 +25,9 @@ _DELAY_DELETION = "delay-deletion.cluster-autoscaler.kubernetes.io/"
 _LONGEST_DELAY = 120
 
 
-def targets_of(
-    steps: Iterable[Step], records: Mapping[str, PoolRecord], nodes: Mapping[str, Node]
-) -> dict[str, Target]:
+def targets_of(steps: Iterable[Step], specs: Mapping[str, PoolSpec], nodes: Mapping[str, Node]) -> dict[str, Target]:
     return {
-        step.node: Target(records[step.pool].spec.drain, nodes[step.node].ready, step.dead, step.shrinks)
+        step.node: Target(specs[step.pool].drain, nodes[step.node].ready, step.dead, step.shrinks)
         for step in steps
         if step.drains and step.node in nodes
     }

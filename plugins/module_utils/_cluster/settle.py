@@ -7,40 +7,13 @@ from dataclasses import replace
 
 from .._clients.kubernetes import Cluster
 from .._clock import Deadline
-from .._errors import InputError, MusterError
-from .._host import versions
-from .._host.kubelet import schema
-from .._labels import HOSTNAME_LABEL
+from .._errors import MusterError
 from .._pool import marks
 from .._pool.marks import uncordon
 from .._pool.model import Node, PoolPlan, PoolRecord
-from .._pool.spec import PoolSpec
-from .._values import Version, listed
+from .._values import listed
 from .nodes import Patch, edit_nodes, find_nodes
 from .records import Records
-
-
-def check_kubelet(cluster: Cluster, spec: PoolSpec, current: PoolSpec | None, prefix: str = "") -> None:
-    """Refuses what no kubelet of this cluster should run with, before it is stored."""
-    if not spec.present:
-        return
-    if spec.kubelet_config:
-        schema.validate(spec.kubelet_config, f"{prefix}kubelet_config", spec.version or cluster.version())
-    if HOSTNAME_LABEL in spec.labels and spec.bounds[1] > 1 and not (current and HOSTNAME_LABEL in current.labels):
-        raise InputError(
-            f"{prefix}labels",
-            f"'{HOSTNAME_LABEL}' tells nodes apart, for local volumes and pod affinity, so a pool cannot give all of "
-            "its nodes one value. Use another key.",
-        )
-    if spec.version and not (current and current.version == spec.version):
-        server = cluster.version()
-        if not versions.within_skew(spec.version, server):
-            oldest = Version(server.major, server.minor - versions.MOST_MINORS_BEHIND)
-            raise InputError(
-                f"{prefix}version",
-                f"a kubelet of {spec.version} cannot work with an API server of {server}. Use a version from "
-                f"{oldest} to {Version(*server.series)}.",
-            )
 
 
 def _marking(record: PoolRecord) -> Callable[[Node], Patch]:

@@ -143,7 +143,11 @@ class MemberStatus:
     @property
     def replaceable(self) -> bool:
         """Due for a drain anyway, so that retiring it costs nothing more. A takeover is wanted for its own sake."""
-        return self.drain_due and not self.member.adopted
+        return self.drain_due and not self.member.adopted and not self.has_local_volume
+
+    @property
+    def has_local_volume(self) -> bool:
+        return self.member.node in self.world.with_local_volumes
 
     def can_take(self, step: Step) -> bool:
         return self.host.access == "reachable" and not self.host.problems if step.work else self.in_sight

@@ -221,6 +221,8 @@ class World:
     now: float
     scope: Scope = PLAYBOOK
     ignore_windows: bool = False
+    #: The nodes that hold a claimed local volume, whose pod can run nowhere else.
+    with_local_volumes: frozenset[str] = frozenset()
 
     def host(self, machine: str) -> Host:
         return self.hosts.get(machine) or Host(machine, machine, "missing")

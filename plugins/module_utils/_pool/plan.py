@@ -117,6 +117,8 @@ class _Planner:
             step = status.retire(reason, dead=dead, shrinks=shrinks)
             self.retirements.append(replace(step, may_strand_pods=not replaced))
             del self.staying[key]
+            if status.has_local_volume:
+                self.warnings.append(f"{status.member.node} is retired, and a pod cannot take its local volume along.")
         else:
             self.out_of_reach.add(key)
 
@@ -195,7 +197,8 @@ class _Planner:
         def dispensable(member: Member) -> tuple[bool, ...]:
             s = self.staying[member.machine]
             ours, cordoned = (s.node.our_cordon, s.node.cordoned) if s.node else (False, False)
-            return (s.host.access == "missing", not s.ready, ours, cordoned, s.replaceable, bool(member.idle_since))
+            unwell = (s.host.access == "missing", not s.ready, ours, cordoned)
+            return (*unwell, not s.has_local_volume, s.replaceable, bool(member.idle_since))
 
         regular = [member for member in self._staying_members() if not (member.surge and self.size)]
         settled = [member for member in regular if member.machine not in self.newcomers]

@@ -170,12 +170,12 @@ class Schedule:
 
 
 def _with_canaries(waves: list[Wave]) -> tuple[Wave, ...]:
-    """Marks the first step of each kind that brings a change to a host, if a later wave brings one too."""
+    """Marks the first step of each kind that brings a change to a node, if a later wave brings one too."""
     changing = [
         (number, step)
         for number, wave in enumerate(waves)
         for step in wave
-        if step.work == "apply" and not step.uses_proven and not step.heals
+        if (step.work == "apply" or step.verb in ("drain", "update")) and not step.uses_proven and not step.heals
     ]
     # A join is a canary only if it comes alone, since the joins of one wave prove nothing to each other.
     joins = Counter(number for number, step in changing if step.verb == "join")

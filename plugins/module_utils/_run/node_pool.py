@@ -13,7 +13,6 @@ from .._cluster.nodes import list_nodes
 from .._cluster.record_format import check_size
 from .._cluster.records import Records
 from .._cluster.settle import (
-    check_kubelet,
     forget_dropped,
     settle,
     unmarked,
@@ -24,13 +23,14 @@ from .._cluster.settle import (
 from .._errors import MusterError
 from .._module import Params, Reporter, Result
 from .._pool.describe import describe, diff, plan_rows, wave_title
-from .._pool.fleet import plan_fleet
 from .._pool.model import MODULE, Host, Node, PoolPlan, Wave, World
 from .._pool.names import pool_name
 from .._pool.postpone import Postponed
 from .._pool.spec import PoolSpec
 from .backend import LiveBackend, stored_records
+from .planning import plan_around_volumes
 from .runner import WaveRunner
+from .validation import check_kubelet
 
 _OVERRIDE = "ignore_windows: true"
 
@@ -90,7 +90,7 @@ def _look(
     nodes = list_nodes(cluster)
     hosts = {machine.key: Host(machine.name, machine.key) for machine in spec.machines}
     world = World(nodes, hosts, cluster.now(), MODULE, bool(params.get("ignore_windows")))
-    fleet = plan_fleet([spec], records.own, world)
+    fleet = plan_around_volumes(cluster, [spec], records.own, world, None, report.warn)
     plan = fleet.plans.get(name)
     for line in fleet.postponed.explain([spec], world.now, _OVERRIDE):
         report.warn(line)

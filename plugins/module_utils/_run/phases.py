@@ -79,9 +79,7 @@ def _forward(visit: Visit) -> bool:
 
 
 def _leaves_service(visit: Visit) -> bool:
-    if visit.undoing:
-        return visit.step.work == "revert" and not visit.out_of_service
-    return visit.step.verb != "join"
+    return visit.leaves_again if visit.undoing else visit.step.verb != "join"
 
 
 def _stays(visit: Visit) -> bool:
@@ -200,6 +198,7 @@ def due(wave: WaveState, task: Task) -> list[Visit]:
     if wave.aborted:
         return []
     visits = wave.visits if task is ON_FAILURE else [visit for visit in wave.visits if visit.active]
+    visits = [visit for visit in visits if not visit.left_the_play]
     return [visit for visit in visits if task.name not in visit.hooks_done and task.applies(visit)]
 
 

@@ -14,13 +14,13 @@ from .._cluster.lock import Lock, Locked
 from .._cluster.nodes import list_nodes
 from .._cluster.record_format import check_size
 from .._cluster.records import Records
-from .._cluster.settle import check_kubelet, forget_dropped, settle, wait_until_ready, would_write
+from .._cluster.settle import forget_dropped, settle, wait_until_ready, would_write
 from .._cluster.tokens import remove_leftovers
 from .._errors import InputError, MusterError
 from .._job import declared as jobs
 from .._module import Reporter, Result
 from .._pool.describe import summary
-from .._pool.fleet import FleetPlan, in_rounds, plan_fleet
+from .._pool.fleet import FleetPlan, in_rounds
 from .._pool.model import Host, Node, World
 from .._pool.names import OWN
 from .._pool.scale import Workload
@@ -29,10 +29,13 @@ from .._values import listed
 from . import upkeep
 from .backend import stored_records
 from .declared import Declared, Inventory, find_hosts, narrowed, parse_declared
+from .planning import plan_around_volumes
 from .presentation import present
 from .providers import PROVIDERS
 from .state import PlannedWave, Play, Progress, RunState, Settings
 from .survey import to_survey
+from .validation import check_kubelet
+from .wave_tasks import refuse_to_go_on
 
 #: How many plays of waves the playbook has. Only a machine that has two turns in one run needs the second.
 ROUNDS = 2
@@ -156,7 +159,8 @@ class PoolsRun:
         specs, nodes = self._specs(records), list_nodes(self.cluster)
         hosts = find_hosts(specs, records.own, self.inventory, surveys)
         world = World(nodes, hosts, self.cluster.now(), self.settings.scope, self.settings.ignore_windows)
-        return plan_fleet(specs, records.own, world, self._workload(specs)), world, nodes
+        fleet = plan_around_volumes(self.cluster, specs, records.own, world, self._workload(specs), self.report.warn)
+        return fleet, world, nodes
 
     def _workload(self, specs: Sequence[PoolSpec]) -> Workload | None:
         if not any(spec.autoscaling and spec.present for spec in specs):
@@ -214,7 +218,8 @@ class PoolsRun:
             progress.obstacles.append("Some machines have more turns than one run can give them. Run again.")
 
     def _foresee_refusals(self, fleet: FleetPlan, nodes: Mapping[str, Node]) -> None:
-        targets = targets_of((step for wave in fleet.waves for step in wave), fleet.records, nodes)
+        specs = {name: record.spec for name, record in fleet.records.items()}
+        targets = targets_of((step for wave in fleet.waves for step in wave), specs, nodes)
         try:
             refuse_losses(tenants(self.cluster, targets), targets)
         except MusterError as refusal:
@@ -223,11 +228,10 @@ class PoolsRun:
     def finish(self) -> Result:
         """Lets go of the lock, sees to the clouds' pools, and fails unless every pool is as declared."""
         progress = self.state.progress.read()
-        if progress.errors:
-            raise MusterError(next(iter(progress.errors.values())))
         if not progress.active:
             return self._apply_cloud_pools()
         with self.lock.released_on_failure() if progress.locked else contextlib.nullcontext():
+            refuse_to_go_on(self.state)
             records, nodes = Records(self.cluster), list_nodes(self.cluster)
             specs = self._specs(records)
             if progress.locked:

@@ -8,6 +8,7 @@ from .._module import Reporter, Result
 from .._pool.describe import diff, plan_table
 from .._pool.fleet import FleetPlan
 from .._pool.model import PoolPlan, World
+from .._values import listed
 from . import phases
 from .wave import Visit, WaveState
 
@@ -28,12 +29,19 @@ def present(fleet: FleetPlan, records: Records, world: World, report: Reporter, 
     for plan in fleet.plans.values():
         for line in (*plan.notes, *(_extras(plan) if check_mode else ())):
             report.progress(line)
-        for machine in {*plan.record.members, *(step.machine for step in plan.steps)}:
-            for warning in world.host(machine).warnings:
-                report.warn(f"{world.host(machine).name}: {warning}")
-    for warning in fleet.warnings:
+    for warning in (*_host_warnings(fleet, world), *fleet.warnings):
         report.warn(warning)
     return {"changed": bool(diffs or fleet.waves), "diff": diffs}
+
+
+def _host_warnings(fleet: FleetPlan, world: World) -> list[str]:
+    """What the surveys found on members and on machines that join, each said once."""
+    hosts: dict[str, list[str]] = {}
+    for plan in fleet.plans.values():
+        for machine in sorted({*plan.record.members, *(step.machine for step in plan.steps)}):
+            for warning in world.host(machine).warnings:
+                hosts.setdefault(warning, []).append(world.host(machine).name)
+    return [f"{listed(names)}: {warning}" for warning, names in hosts.items()]
 
 
 def _extras(plan: PoolPlan) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._cluster.drain import Target
+from .._cluster.drain import Target, targets_of
 from .._cluster.lock import LockLost
 from .._cluster.nodes import Patch
 from .._cluster.store import RecordLost
@@ -131,8 +131,8 @@ def _await_room(run: Rollout, visits: Sequence[Visit]) -> None:
 
 
 def _targets(visits: Iterable[Visit], nodes: Mapping[str, Node]) -> dict[str, Target]:
-    draining = (visit for visit in visits if visit.step.drains and visit.step.node in nodes)
-    return {v.step.node: Target(v.spec.drain, nodes[v.step.node].ready, v.step.dead) for v in draining}
+    visits = list(visits)
+    return targets_of((visit.step for visit in visits), {visit.step.pool: visit.spec for visit in visits}, nodes)
 
 
 def _remembered(visit: Visit) -> dict[str, Any]:
@@ -219,3 +219,5 @@ def confirm(run: Rollout, visits: Sequence[Visit]) -> None:
         run.update_members(visits, lambda visit: progress.AT_REST)
     else:
         run.update_records(visits, lambda record, own: progress.after_success(record, (v.step for v in own)))
+    for visit in visits:
+        visit.passed = True

@@ -90,6 +90,7 @@ class WaveRunner:
     def begin_hook(self, visit: Visit, task: Hook) -> None:
         """A check that has failed is tried again after a pause."""
         wave = self.wave
+        self.note_cut_hook(task)
         with self._noting_errors([visit], task.name):
             self._cluster.renew_lock(phases.HOST_TIMEOUT + visit.spec.wait_timeout)
             if task.hook == "check" and wave.check_failures:
@@ -122,6 +123,12 @@ class WaveRunner:
         if task.hook == "check" and not phases.due(wave, task):
             wave.check_began = wave.check_failures = 0
 
+    def note_cut_hook(self, task: Hook) -> None:
+        """A hook that has neither passed nor failed has taken its host out of the play."""
+        if visit := self.wave.visit(self.wave.hook_host):
+            self.wave.hook_host, visit.left_the_play = "", True
+            self.fail(visit, task, f"its {task.hook} hook took it out of the play")
+
     def recover(self) -> None:
         """Sets the visits that did not pass on their way back. `phases.tasks_for` then gives what that takes."""
         wave = self.wave
@@ -134,6 +141,8 @@ class WaveRunner:
             visit.failure, visit.withdrawn, visit.hooks_done = None, False, set()
             if visit.undoing:
                 visit.step = recovery.undoing_step(visit, visit.recovery)
+                visit.leaves_again = visit.step.work == "revert" and not visit.out_of_service
+                visit.failure = visit.first_failure if visit.left_the_play else None
         if wave.aborted:
             return
         with self._noting_errors(stopped, "admit"):
@@ -141,7 +150,7 @@ class WaveRunner:
             rollout = Rollout(wave, self._cluster, self._report)
             rollout.cordon(visit for visit in stopped if visit.recovery in ("held", "unverified"))
             rollout.update_members(stopped, self._after_failure)
-            self._cluster.remove_tokens([v.step.node for v in stopped if v.began_work and v.step.work])
+            self._cluster.remove_tokens([visit.step.node for visit in stopped if visit.began_work])
 
     def _after_failure(self, visit: Visit) -> dict[str, Any]:
         step, fields = visit.planned_step or visit.step, dict[str, Any]()

@@ -53,6 +53,9 @@ class Visit:
     #: The hook tasks of the table that it is through with.
     hooks_done: set[str] = field(default_factory=set)
 
+    passed: bool = False
+    #: A hook has ended the host's part in the play, so nothing more can be run for it.
+    left_the_play: bool = False
     failure: Failure | None = None
     #: It goes no further, though nothing is wrong with it: its window has closed, or another node has failed.
     withdrawn: bool = False
@@ -60,6 +63,8 @@ class Visit:
     recovery: Recovery | None = None
     first_failure: Failure | None = None
     planned_step: Step | None = None
+    #: It was back in service when it failed, so the undoing takes it out again.
+    leaves_again: bool = False
 
     @property
     def undoing(self) -> bool:
@@ -97,6 +102,10 @@ class WaveState:
 
     def visit(self, host: str) -> Visit | None:
         return next((visit for visit in self.visits if visit.host == host), None)
+
+    @property
+    def unfinished(self) -> list[Visit]:
+        return [visit for visit in self.visits if visit.active and not visit.passed]
 
     @property
     def went_wrong(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .._clients.kubernetes import Cluster
@@ -11,6 +11,7 @@ from .._cluster.lock import Lock
 from .._errors import MusterError
 from .._module import Reporter, Result
 from .._pool.describe import wave_title
+from .._values import listed
 from . import phases
 from .backend import LiveBackend
 from .phases import TASKS, Hook, OnController
@@ -39,8 +40,8 @@ class WaveTasks:
     def start(self, play: str, host: str) -> Result:
         progress = self.state.progress.read()
         planned = self.state.planned_waves[f"{play} {self.state.plays[play].wave_of(host)}"]
-        if progress.errors:
-            raise MusterError("An earlier wave has failed, so this one does not start.")
+        with self._lock.released_on_failure():
+            refuse_to_go_on(self.state)
         with self._lock.released_on_failure(), self.state.postponed.edit() as postponed:
             runner = WaveRunner.start(
                 planned.steps,
@@ -56,14 +57,11 @@ class WaveTasks:
             self.report.progress(wave_title(planned.number, progress.waves, steps))
         return {}
 
-    def run(self, name: str, in_play: Collection[str]) -> Result:
+    def run(self, name: str) -> Result:
         task = TASKS[name]
         if not isinstance(task, OnController):
             raise AssertionError(f"{name} is not a task for the controller")
         with self.runner() as runner:
-            for visit in runner.wave.visits:
-                if visit.active and visit.host not in in_play:
-                    runner.fail(visit, task, "it dropped out of the play")
             ran = runner.run(task)
             if name == "admit":
                 self.state.postponed.write(runner.wave.postponed)
@@ -96,6 +94,12 @@ class WaveTasks:
                 runner.end_hook(visit, _hook(name))
         return {}
 
+    def end_round(self, name: str) -> Result:
+        """After the hosts have had their turns at a hook."""
+        with self.runner() as runner:
+            runner.note_cut_hook(_hook(name))
+        return {}
+
     def recover(self) -> Result:
         with self.runner() as runner:
             runner.recover()
@@ -115,13 +119,23 @@ class WaveTasks:
         with contextlib.suppress(MusterError):
             self._lock.release()
 
-    def report_errors(self, host: str, in_play: list[str]) -> Result:
-        """Each error fails its own host. One whose host has left the play fails the first that is still there."""
-        errors = self.state.progress.read().errors
-        own = [text for name, text in errors.items() if name == host or (name not in in_play and host == in_play[0])]
-        if own:
+    def report_errors(self, host: str) -> Result:
+        """Each error fails its own host. One whose host has left the play fails those that are still there."""
+        gone = [visit.host for visit in self.state.wave.read().visits if visit.left_the_play]
+        if own := [text for name, text in self.state.progress.read().errors.items() if name in (host, *gone)]:
             raise MusterError("\n".join(own))
         return {}
+
+
+def refuse_to_go_on(state: RunState) -> None:
+    """Ansible goes on to the next batch when a hook ends the part of every host in this one, as `end_host` does."""
+    if errors := state.progress.read().errors:
+        raise MusterError(next(iter(errors.values())))
+    if state.wave.exists() and (cut := state.wave.read().unfinished):
+        raise MusterError(
+            f"The wave of {listed(visit.step.node for visit in cut)} was cut short, so the roll stops here. If a hook "
+            "has a `meta` task that ends its host or batch, take that out. Then run again."
+        )
 
 
 def _hook(name: str) -> Hook:

@@ -20,7 +20,7 @@ REQUESTS = path("certificatesigningrequests")
 KILLED_RUN = """
 import os, sys
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster
-from ansible_collections.muster.kube.plugins.module_utils._kubelet import tokens
+from ansible_collections.muster.kube.plugins.module_utils._cluster import tokens
 with tokens.minted(Cluster.connect({"kubeconfig": sys.argv[1]}), "killed"):
     os._exit(0)
 """

@@ -1,6 +1,7 @@
 """Data flows one way: options, to a typed spec, to a pure decision, to a client."""
 
 import ast
+import graphlib
 import sys
 
 import pytest
@@ -8,13 +9,26 @@ import pytest
 from support import ROOT
 
 UTILS = ROOT / "plugins" / "module_utils"
+#: From the bottom. A package, or a file beside the packages, imports only from the layers below its own.
+LAYERS = [
+    "_clock _disruption _errors _formats _secrets",
+    "_certificates _processes _query _spelling _values",
+    "_labels _locality",
+    "_agent _clients _pool",
+    "_cluster _module",
+    "_host _job _kapsule _lab",
+    "_run",
+]
+#: Of each package, the files that are pure. A folder stands for all of its files.
 PURE = {
-    "": "_errors _labels _locality _secrets _values",
-    "_pool": "choose describe fit fleet marks model members names plan pods policy progress scale spec waves",
+    "": "_disruption _errors _formats _labels _locality _secrets _spelling _values _pool",
     "_job": "clone containers diagnose graph logtext manifest merge names outcome sensitive sets spec views",
     "_kapsule": "plan pool spec",
     "_lab": "spec",
+    "_cluster": "migrations",
+    "_run": "recovery wave",
 }
+FILES = sorted(UTILS.rglob("*.py"))
 
 
 def imports(file):
@@ -43,11 +57,34 @@ def outside_the_standard_library(found):
     return {each for each in found if isinstance(each, str)} - sys.stdlib_module_names
 
 
-@pytest.mark.parametrize(
-    "name", [f"{package}/{name}".lstrip("/") for package, names in PURE.items() for name in names.split()]
-)
-def test_a_spec_or_decision_reaches_neither_ansible_nor_a_client(name):
-    found = reach(UTILS / f"{name}.py")
+def package_of(file):
+    return file.relative_to(UTILS).parts[0].removesuffix(".py")
+
+
+def own_imports(file):
+    return [each for each in imports(file) if not isinstance(each, str)]
+
+
+def test_every_package_has_a_layer_and_imports_only_from_below_it():
+    layer = {package: number for number, packages in enumerate(LAYERS) for package in packages.split()}
+    assert set(layer) == set(map(package_of, FILES))
+    edges = {(package_of(file), package_of(other)) for file in FILES for other in own_imports(file)}
+    assert [(one, other) for one, other in sorted(edges) if one != other and layer[other] >= layer[one]] == []
+
+
+def test_no_file_imports_itself_through_others():
+    files = sorted((ROOT / "plugins").rglob("*.py"))
+    graphlib.TopologicalSorter({file: own_imports(file) for file in files}).prepare()
+
+
+def pure_files():
+    named = [UTILS / package / name for package, names in PURE.items() for name in names.split()]
+    return [file for each in named for file in (each.glob("*.py") if each.is_dir() else [each.with_suffix(".py")])]
+
+
+@pytest.mark.parametrize("file", sorted(pure_files()), ids=lambda file: str(file.relative_to(UTILS)))
+def test_a_spec_or_decision_reaches_neither_ansible_nor_a_client(file):
+    found = reach(file)
     assert outside_the_standard_library(found) == set()
     assert [each for each in found if "_clients" in str(each) or each in ("subprocess", "socket", "http")] == []
 

@@ -9,7 +9,7 @@ from support.lab import IMAGE
 
 UPGRADE = {"version": "1.34"}
 HEALING = {"autohealing": True, "healing": {"restart_after": 1, "replace_after": 2}}
-ON_THE_HOST = "files, images and services"
+ON_THE_HOST = "Install containerd, CNI plugins, images and the kubelet"
 
 
 def no_ssh():

@@ -1,0 +1,34 @@
+"""The checks of a pool's options that need the cluster."""
+
+from __future__ import annotations
+
+from .._clients.kubernetes import Cluster
+from .._errors import InputError
+from .._host import versions
+from .._host.kubelet import schema
+from .._labels import HOSTNAME_LABEL
+from .._pool.spec import PoolSpec
+from .._values import Version
+
+
+def check_kubelet(cluster: Cluster, spec: PoolSpec, current: PoolSpec | None, prefix: str = "") -> None:
+    """Refuses what no kubelet of this cluster should run with, before it is stored."""
+    if not spec.present:
+        return
+    if spec.kubelet_config:
+        schema.validate(spec.kubelet_config, f"{prefix}kubelet_config", spec.version or cluster.version())
+    if HOSTNAME_LABEL in spec.labels and spec.bounds[1] > 1 and not (current and HOSTNAME_LABEL in current.labels):
+        raise InputError(
+            f"{prefix}labels",
+            f"'{HOSTNAME_LABEL}' tells nodes apart, for local volumes and pod affinity, so a pool cannot give all of "
+            "its nodes one value. Use another key.",
+        )
+    if spec.version and not (current and current.version == spec.version):
+        server = cluster.version()
+        if not versions.within_skew(spec.version, server):
+            oldest = Version(server.major, server.minor - versions.MOST_MINORS_BEHIND)
+            raise InputError(
+                f"{prefix}version",
+                f"a kubelet of {spec.version} cannot work with an API server of {server}. Use a version from "
+                f"{oldest} to {Version(*server.series)}.",
+            )
