@@ -12,7 +12,7 @@ import stat
 from typing import Any
 
 from .._errors import MusterError
-from . import foreign, layout, probe, system
+from . import firewalls, foreign, layout, probe, swap, system
 from .model import Facts, FactsRequest, Seen
 from .record import HostRecord, locked
 from .runtime import Runtime
@@ -33,7 +33,9 @@ def gather(request: FactsRequest) -> Facts:
 
 def _gather(request: FactsRequest, record: HostRecord) -> Facts:
     notes = record.notes("kubelet")
-    units = system.units([layout.KUBELET, layout.CONTAINERD, layout.TARGET])
+    ours = (layout.KUBELET, layout.CONTAINERD, layout.TARGET)
+    units = system.units([*ours, *firewalls.UNITS])
+    active = [name for name, unit in units.items() if unit["ActiveState"] == "active"]
     kubelet = units[layout.KUBELET]
     other = None if notes else foreign.kubelet(kubelet)
     hostname = socket.gethostname().strip().lower()
@@ -49,7 +51,11 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         arch=_ARCHITECTURES.get(os.uname().machine, os.uname().machine),
         family=family(system.read("/etc/os-release")),
         cgroup_version=2 if os.path.exists("/sys/fs/cgroup/cgroup.controllers") else 1,
+        kernel=os.uname().release,
+        glibc=system.glibc(),
         swap=len(system.read("/proc/swaps").splitlines()) > 1,
+        swap_at_boot=swap.at_boot(),
+        firewalls=firewalls.found(active),
         resolved_stub=uses_stub(system.read("/etc/resolv.conf")) and os.path.exists("/run/systemd/resolve/resolv.conf"),
         addresses=_addresses(request.addresses),
         ports=_ports(kubelet["MainPID"]),
@@ -65,12 +71,14 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         files=files,
         texts=_texts(record) if request.texts else {},
         certificates=_certificates([layout.CA, layout.CLIENT_PEM, layout.SERVING_PEM, *request.watch]),
-        active=[name for name, unit in units.items() if unit["ActiveState"] == "active"],
-        enabled=[name for name, unit in units.items() if unit.get("UnitFileState") == "enabled"],
+        active=[name for name in ours if name in active],
+        enabled=[name for name in ours if units[name].get("UnitFileState") == "enabled"],
         healthy=bool(notes) and kubelet["ActiveState"] == "active" and probe.healthz(*notes["healthz"]),
         overriding=foreign.overriding_drop_ins(),
+        drop_ins=foreign.added_drop_ins(record.owned),
         foreign=other,
         edited_runtime_config=foreign.edited_runtime_config(record),
+        runtime_drop_ins={path: system.read(path) for path in sorted(glob.glob(layout.CONTAINERD_DROP_INS))},
         owned_images=list(record.images),
         api=probe.api_server(asked, node_name) if asked else {},
         **_runtime(endpoint, pins=bool(record.images)),

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import glob
 import hashlib
 import os
 import re
 import shlex
+from collections.abc import Collection
 from typing import Any
 
 from . import layout, system
 from .record import HostRecord
 
-_UNIT_ROOTS = ("/lib", "/usr/lib", "/usr/local/lib", "/run", "/etc")
+#: From the weakest. `systemctl set-property` writes to the last two.
+_UNIT_DIRECTORIES = (
+    *(f"{root}/systemd/system" for root in ("/lib", "/usr/lib", "/usr/local/lib", "/run", "/etc")),
+    *(f"{root}/systemd/system.control" for root in ("/run", "/etc")),
+)
 _SIGNS = (layout.KUBECONFIG, layout.CONFIG, f"{layout.UNITS}/{layout.KUBELET}")
 
 
@@ -46,11 +50,27 @@ def node_name(other: dict[str, Any] | None) -> str | None:
     return (other["flags"].get("hostname-override") or "").lower() if other else None
 
 
-def overriding_drop_ins() -> list[str]:
+def _drop_ins(unit: str, root: str) -> dict[str, str]:
     """From the disk, since systemd lists none for a unit that does not exist yet. Of one name, the last one counts."""
-    patterns = (f"{root}/systemd/system/{layout.KUBELET}.d/*.conf" for root in _UNIT_ROOTS)
-    paths = {os.path.basename(path): path for pattern in patterns for path in glob.glob(pattern)}.values()
-    return [path for path in paths if re.search(r"^\s*ExecStart\s*=", system.read(path), re.MULTILINE)]
+    found = (path for directory in _UNIT_DIRECTORIES for path in system.matching(f"{directory}/{unit}.d/*.conf", root))
+    return {path: system.read(root + path) for path in {os.path.basename(path): path for path in found}.values()}
+
+
+def _sets(directive: str, text: str) -> bool:
+    return re.search(rf"^\s*{directive}\s*=", text, re.MULTILINE) is not None
+
+
+def overriding_drop_ins(root: str = "") -> list[str]:
+    return [path for path, text in _drop_ins(layout.KUBELET, root).items() if _sets("ExecStart", text)]
+
+
+def added_drop_ins(owned: Collection[str], root: str = "") -> list[str]:
+    """Those that change our services without replacing the kubelet. containerd's package may bring its own."""
+    kubelet = {path: text for path, text in _drop_ins(layout.KUBELET, root).items() if not _sets("ExecStart", text)}
+    containerd = {
+        path: text for path, text in _drop_ins(layout.CONTAINERD, root).items() if path.startswith(("/etc", "/run"))
+    }
+    return sorted(path for path, text in {**kubelet, **containerd}.items() if path not in owned and _sets(r"\w+", text))
 
 
 def edited_runtime_config(record: HostRecord) -> str | None:

@@ -28,10 +28,13 @@ CA = f"{PKI}/ca.crt"
 MANIFESTS = "/etc/kubernetes/manifests"
 CNI_BIN = "/opt/cni/bin"
 CNI_CONFIG = "/etc/cni/net.d"
+#: Names the release of the reference plugins. Nodes that joined with 1.8.0 lack it.
+CNI_RELEASE = "/opt/cni/muster-release"
 #: Other tools keep their files in these too.
 SHARED_DIRECTORIES = (CNI_BIN, CNI_CONFIG, MANIFESTS)
 
 CONTAINERD_CONFIG = "/etc/containerd/config.toml"
+CONTAINERD_DROP_INS = "/etc/containerd/conf.d/*.toml"
 CONTAINERD_ENVIRONMENT = "/etc/containerd/proxy.env"
 CONTAINERD_ENDPOINT = "unix:///run/containerd/containerd.sock"
 REGISTRIES = "/etc/containerd/certs.d"

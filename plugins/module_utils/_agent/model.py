@@ -65,7 +65,14 @@ class Facts:
     family: str = ""
     systemd: bool = True
     cgroup_version: int = 2
+    kernel: str = ""
+    #: Such as "2.36". None where the C library is another.
+    glibc: str | None = None
     swap: bool = False
+    #: What turns swap on at the next boot: ["fstab", device], ["zram", device] or ["unit", name].
+    swap_at_boot: list[list[str]] = field(default_factory=list)
+    #: For each active firewall, the [first, last] ranges of ports that its saved rules name.
+    firewalls: dict[str, list[list[int]]] = field(default_factory=dict)
     resolved_stub: bool = False
     addresses: list[str] = field(default_factory=list)
     #: TCP ports on which something other than the kubelet listens.
@@ -90,12 +97,16 @@ class Facts:
     healthy: bool = False
     #: Drop-ins that replace the kubelet's command line, as kubeadm's does.
     overriding: list[str] = field(default_factory=list)
+    #: Other people's drop-ins that add to the kubelet's or containerd's unit.
+    drop_ins: list[str] = field(default_factory=list)
     #: A kubelet that is not ours: its version, flags and config text.
     foreign: dict[str, Any] | None = None
 
     containerd_version: str | None = None
     #: The text of a containerd config that is neither ours nor the package's.
     edited_runtime_config: str | None = None
+    #: The text of each file in containerd's conf.d, by path.
+    runtime_drop_ins: dict[str, str] = field(default_factory=dict)
     runtime_name: str | None = None
     #: Image ids by name, as the runtime lists them.
     images: dict[str, str] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import shutil
 import subprocess
 import tempfile
@@ -70,8 +71,23 @@ class Runtime:
     def untag(self, name: str) -> None:
         system.run(*self._ctr, "remove", name)
 
+    def snapshotter(self) -> str | None:
+        """The one that the CRI really uses, whichever file sets it. The CRI names only its directory."""
+        try:
+            filesystems = self._call("ImageService/ImageFsInfo")[1]
+        except grpc.RpcError:
+            return None
+        directories = [path for each in filesystems for fs in grpc.decode(each)[2] for path in grpc.decode(fs)[1]]
+        found = re.search(rb"/io\.containerd\.snapshotter\.v1\.([\w.-]+)$", b"".join(directories[:1]))
+        return found[1].decode() if found else None
+
     def load(self, archive: io.BufferedIOBase, source: str, *, all_platforms: bool, snapshotter: str | None) -> None:
-        flags = ["--all-platforms"] if all_platforms else []
+        """`snapshotter` is the config's, for when the CRI does not tell."""
+        snapshotter = self.snapshotter() or snapshotter
+        # From 2.0 ctr hands an import to the transfer service, which unpacks for overlayfs alone, and in 2.0.0 and
+        # 2.0.1 for no platform at all. ctr 1.6 lacks the flag, and it is ctr's release that counts, not the daemon's.
+        flags = ["--local"] if "--local" in system.run(*self._ctr, "import", "--help") else []
+        flags += ["--all-platforms"] if all_platforms else []
         flags += [f"--snapshotter={snapshotter}"] if snapshotter else []
         command = ["timeout", str(TRANSFER_TIMEOUT), *self._ctr, "import", *flags, "-"]
         with tempfile.TemporaryFile() as said:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import shutil
 import subprocess
@@ -52,6 +53,18 @@ def read(path: str) -> str:
             return file.read()
     except OSError:
         return ""
+
+
+def matching(pattern: str, root: str = "") -> list[str]:
+    """The paths that match, as the host whose files are under `root` would name them."""
+    return sorted(path[len(root) :] for path in glob.glob(glob.escape(root) + pattern))
+
+
+def glibc() -> str | None:
+    try:
+        return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
+    except (OSError, ValueError):
+        return None
 
 
 def units(names: Sequence[str]) -> dict[str, dict[str, str]]:

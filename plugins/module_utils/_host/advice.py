@@ -7,13 +7,20 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from .._agent import layout
+from .._agent.model import Facts
 from .._values import Version
 from . import versions
 from .containerd import files as containerd_files
 from .context import HostContext
+from .kubelet import removals
 
 if TYPE_CHECKING:
     from .plan import HostPlan
+
+_OPENING = {
+    "firewalld": " (firewall-cmd --permanent --add-port={port}/tcp, then firewall-cmd --reload)",
+    "ufw": " (ufw allow {port}/tcp)",
+}
 
 
 def warnings(plan: HostPlan, context: HostContext, kubelet: Version) -> Iterator[str]:
@@ -26,6 +33,39 @@ def warnings(plan: HostPlan, context: HostContext, kubelet: Version) -> Iterator
     runtime = context.containerd.version or containerd_files.packaged_version(context.facts)
     if runtime and spec.runtime == "containerd" and (faults := list(_runtime_faults(plan, kubelet, runtime))):
         yield f"{' '.join(faults)} Upgrade its package, or set containerd_version."
+    if spec.register_node:
+        yield from _firewalls(plan, context.facts)
+    yield from drop_ins(context.facts, layout.KUBELET)
+    if spec.runtime == "containerd":
+        yield from drop_ins(context.facts, layout.CONTAINERD)
+    dropped = removals.lacking((plan.notes["inherited"] or {}).get("flags", []), kubelet)
+    if dropped and (kubelet != context.installed_version or not context.notes):
+        yield (
+            f"The kubelet that was taken over had {', '.join(dropped)}, which kubelet {kubelet} no longer has. "
+            "The role leaves that out."
+        )
+
+
+def drop_ins(facts: Facts, unit: str) -> Iterator[str]:
+    variables = "kubelet_extra_args or kubelet_proxy" if unit == layout.KUBELET else "containerd_service_overrides"
+    if paths := [path for path in facts.drop_ins if f"/{unit}.d/" in path]:
+        yield (
+            f"{unit} is changed by {', '.join(paths)}, which the role did not write and leaves alone. This host may "
+            f"differ from the others. Remove that, and use {variables} instead."
+        )
+
+
+def _firewalls(plan: HostPlan, facts: Facts) -> Iterator[str]:
+    """A node behind one is Ready all the same, since it is the kubelet that calls the API server for that."""
+    port = plan.config["port"]
+    for name, ranges in facts.firewalls.items():
+        if plan.level == "join" or not any(first <= port <= last for first, last in ranges):
+            how = _OPENING.get(name, "")
+            yield (
+                f"The firewall {name} is active, and the role opens no ports. Logs, exec and metrics need {port}/tcp"
+                f"{how.format(port=port)}. Also open 30000-32767 for NodePort Services and the pod network's ports, "
+                "such as 8472/udp or 4789/udp for VXLAN and 179/tcp for BGP, and allow forwarding for pods."
+            )
 
 
 def _cni_configs(plan: HostPlan, context: HostContext) -> list[str]:

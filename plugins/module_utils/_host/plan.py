@@ -15,7 +15,7 @@ from .containerd import config as containerd_config
 from .containerd import files as containerd_files
 from .containerd.spec import ContainerdSpec
 from .context import HostContext
-from .kubelet import binary, config, credentials
+from .kubelet import binary, config, credentials, removals
 from .kubelet import files as kubelet_files
 from .kubelet.spec import DEFAULT_SANDBOX, POOL_MARKS
 from .parts import Render, ServiceChange
@@ -92,6 +92,7 @@ def for_containerd(
             preflight.conflict_problem(path, "containerd_takeover") for path in plan.changes[0].conflicts
         ]
     _include_packages(plan, facts, findings)
+    findings.warnings += advice.drop_ins(facts, layout.CONTAINERD)
     return plan
 
 
@@ -160,7 +161,10 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
         resolved_stub=facts.resolved_stub,
         findings=findings,
     )
-    arguments = [*spec.extra_args, *(inherited.flags if inherited else [])]
+    their_flags = inherited.flags if inherited else []
+    arguments = [*their_flags, *spec.extra_args]
+    preflight.swap(context, plan.config, arguments, findings)
+    findings.problems += removals.problems(spec.extra_args, their_flags, plan.config.get("featureGates", {}), version)
     findings.problems += preflight.settings(context, plan.config, version, arguments)
     with findings.collected():
         _include_runtime(plan, context, supplies, render, findings)

@@ -9,13 +9,19 @@ from .._agent import layout
 from .._agent.model import Facts
 from .._values import Version
 from .context import HostContext
-from .kubelet import credentials
+from .kubelet import credentials, flags
+from .reading import Findings
 
 #: Certificates are backdated by five minutes, and tokens and leases mind less than that.
 MOST_SKEW = 120
 _PACKAGES = {
     "debian": {"ip": "iproute2", "nsenter": "util-linux"},
     "redhat": {"ip": "iproute", "nsenter": "util-linux", "mount": "util-linux", "conntrack": "conntrack-tools"},
+}
+_SWAP_REMEDIES = {
+    "fstab": "remove the line for {} from /etc/fstab",
+    "zram": "mask the unit dev-{}.swap, which zram-generator makes",
+    "unit": "mask the unit {}",
 }
 
 
@@ -75,12 +81,22 @@ def host(context: HostContext) -> Iterator[str]:
             usable = [each for each in facts.addresses if not each.startswith(("127.", "::1", "fe80:"))]
             yield f"kubelet_node_ip: {address} is not an address of this host. Use one of: {', '.join(usable[:8])}."
     for module in facts.unloadable_modules:
-        yield f"The kernel has no {module} module. Install the kernel's extra modules, or boot one that has it."
+        yield f"The kernel has no {module} module. {_module_remedy(facts)}"
     if spec.runtime == "remote" and not facts.runtime_name:
         yield (
             f"kubelet_container_runtime_endpoint: no runtime answers the CRI's v1 at {spec.endpoint}. "
             "Start or upgrade the runtime, or correct the socket."
         )
+
+
+def _module_remedy(facts: Facts) -> str:
+    """Without the running kernel's release, the package manager would install the newest kernel's modules."""
+    release = facts.kernel or "$(uname -r)"
+    package = {
+        "redhat": f"kernel-modules-extra-{release}",
+        "debian": f"the kernel's extra modules (on Ubuntu, linux-modules-extra-{release})",
+    }.get(facts.family, "the kernel's extra modules")
+    return f"Install {package}, or boot a kernel that has it."
 
 
 def connection(context: HostContext) -> Iterator[str]:
@@ -114,11 +130,27 @@ def machine_id(node: dict[str, Any]) -> str | None:
     return node.get("status", {}).get("nodeInfo", {}).get("machineID") or None
 
 
+def swap(context: HostContext, config: dict[str, Any], arguments: list[str], findings: Findings) -> None:
+    facts = context.facts
+    if not flags.switch(arguments, "fail-swap-on", otherwise=config.get("failSwapOn", True)):
+        return
+    remedies = [_SWAP_REMEDIES[kind].format(name) for kind, name in facts.swap_at_boot]
+    allow = "or set kubelet_config.failSwapOn: false."
+    if facts.swap:
+        steps = " and ".join(["Run swapoff --all", *remedies])
+        findings.problems.append(f"Swap is on, and the kubelet refuses that. {steps}, {allow}")
+    elif remedies:
+        # To refuse a node that is already in service would only keep every other change from it.
+        (findings.warnings if context.notes else findings.problems).append(
+            "Swap is off now, but the next boot turns it on, and the kubelet will then not start. "
+            f"To keep it off, {' and '.join(remedies)}, {allow}"
+        )
+
+
 def settings(context: HostContext, config: dict[str, Any], version: Version, arguments: list[str]) -> Iterator[str]:
     facts = context.facts
-    if facts.swap and config.get("failSwapOn", True) and "--fail-swap-on=false" not in arguments:
-        yield "Swap is on, and the kubelet refuses that. Turn it off, or set kubelet_config.failSwapOn: false."
-    refuses_v1 = config.get("failCgroupV1", version.series >= (1, 35)) and "--fail-cgroupv1=false" not in arguments
+    by_config = config.get("failCgroupV1", version.series >= (1, 35))
+    refuses_v1 = flags.switch(arguments, "fail-cgroupv1", otherwise=by_config)
     if facts.cgroup_version == 1 and refuses_v1:
         yield (
             f"The host uses cgroup v1, which kubelet {version} refuses. Boot it with "

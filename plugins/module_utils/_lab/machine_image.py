@@ -80,6 +80,13 @@ def present(suite: str) -> bool:
     return run("podman", "image", "exists", reference(suite), check=False).returncode == 0
 
 
+def apt_options() -> list[str]:
+    """mmdebstrap ignores the host's apt settings. A host that is set up for a snapshot mirror needs this one."""
+    name = "Acquire::Check-Valid-Until"
+    turned_off = run("apt-config", "shell", "CHECK", f"{name}/b").stdout.strip() == "CHECK='false'"
+    return [f'--aptopt={name} "false"'] if turned_off else []
+
+
 def build(suite: str, cache: Path) -> None:
     with locked(cache), tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         if present(suite):
@@ -92,6 +99,7 @@ def build(suite: str, cache: Path) -> None:
             "--variant=minbase",
             f"--include={PACKAGES}",
             "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
+            *apt_options(),
             f'--customize-hook=install -m 755 {entry} "$1{ENTRY_PATH}"',
             f'--customize-hook=chroot "$1" sh < {customise}',
             suite,

@@ -14,7 +14,7 @@ from .._labels import PREFIX, is_dns_label
 
 LAB_LABEL = f"{PREFIX}lab"
 CONTROL_PLANE = "control-plane"
-SUITES = ("bookworm", "trixie")
+SUITES = ("bookworm", "trixie", "forky")
 #: The newest release of each minor that the lab can get, oldest first.
 RELEASES = ("1.29.4", "1.30.3", "1.31.4", "1.32.3", "1.33.4", "1.34.3")
 MOST_WORKERS = 20

@@ -16,7 +16,7 @@ argument_specs:
         type: int
         default: 3
       lab_suite:
-        description: The Debian release of new machines, V(bookworm) or V(trixie).
+        description: The Debian release of new machines, V(bookworm), V(trixie) or V(forky).
         type: str
         default: bookworm
       lab_kubelets:

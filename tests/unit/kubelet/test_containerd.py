@@ -48,6 +48,7 @@ def test_containerd_2_gets_the_same_settings_in_its_own_layout(planner, version,
     runc = {"runtime_type": "io.containerd.runc.v2", "options": {"SystemdCgroup": True}}
     assert planner.plan(on(version), containerd_config=OLD_LAYOUT).runtime_config == {
         "version": number,
+        **({"imports": ["/etc/containerd/conf.d/*.toml"]} if version >= "2.2" else {}),
         "plugins": {
             CRI: {"stream_server_port": "1"},
             RUNTIME: {
@@ -58,6 +59,7 @@ def test_containerd_2_gets_the_same_settings_in_its_own_layout(planner, version,
             IMAGES: {
                 "max_concurrent_downloads": 9,
                 "snapshotter": "zfs",
+                **({"use_local_image_pull": True} if version >= "2.1" else {}),
                 "pinned_images": {"sandbox": "registry.k8s.io/pause:3.10.1"},
                 "registry": {"config_path": "/etc/containerd/certs.d"},
             },

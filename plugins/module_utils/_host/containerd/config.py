@@ -31,12 +31,22 @@ _STAYED = (
 )
 #: Version 4 moved these into plugins. A config that has them stays at 3, and containerd migrates it as it starts.
 _BEFORE_VERSION_4 = ("grpc", "ttrpc", "debug", "metrics")
+VERSION_4_SINCE = (2, 3)
 
 
 def at(config: object, *keys: str) -> Any:
     for key in keys:
         config = config.get(key) if isinstance(config, Mapping) else None
     return config
+
+
+def parsed(text: str, path: str) -> Config:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except ValueError:
+        raise InputError(path, "is not valid TOML. Repair or delete it.") from None
 
 
 def sandbox_image(config: Config) -> str | None:
@@ -66,6 +76,8 @@ def translated(layer: Mapping[str, Any], version: Version, option: str) -> Confi
     """A layer in the layout of that release. One in the version 2 layout suits them all."""
     config = copy.deepcopy({key: value for key, value in layer.items() if key != "version"})
     plugins = config.get("plugins") or {}
+    if not isinstance(config.get("imports") or [], list):
+        raise InputError(option, "imports is not a list. Write it as a list of paths.")
     try:
         short = [name for name in plugins if name.count(".") < 3]
         if short:
@@ -109,11 +121,6 @@ def build(
     olds = [at(layer, "plugins", name, "registry") for layer in (inherited, given) for name in (CRI, IMAGES)]
     if registries or not any(at(old, "mirrors") or at(old, "config_path") for old in olds):
         cri["registry"] = {"config_path": layout.REGISTRIES, **({"configs": auths} if auths else {})}
-    if registries and any(at(old, "mirrors") for old in olds):
-        raise InputError(
-            "containerd_registries",
-            "the config lists registry.mirrors, which containerd refuses beside these. Move those mirrors here.",
-        )
     ours: Config = {"plugins": {CRI: cri}}
     if for_kubelet.get("endpoint", layout.CONTAINERD_ENDPOINT) != layout.CONTAINERD_ENDPOINT:
         ours["grpc"] = {"address": for_kubelet["endpoint"][len("unix://") :]}
@@ -121,7 +128,7 @@ def build(
     config = reduce(merged, (translated(layer, version, option) for layer, option in layers))
     if config.get("disabled_plugins"):
         config["disabled_plugins"] = [name for name in config["disabled_plugins"] if name not in ("cri", CRI)]
-    newest = version.series >= (2, 3) and not any(key in config for key in _BEFORE_VERSION_4)
+    newest = version.series >= VERSION_4_SINCE and not any(key in config for key in _BEFORE_VERSION_4)
     return {"version": 2 if version.major < 2 else 4 if newest else 3, **config}
 
 

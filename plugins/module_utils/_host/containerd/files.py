@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..._agent import layout
@@ -14,8 +14,8 @@ from ..parts import File, Render, Wanted
 from ..reading import Findings
 from ..sources import for_arch
 from ..supplies import Supplies
+from . import amendments, archive, drop_ins, toml
 from . import config as containerd_config
-from . import toml
 from .spec import ContainerdSpec
 
 #: The first with the CRI's v1, which is all that a supported kubelet speaks.
@@ -43,12 +43,7 @@ def inherited_config(facts: Facts) -> dict[str, Any]:
     """The settings that somebody else made, now or before an earlier takeover."""
     if facts.edited_runtime_config is None:
         return dict(facts.parts["containerd"]["notes"]["inherited"]) if "containerd" in facts.parts else {}
-    import tomllib
-
-    try:
-        return tomllib.loads(facts.edited_runtime_config)
-    except ValueError:
-        raise InputError(layout.CONTAINERD_CONFIG, "is not valid TOML. Repair or delete it.") from None
+    return containerd_config.parsed(facts.edited_runtime_config, layout.CONTAINERD_CONFIG)
 
 
 def wanted(
@@ -68,7 +63,8 @@ def wanted(
         findings.problems.append(
             f"containerd {version} is too old for the kubelet. Upgrade its package, or set containerd_version."
         )
-    files = [*_binaries(spec, facts, supplies, render), *_drop_in(spec, spec.proxy or asked.get("proxy", {}), render)]
+    files = _binaries(spec, facts, supplies, render, findings)
+    files += _drop_in(spec, spec.proxy or asked.get("proxy", {}), render)
     for host, registry in spec.registries.items():
         hosts = toml.dumps(containerd_config.hosts_file(host, spec.registries))
         files.append(File(f"{layout.REGISTRIES}/{host}/hosts.toml", HEADER + hosts))
@@ -82,9 +78,11 @@ def wanted(
     if spec.manage_config:
         inherited = inherited_config(facts)
         config = containerd_config.build(version, spec.config, spec.registries, inherited, asked)
-        text = toml.dumps(config)
-        secret = any(word in text for word in ("password", "auth", "token"))
-        files.append(File(layout.CONTAINERD_CONFIG, HEADER + text, 0o600, restarts=True, secret=secret))
+        # Amendments wait for the next change of the config or the release: they alone never restart containerd.
+        if not _runs_on(_config_file(config), spec, facts):
+            config = amendments.amended(config, version, spec, inherited, facts.runtime_drop_ins)
+        files.append(_config_file(config))
+        findings.warnings += _config_warnings(config, version, facts)
     notes = {
         "version": str(spec.version) if spec.version else None,
         "endpoint": asked.get("endpoint", layout.CONTAINERD_ENDPOINT),
@@ -96,15 +94,34 @@ def wanted(
     return Wanted("containerd", files, notes, abandons=(layout.CONTAINERD_CONFIG,))
 
 
-def _binaries(spec: ContainerdSpec, facts: Facts, supplies: Supplies, render: Render) -> list[File]:
+def _config_file(config: containerd_config.Config) -> File:
+    text = toml.dumps(config)
+    secret = any(word in text for word in ("password", "auth", "token"))
+    return File(layout.CONTAINERD_CONFIG, HEADER + text, 0o600, restarts=True, secret=secret)
+
+
+def _runs_on(config: File, spec: ContainerdSpec, facts: Facts) -> bool:
+    """Whether the wanted release is up, with this very file from an earlier run."""
+    part, seen = facts.parts.get("containerd"), facts.files.get(config.path)
+    if not (part and seen and facts.runtime_name):
+        return False
+    return seen["digest"] == config.digest and part["notes"]["version"] == (str(spec.version) if spec.version else None)
+
+
+def _config_warnings(config: containerd_config.Config, version: Version, facts: Facts) -> Iterator[str]:
+    yield from drop_ins.warnings(config, facts.runtime_drop_ins, version)
+    snapshotters = amendments.cannot_pull(config, version)
+    if snapshotters and not amendments.falls_back(config):
+        yield (
+            f"containerd {version} cannot pull images for the snapshotter {', '.join(snapshotters)}. In "
+            f"containerd_config, set {amendments.LOCAL_PULL}: true under plugins.{containerd_config.IMAGES}."
+        )
+
+
+def _binaries(spec: ContainerdSpec, facts: Facts, supplies: Supplies, render: Render, findings: Findings) -> list[File]:
     files = []
     if spec.version:
-        fitting = [
-            each for each in for_arch(spec.archive, facts.arch) if (each.version or spec.version).admits(spec.version)
-        ]
-        if not fitting:
-            raise InputError("containerd_archive", f"lists no {spec.version} for {facts.arch}. Add it.")
-        programs = supplies.programs(fitting[0].filled(facts.arch, spec.version), facts.arch)
+        programs = supplies.programs(archive.choose(spec.archive, spec.version, facts, findings), facts.arch)
         if not {"containerd", "ctr"} <= set(programs):
             raise InputError("containerd_archive", "lacks containerd or ctr. Name a release archive.")
         for name, blob in programs.items():

@@ -14,10 +14,6 @@ from .. import reading, sources
 from ..reading import Reader, line, one_of
 from ..sources import Source
 
-_RELEASE = (
-    "https://github.com/containerd/containerd/releases/download/v{version}/containerd-{version}-linux-{arch}.tar.gz"
-)
-OFFICIAL_ARCHIVE = Source("containerd_archive", _RELEASE, f"sha256:{_RELEASE}.sha256sum")
 _REGISTRY_FILES = ("ca_file", "cert_file", "key_file")
 
 
@@ -37,6 +33,7 @@ class ContainerdSpec:
     package: str | None
     #: Set when containerd comes from a release archive.
     version: Version | None
+    #: Empty for the official one.
     archive: list[Source]
     runc: list[Source]
     manage_config: bool
@@ -54,7 +51,7 @@ class ContainerdSpec:
             state=read("state", one_of("present", "absent"), "present"),
             package=read.optional("package", line),
             version=read.optional("version", _release),
-            archive=archive or [OFFICIAL_ARCHIVE],
+            archive=archive or [],
             runc=read("runc_binary", sources.alternatives, []),
             manage_config=read("manage_config", values.boolean, True),
             takeover=read("takeover", values.boolean, False),

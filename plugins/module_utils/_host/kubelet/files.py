@@ -13,14 +13,14 @@ from ..._agent.model import Probe
 from ..._errors import InputError
 from ..context import HostContext
 from ..parts import File, Render, Wanted
-from ..sources import for_arch
+from ..sources import Source, for_arch
 from ..supplies import Supplies
 from . import config as configs
-from . import flags, marks
+from . import flags, marks, removals
 from .binary import Binary
 from .credentials import Credentials
 from .marks import Marks
-from .spec import OFFICIAL_CNI
+from .spec import CNI_VERSION, EARLIER_CNI, OFFICIAL_CNI
 
 _FLAG_FIELDS = {
     "port": "port",
@@ -84,21 +84,40 @@ def proxy_settings(context: HostContext) -> dict[str, str]:
 
 def cni_files(context: HostContext, supplies: Supplies) -> list[File]:
     spec, arch = context.spec, context.facts.arch
-    packages = [OFFICIAL_CNI] if spec.cni_packages is None else for_arch(spec.cni_packages, arch)
-    programs = {name: blob for each in packages for name, blob in supplies.programs(each.filled(arch), arch).items()}
+    if spec.cni_packages is None:
+        plugins = _reference_plugins(context, supplies)
+    else:
+        plugins = _plugins(for_arch(spec.cni_packages, arch), arch, supplies, yields=False)
     texts = {name: json.dumps(config, indent=2) + "\n" for name, config in spec.cni_config.items()}
     if spec.cni_config_dir:
         texts = supplies.directory(spec.cni_config_dir, "kubelet_cni_config_dir")
     return [
-        *(
-            File(f"{layout.CNI_BIN}/{name}", blob, 0o755, yields=spec.cni_packages is None)
-            for name, blob in programs.items()
-        ),
+        *plugins,
         *(
             File(f"{layout.CNI_CONFIG}/{name}", text, 0o600, secret=_is_kubeconfig(text))
             for name, text in texts.items()
         ),
     ]
+
+
+def _plugins(packages: list[Source], arch: str, supplies: Supplies, *, yields: bool) -> list[File]:
+    programs = {name: blob for each in packages for name, blob in supplies.programs(each.filled(arch), arch).items()}
+    return [File(f"{layout.CNI_BIN}/{name}", blob, 0o755, yields=yields) for name, blob in programs.items()]
+
+
+def _reference_plugins(context: HostContext, supplies: Supplies) -> list[File]:
+    """A node keeps the release that it has. The marker tells which, so that only that one is downloaded."""
+    facts = context.facts
+    owned = facts.parts["kubelet"]["files"] if context.notes else {}
+
+    def is_held(file: File) -> bool:
+        return owned[file.path]["digest"] == file.digest if file.path in owned else file.path in facts.files
+
+    if context.notes and layout.CNI_RELEASE not in owned:
+        earlier = _plugins([EARLIER_CNI], facts.arch, supplies, yields=True)
+        if all(map(is_held, earlier)):
+            return earlier
+    return [*_plugins([OFFICIAL_CNI], facts.arch, supplies, yields=True), File(layout.CNI_RELEASE, f"{CNI_VERSION}\n")]
 
 
 def _is_kubeconfig(text: str) -> bool:
@@ -118,7 +137,7 @@ def wanted(
     node_ips = spec.node_ips or (inherited.node_ips if inherited else [])
     arguments = [
         *_own_flags(context, credentials, node_ips),
-        *(inherited.flags if inherited else []),
+        *removals.still_taken(inherited.flags if inherited else [], binary.version),
         *spec.extra_args,
     ]
     registration = spec.marks.plus(spec.pool_marks).plus(Marks.of({}, spec.startup_taints))

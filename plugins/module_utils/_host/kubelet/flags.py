@@ -64,6 +64,24 @@ def extra_args(value: object, option: str) -> list[str]:
     return arguments
 
 
+def pairs(arguments: list[str]) -> list[tuple[str, str | None]]:
+    """Each flag's name and value, in order. A flag that stands alone has None."""
+    found = []
+    for argument, following in zip(arguments, [*arguments[1:], "-"]):
+        if argument.startswith("-"):
+            name, equals, value = argument.lstrip("-").partition("=")
+            found.append(
+                (name.replace("_", "-"), value if equals else None if following.startswith("-") else following)
+            )
+    return found
+
+
+def switch(arguments: list[str], name: str, *, otherwise: bool) -> bool:
+    """A boolean flag, read as Go does. It beats the config, and the last of its name counts."""
+    given = dict(pairs(arguments))
+    return (given[name] or "true").lower() not in ("false", "f", "0") if name in given else otherwise
+
+
 def kept(found: Mapping[str, str | None]) -> list[str]:
     """Of another kubelet's flags, those that carry over as they are."""
     carried = {name: value for name, value in found.items() if name not in REMOVED and name not in MANAGED}

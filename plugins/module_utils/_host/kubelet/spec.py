@@ -21,10 +21,15 @@ from .marks import Marks
 RELEASES = "https://dl.k8s.io/release"
 OFFICIAL_BINARY = f"{RELEASES}/v{{version}}/bin/linux/{{arch}}/kubelet"
 DEFAULT_SANDBOX = "registry.k8s.io/pause:3.10.1"
-_CNI_RELEASE = (
-    "https://github.com/containernetworking/plugins/releases/download/v1.8.0/cni-plugins-linux-{arch}-v1.8.0.tgz"
+_CNI_URL = (
+    "https://github.com/containernetworking/plugins/releases/download/v{version}/"
+    "cni-plugins-linux-{arch}-v{version}.tgz"
 )
-OFFICIAL_CNI = Source("kubelet_cni_packages", _CNI_RELEASE, f"sha256:{_CNI_RELEASE}.sha256")
+_CNI = Source("kubelet_cni_packages", _CNI_URL, f"sha256:{_CNI_URL}.sha256")
+CNI_VERSION = "1.9.1"
+OFFICIAL_CNI = _CNI.filled("{arch}", CNI_VERSION)
+#: A node that joined with these keeps them.
+EARLIER_CNI = _CNI.filled("{arch}", "1.8.0")
 
 REMOVED_VARIABLES = {
     "kubelet_" + re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name): advice
