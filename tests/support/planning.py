@@ -49,7 +49,7 @@ class Planner:
     def __init__(self, directory):
         self.directory, self.warnings = directory, []
         for arch in ("amd64", "arm64"):
-            for version in ("1.30.3", "1.33.1", "1.33.4", "1.34.0", "1.34.3", "1.35.0", "1.36.0"):
+            for version in ("1.30.3", "1.33.1", "1.33.4", "1.34.0", "1.34.3", "1.35.0", "1.36.0", "1.37.0"):
                 self.file(f"{version}/{arch}/kubelet", elf(arch, f"v{version}"))
             self.file(f"cni/{arch}/bridge", elf(arch, "bridge"))
         self.variables = {
@@ -91,6 +91,10 @@ class Planned:
     @property
     def problems(self):
         return "\n".join(self.findings.problems)
+
+    @property
+    def warnings(self):
+        return "\n".join(self.findings.warnings)
 
     @property
     def written(self):

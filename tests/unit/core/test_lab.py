@@ -1,10 +1,11 @@
 import os
+import shutil
 from ipaddress import IPv4Network
 
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError, MusterError
-from ansible_collections.muster.kube.plugins.module_utils._lab import host
+from ansible_collections.muster.kube.plugins.module_utils._lab import host, machine_image
 from ansible_collections.muster.kube.plugins.module_utils._lab.spec import Lab
 
 PARAMS = {"name": "unit", "workers": "2", "suite": "Trixie", "kubelets": "1.33,1.34", "subnet": "10.9.0.0/16"}
@@ -35,6 +36,16 @@ def test_a_lab_lays_its_machines_out_in_its_subnet():
 def test_a_bad_variable_is_named(key, value, option):
     with pytest.raises(InputError, match=f"^{option}: "):
         Lab.parse(PARAMS | {key: value})
+
+
+@pytest.mark.skipif(not shutil.which("apt-config"), reason="the lab needs Debian or Ubuntu")
+@pytest.mark.parametrize(("setting", "passed_on"), [("false", True), ("true", False)])
+def test_the_image_is_built_from_an_expired_index_only_if_the_hosts_apt_takes_one(
+    monkeypatch, tmp_path, setting, passed_on
+):
+    (tmp_path / "apt.conf").write_text(f'Dir::Etc::Parts "{tmp_path}/none"; Acquire::Check-Valid-Until "{setting}";')
+    monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
+    assert bool(machine_image.apt_options()) is passed_on
 
 
 def test_the_kernels_route_table_is_read_in_its_byte_order():
