@@ -15,6 +15,18 @@ PACKAGES = (
     "ca-certificates,openssh-server,sudo,socat,ethtool,conntrack"
 )
 
+# forky's own systemd does not boot where the host has cgroup v1, so a forky machine gets trixie's.
+MIRROR = "http://deb.debian.org/debian"
+OLDER_SYSTEMD = {"forky": "trixie"}
+PINS = """Package: src:systemd
+Pin: release n={0}
+Pin-Priority: 1001
+
+Package: *
+Pin: release n={0}
+Pin-Priority: 100
+"""
+
 # Runs in the new root. The masked units would reach for the kernel, which is the host's.
 CUSTOMISE = """
 set -eu
@@ -68,9 +80,13 @@ exec /sbin/init
 ENTRY_PATH = "/usr/local/sbin/lab-entry"
 
 
+def _pins(suite: str) -> str:
+    return PINS.format(OLDER_SYSTEMD[suite]) if suite in OLDER_SYSTEMD else ""
+
+
 def reference(suite: str) -> str:
     """The tag follows the recipe, so a changed recipe is built afresh."""
-    recipe = hashlib.sha256((PACKAGES + CUSTOMISE + ENTRY_POINT).encode()).hexdigest()[:12]
+    recipe = hashlib.sha256((PACKAGES + CUSTOMISE + ENTRY_POINT + _pins(suite)).encode()).hexdigest()[:12]
     return f"localhost/muster/machine:{suite}-{recipe}"
 
 
@@ -91,19 +107,23 @@ def build(suite: str, cache: Path) -> None:
     with locked(cache), tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         if present(suite):
             return
-        entry, customise, root = (Path(scratch, name) for name in ("entry", "customise", "root.tar"))
+        entry, customise, pins, root = (Path(scratch, name) for name in ("entry", "customise", "pins", "root.tar"))
         entry.write_text(ENTRY_POINT)
         customise.write_text(CUSTOMISE)
+        pins.write_text(_pins(suite))
+        suites = (suite, OLDER_SYSTEMD[suite]) if suite in OLDER_SYSTEMD else ()
         run(
             "mmdebstrap",
             "--variant=minbase",
             f"--include={PACKAGES}",
             "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
             *apt_options(),
+            *([f'--setup-hook=install -D -m 644 {pins} "$1/etc/apt/preferences.d/systemd"'] if suites else []),
             f'--customize-hook=install -m 755 {entry} "$1{ENTRY_PATH}"',
             f'--customize-hook=chroot "$1" sh < {customise}',
             suite,
             root,
+            *(f"deb {MIRROR} {each} main" for each in suites),
             env={"TMPDIR": "/var/tmp"},
             timeout=1800,
         )
