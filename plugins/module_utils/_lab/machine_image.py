@@ -15,17 +15,20 @@ PACKAGES = (
     "ca-certificates,openssh-server,sudo,socat,ethtool,conntrack"
 )
 
-# forky's own systemd does not boot where the host has cgroup v1, so a forky machine gets trixie's.
-MIRROR = "http://deb.debian.org/debian"
-OLDER_SYSTEMD = {"forky": "trixie"}
-PINS = """Package: src:systemd
-Pin: release n={0}
-Pin-Priority: 1001
-
-Package: *
-Pin: release n={0}
-Pin-Priority: 100
-"""
+_SYSTEMD_FROM_TRIXIE = (
+    "Package: src:systemd\nPin: release n=trixie\nPin-Priority: 1001\n\n"
+    "Package: *\nPin: release n=trixie\nPin-Priority: 100\n"
+)
+#: More arguments for mmdebstrap, by suite.
+SUITE_ARGUMENTS = {
+    "forky": (
+        # Its own systemd does not boot where the host has cgroup v1.
+        *(f"deb http://deb.debian.org/debian {suite} main" for suite in ("forky", "trixie")),
+        f'--setup-hook=cd "$1/etc/apt"; mkdir -p preferences.d; echo "{_SYSTEMD_FROM_TRIXIE}" > preferences.d/systemd',
+        # Its openssh-server no longer brings scp.
+        "--include=openssh-client",
+    )
+}
 
 # Runs in the new root. The masked units would reach for the kernel, which is the host's.
 CUSTOMISE = """
@@ -80,13 +83,10 @@ exec /sbin/init
 ENTRY_PATH = "/usr/local/sbin/lab-entry"
 
 
-def _pins(suite: str) -> str:
-    return PINS.format(OLDER_SYSTEMD[suite]) if suite in OLDER_SYSTEMD else ""
-
-
 def reference(suite: str) -> str:
     """The tag follows the recipe, so a changed recipe is built afresh."""
-    recipe = hashlib.sha256((PACKAGES + CUSTOMISE + ENTRY_POINT + _pins(suite)).encode()).hexdigest()[:12]
+    parts = (PACKAGES, CUSTOMISE, ENTRY_POINT, *SUITE_ARGUMENTS.get(suite, ()))
+    recipe = hashlib.sha256("".join(parts).encode()).hexdigest()[:12]
     return f"localhost/muster/machine:{suite}-{recipe}"
 
 
@@ -107,23 +107,20 @@ def build(suite: str, cache: Path) -> None:
     with locked(cache), tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         if present(suite):
             return
-        entry, customise, pins, root = (Path(scratch, name) for name in ("entry", "customise", "pins", "root.tar"))
+        entry, customise, root = (Path(scratch, name) for name in ("entry", "customise", "root.tar"))
         entry.write_text(ENTRY_POINT)
         customise.write_text(CUSTOMISE)
-        pins.write_text(_pins(suite))
-        suites = (suite, OLDER_SYSTEMD[suite]) if suite in OLDER_SYSTEMD else ()
         run(
             "mmdebstrap",
             "--variant=minbase",
             f"--include={PACKAGES}",
             "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
             *apt_options(),
-            *([f'--setup-hook=install -D -m 644 {pins} "$1/etc/apt/preferences.d/systemd"'] if suites else []),
             f'--customize-hook=install -m 755 {entry} "$1{ENTRY_PATH}"',
             f'--customize-hook=chroot "$1" sh < {customise}',
             suite,
             root,
-            *(f"deb {MIRROR} {each} main" for each in suites),
+            *SUITE_ARGUMENTS.get(suite, ()),
             env={"TMPDIR": "/var/tmp"},
             timeout=1800,
         )

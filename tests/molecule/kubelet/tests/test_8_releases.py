@@ -1,0 +1,25 @@
+"""The role's tables of removed flags and gates, against the real kubelets."""
+
+import pytest
+
+from ansible_collections.muster.kube.plugins.module_utils._host.kubelet import removals
+from ansible_collections.muster.kube.plugins.module_utils._lab.spec import RELEASES
+from ansible_collections.muster.kube.plugins.module_utils._values import Version
+
+pytestmark = pytest.mark.full
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_kubelet_refuses_what_the_tables_say_and_takes_what_goes_next(site, lab, release):
+    version = Version.parse(release, "release")
+    lab.copy(site.c, lab.kubelet(release), "/var/tmp/kubelet")
+
+    def refused(names, flag, words):
+        # Its config is missing, so it ends once it has read its flags.
+        attempt = f"/var/tmp/kubelet --config=/nowhere {flag} 2>&1 | grep -q '{words}'"
+        return set(lab.sh(site.c, f"for name in {' '.join(names)}; do ! {attempt} || echo $name; done").split())
+
+    every_flag = " ".join(removals.FLAGS.values()).split()
+    assert refused(every_flag, "--$name=1", "unknown flag") == removals.gone(removals.FLAGS, version)
+    gone, next_to_go = removals.gone(removals.GATES, version), removals.GATES.get(version.minor + 1, "").split()
+    assert refused([*gone, *next_to_go], "--feature-gates=$name=true", "unrecognized feature gate") == gone
