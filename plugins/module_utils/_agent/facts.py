@@ -33,9 +33,7 @@ def gather(request: FactsRequest) -> Facts:
 
 def _gather(request: FactsRequest, record: HostRecord) -> Facts:
     notes = record.notes("kubelet")
-    ours = (layout.KUBELET, layout.CONTAINERD, layout.TARGET)
-    units = system.units([*ours, *firewalls.UNITS])
-    active = [name for name, unit in units.items() if unit["ActiveState"] == "active"]
+    units = system.units([layout.KUBELET, layout.CONTAINERD, layout.TARGET])
     kubelet = units[layout.KUBELET]
     other = None if notes else foreign.kubelet(kubelet)
     hostname = socket.gethostname().strip().lower()
@@ -55,7 +53,7 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         glibc=system.glibc(),
         swap=len(system.read("/proc/swaps").splitlines()) > 1,
         swap_at_boot=swap.at_boot(),
-        firewalls=firewalls.found(active),
+        firewalls=firewalls.found(),
         resolved_stub=uses_stub(system.read("/etc/resolv.conf")) and os.path.exists("/run/systemd/resolve/resolv.conf"),
         addresses=_addresses(request.addresses),
         ports=_ports(kubelet["MainPID"]),
@@ -71,8 +69,8 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         files=files,
         texts=_texts(record) if request.texts else {},
         certificates=_certificates([layout.CA, layout.CLIENT_PEM, layout.SERVING_PEM, *request.watch]),
-        active=[name for name in ours if name in active],
-        enabled=[name for name in ours if units[name].get("UnitFileState") == "enabled"],
+        active=[name for name, unit in units.items() if unit["ActiveState"] == "active"],
+        enabled=[name for name, unit in units.items() if unit.get("UnitFileState") == "enabled"],
         healthy=bool(notes) and kubelet["ActiveState"] == "active" and probe.healthz(*notes["healthz"]),
         overriding=foreign.overriding_drop_ins(),
         drop_ins=foreign.added_drop_ins(record.owned),

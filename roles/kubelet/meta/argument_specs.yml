@@ -133,7 +133,8 @@ argument_specs:
         type: raw
         description: >-
           A list of archives, directories or single binaries. Each is a path on the controller, a URL or C({src,
-          checksum, name}), and may hold C({arch}). Unset, it is the reference plugins 1.8.0. C([]) installs none.
+          checksum, name}), and may hold C({arch}). Unset, it is the reference plugins, 1.9.1 on a new node. C([])
+          installs none.
       kubelet_cni_config:
         type: raw
         default: []

@@ -123,7 +123,8 @@ def test_a_node_in_service_is_warned_of_swap_at_boot_and_left_as_it_is(planner):
     ],
 )
 def test_a_firewall_is_found_only_when_it_is_in_force(host, active, files, found):
-    assert firewalls.found(active, host(files)) == found
+    running = {f"/run/systemd/units/invocation:{unit}": Path("0123") for unit in active}
+    assert firewalls.found(host({**files, **running})) == found
 
 
 @pytest.mark.parametrize(("name", "command"), [("ufw", "ufw allow 10260/tcp"), ("firewalld", "--add-port=10260/tcp")])

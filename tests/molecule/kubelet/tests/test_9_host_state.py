@@ -18,9 +18,10 @@ def test_swap_at_boot_and_a_removed_flag_are_refused_and_a_firewall_and_a_drop_i
     )
     assert site.snapshot(site.b) == before
 
-    site.run(site.b).succeeds()
+    assert "10250/tcp" in site.run(site.b).succeeds().output
+    lab.sh(site.b, "systemctl stop firewalld")
     again = site.run(site.b, args=("--diff",)).succeeds()
     assert again.changed == 0
-    assert [word for word in ("firewalld is active", "10250/tcp", DROP_IN) if word not in again.output] == []
-    assert [word for word in ("drop-in-secret", "muster.conf") if word in again.output] == []
+    assert DROP_IN in again.output
+    assert [word for word in ("drop-in-secret", "muster.conf", "firewalld") if word in again.output] == []
     site.blank(site.b)
