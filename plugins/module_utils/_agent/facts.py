@@ -12,7 +12,7 @@ import stat
 from typing import Any
 
 from .._errors import MusterError
-from . import foreign, layout, probe, system
+from . import firewalls, foreign, layout, probe, swap, system
 from .model import Facts, FactsRequest, Seen
 from .record import HostRecord, locked
 from .runtime import Runtime
@@ -49,7 +49,11 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         arch=_ARCHITECTURES.get(os.uname().machine, os.uname().machine),
         family=family(system.read("/etc/os-release")),
         cgroup_version=2 if os.path.exists("/sys/fs/cgroup/cgroup.controllers") else 1,
+        kernel=os.uname().release,
+        glibc=system.glibc(),
         swap=len(system.read("/proc/swaps").splitlines()) > 1,
+        swap_at_boot=swap.at_boot(),
+        firewalls=firewalls.found(),
         resolved_stub=uses_stub(system.read("/etc/resolv.conf")) and os.path.exists("/run/systemd/resolve/resolv.conf"),
         addresses=_addresses(request.addresses),
         ports=_ports(kubelet["MainPID"]),
@@ -69,8 +73,10 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         enabled=[name for name, unit in units.items() if unit.get("UnitFileState") == "enabled"],
         healthy=bool(notes) and kubelet["ActiveState"] == "active" and probe.healthz(*notes["healthz"]),
         overriding=foreign.overriding_drop_ins(),
+        drop_ins=foreign.added_drop_ins(record.owned),
         foreign=other,
         edited_runtime_config=foreign.edited_runtime_config(record),
+        runtime_drop_ins={path: system.read(path) for path in sorted(glob.glob(layout.CONTAINERD_DROP_INS))},
         owned_images=list(record.images),
         api=probe.api_server(asked, node_name) if asked else {},
         **_runtime(endpoint, pins=bool(record.images)),

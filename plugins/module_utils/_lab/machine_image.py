@@ -15,6 +15,21 @@ PACKAGES = (
     "ca-certificates,openssh-server,sudo,socat,ethtool,conntrack"
 )
 
+_SYSTEMD_FROM_TRIXIE = (
+    "Package: src:systemd\nPin: release n=trixie\nPin-Priority: 1001\n\n"
+    "Package: *\nPin: release n=trixie\nPin-Priority: 100\n"
+)
+#: More arguments for mmdebstrap, by suite.
+SUITE_ARGUMENTS = {
+    "forky": (
+        # Its own systemd does not boot where the host has cgroup v1.
+        *(f"deb http://deb.debian.org/debian {suite} main" for suite in ("forky", "trixie")),
+        f'--setup-hook=cd "$1/etc/apt"; mkdir -p preferences.d; echo "{_SYSTEMD_FROM_TRIXIE}" > preferences.d/systemd',
+        # Its openssh-server no longer brings scp.
+        "--include=openssh-client",
+    )
+}
+
 # Runs in the new root. The masked units would reach for the kernel, which is the host's.
 CUSTOMISE = """
 set -eu
@@ -70,7 +85,8 @@ ENTRY_PATH = "/usr/local/sbin/lab-entry"
 
 def reference(suite: str) -> str:
     """The tag follows the recipe, so a changed recipe is built afresh."""
-    recipe = hashlib.sha256((PACKAGES + CUSTOMISE + ENTRY_POINT).encode()).hexdigest()[:12]
+    parts = (PACKAGES, CUSTOMISE, ENTRY_POINT, *SUITE_ARGUMENTS.get(suite, ()))
+    recipe = hashlib.sha256("".join(parts).encode()).hexdigest()[:12]
     return f"localhost/muster/machine:{suite}-{recipe}"
 
 
@@ -78,6 +94,13 @@ def present(suite: str) -> bool:
     if not shutil.which("podman"):
         return False
     return run("podman", "image", "exists", reference(suite), check=False).returncode == 0
+
+
+def apt_options() -> list[str]:
+    """mmdebstrap ignores the host's apt settings. A host that is set up for a snapshot mirror needs this one."""
+    name = "Acquire::Check-Valid-Until"
+    turned_off = run("apt-config", "shell", "CHECK", f"{name}/b").stdout.strip() == "CHECK='false'"
+    return [f'--aptopt={name} "false"'] if turned_off else []
 
 
 def build(suite: str, cache: Path) -> None:
@@ -92,10 +115,12 @@ def build(suite: str, cache: Path) -> None:
             "--variant=minbase",
             f"--include={PACKAGES}",
             "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
+            *apt_options(),
             f'--customize-hook=install -m 755 {entry} "$1{ENTRY_PATH}"',
             f'--customize-hook=chroot "$1" sh < {customise}',
             suite,
             root,
+            *SUITE_ARGUMENTS.get(suite, ()),
             env={"TMPDIR": "/var/tmp"},
             timeout=1800,
         )
