@@ -2,7 +2,8 @@ from __future__ import annotations
 
 from ..module_utils._agent.model import Facts, FactsRequest
 from ..module_utils._host.containerd.spec import ContainerdSpec
-from ..module_utils._host.plan import HostPlan, for_containerd
+from ..module_utils._host.model import HostPlan
+from ..module_utils._host.plan import for_containerd
 from ..module_utils._host.reading import Findings
 from ..module_utils._module import Result
 from ..plugin_utils._roles.action import NodeAction

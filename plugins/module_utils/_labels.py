@@ -55,11 +55,6 @@ def label_value(value: object, option: str) -> str:
     return word
 
 
-def unset_label(key: str, node: str) -> str | None:
-    """What a label that we no longer set goes back to. Local volumes and pod affinity rely on the host name's."""
-    return node if key == HOSTNAME_LABEL else None
-
-
 def parse_labels(value: object, option: str) -> dict[str, str]:
     """Labels from a map, or from key=value items as kubectl takes them."""
     given = values.list_or_map(value, option, commas=True)

@@ -9,7 +9,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench import jobs, joining, labelling, peer
+from bench import jobs, joining, labelling, peer, rolling
 from bench.measure import HEADER, ROUNDS
 
 from support import ROOT
@@ -49,6 +49,7 @@ ROWS = {
     jobs.matrix: ApiTier,
     labelling.hundred_nodes: ApiTier,
     labelling.thousand_nodes: unthrottled,
+    rolling.wave: unthrottled,
     jobs.thousand_jobs: unthrottled,
 }
 

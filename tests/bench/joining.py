@@ -55,8 +55,8 @@ def join(lab, scratch):
     runs = max(len(re.findall(rf"<{re.escape(lab.address(name))}> SSH: EXEC .*python", log)) for name in workers)
     assert runs, "no module run was recognised in the log"
     peer = "a conventional playbook with `kubeadm join`"
-    yield faster("join 3 blank workers", peer, samples["ours joins"], samples["conventional joins"], 2)
-    yield faster("the same, nothing to change", "the same", samples["ours again"], samples["conventional again"], 4)
+    yield faster("join 3 blank workers", peer, samples["ours joins"], samples["conventional joins"], 2.5)
+    yield faster("the same, nothing to change", "the same", samples["ours again"], samples["conventional again"], 6)
     yield at_most("the same, nothing to change", runs, "module runs per host", 4)
 
 

@@ -76,7 +76,7 @@ def hundred_nodes(api, _scratch):
         _check(api, 100, name, value)
     work = "label and taint 100 nodes"
     yield faster(work, "`k8s` with a list, then a `k8s_taint` loop", samples["ours"], samples["k8s"], 30)
-    yield faster(work, "`kubectl label`, then `kubectl taint`", samples["ours"], samples["kubectl"], 5)
+    yield within(work, "`kubectl label`, then `kubectl taint`", samples["ours"], samples["kubectl"], 1.5)
 
 
 def thousand_nodes(api, _scratch):

@@ -123,12 +123,13 @@ def _await_start(cri: _Cri, pod_name: str, since: float, timeout: float, *, netw
                 return
             if next_look.passed and network_is_settled:
                 next_look = Deadline(_RELOAD)
-                if cri.network_fault() or any("failed to find plugin" in line for line in _errors(pod_name, since)):
+                said = kubelets_reason(health.journal(layout.KUBELET, since), pod_name)
+                if cri.network_fault() or "failed to find plugin" in said:
                     break
         except grpc.RpcError as error:
             lacking = f"the container runtime does not answer ({error})"
-    said = "".join(f"\n  {line}" for line in _errors(pod_name, since))
-    raise MusterError(f"a test pod does not start on it: {lacking}" + (said and f". The kubelet says:{said}"))
+    said = kubelets_reason(health.journal(layout.KUBELET, since), pod_name)
+    raise MusterError(f"a test pod does not start on it: {lacking}" + (said and f". The kubelet says: {said}"))
 
 
 def _lacking(cri: _Cri, pod_name: str) -> str:
@@ -141,6 +142,9 @@ def _lacking(cri: _Cri, pod_name: str) -> str:
     return "its sandbox does not come up"
 
 
-def _errors(pod_name: str, since: float) -> list[str]:
-    lines = [line for line in health.journal(layout.KUBELET, since) if pod_name in line and line.startswith("E")]
-    return health.telling_lines(lines, most=1)
+def kubelets_reason(journal: list[str], pod_name: str) -> str:
+    """The innermost cause of its first error about the pod. Each layer wraps that in a sentence and quotes."""
+    for line in journal:
+        if line.startswith("E") and pod_name in line and (error := re.search(r' err="(.*?[^\\])"(?: |$)', line)):
+            return re.sub(r'\\+(?=")', "", error[1].rpartition(" desc = ")[2])[-400:]
+    return ""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from .._agent import layout
 from .._agent.model import Facts
@@ -13,9 +12,7 @@ from . import versions
 from .containerd import files as containerd_files
 from .context import HostContext
 from .kubelet import removals
-
-if TYPE_CHECKING:
-    from .plan import HostPlan
+from .model import HostPlan
 
 _OPENING = {
     "firewalld": " (firewall-cmd --permanent --add-port={port}/tcp, then firewall-cmd --reload)",

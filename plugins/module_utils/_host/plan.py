@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import posixpath
-from dataclasses import dataclass, field
 from typing import Any
 
 from .._agent import layout
 from .._agent.layout import KUBELET, TARGET
 from .._agent.model import Facts
-from .._disruption import Disruption, most_disruptive
 from .._values import Version
 from . import advice, parts, preflight, seeding, versions
 from . import cni as cni_check
@@ -20,59 +18,14 @@ from .context import HostContext
 from .kubelet import binary, config, credentials, removals
 from .kubelet import files as kubelet_files
 from .kubelet.spec import DEFAULT_SANDBOX, POOL_MARKS
-from .parts import Render, ServiceChange
+from .model import HostPlan
+from .parts import Render
 from .reading import Findings
-from .seeding import Seeding
 from .sources import Source
 from .supplies import Supplies
 
 #: The kubelet's notes whose change disturbs running pods, in a user's words.
 _MOVES = {"runtime": "runtime", "endpoint": "runtime", "cgroup_driver": "cgroup driver", "data_dir": "data directory"}
-
-
-@dataclass
-class HostPlan:
-    goal: str = "present"
-    changes: list[ServiceChange] = field(default_factory=list)
-    #: Why the host must change, and how much each reason disturbs it.
-    reasons: dict[str, Disruption] = field(default_factory=dict)
-    packages: list[str] = field(default_factory=list)
-    restart: list[str] = field(default_factory=list)
-    enable: list[str] = field(default_factory=list)
-    seeding: Seeding | None = None
-    bootstrap: bool = False
-    takeover: bool = False
-    clear_pods: bool = False
-    #: The KubeletConfiguration and the kubelet's notes, as they will be.
-    config: dict[str, Any] = field(default_factory=dict, repr=False)
-    notes: dict[str, Any] = field(default_factory=dict, repr=False)
-
-    @property
-    def level(self) -> Disruption:
-        return most_disruptive(self.reasons.values())
-
-    def include(self, change: ServiceChange, facts: Facts, notes_differ: bool) -> None:
-        unit = f"{change.name}.service"
-        self.changes.append(change)
-        names = [posixpath.basename(path) for path in change.changed]
-        what = f"{', '.join(names[:4])}{' and more' if names[4:] else ''} changed" if names else None
-        if change.name not in facts.parts:
-            self.reasons[f"{change.name} is not set up"] = "restart"
-        elif change.restart:
-            unfinished = "an earlier run was interrupted" if facts.interrupted else "a file that it reads changed"
-            self.reasons[what or f"{change.name}: {unfinished}"] = "restart"
-        elif what or notes_differ or facts.interrupted:
-            self.reasons[what or "the host's record is out of date"] = "quiet"
-        down = unit not in facts.active or not (facts.healthy if unit == KUBELET else facts.runtime_name)
-        if down and change.name in facts.parts:
-            self.reasons[f"{change.name} is not running"] = "restart"
-        if change.restart or down:
-            self.restart.append(unit)
-        for name in (unit, TARGET) if unit == KUBELET else (unit,):
-            if name not in facts.enabled:
-                self.enable.append(name)
-                if change.name in facts.parts:
-                    self.reasons[f"{name} is not enabled"] = "quiet"
 
 
 def for_containerd(

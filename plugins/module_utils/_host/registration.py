@@ -13,7 +13,7 @@ from .._cluster import serving, tokens
 from .._errors import MusterError
 from .context import HostContext
 from .kubelet import marks
-from .plan import HostPlan
+from .model import HostPlan
 from .preflight import machine_id
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from .._labels import POOL_LABEL, Taint, unset_label
+from .._labels import POOL_LABEL, Taint
+from .._marks import Marking
 from .model import CORDON_ANNOTATION, Member, Node, PoolRecord
 from .spec import PoolSpec
 
@@ -59,20 +60,10 @@ def release_patch(node: Node, member: Member, record: PoolRecord) -> dict[str, A
 def _patch(
     node: Node, labels: dict[str, str], taints: list[Taint], unwanted: set[str], leave: set[tuple[str, str]]
 ) -> dict[str, Any]:
-    dropped = {key: unset_label(key, node.name) for key, value in node.labels.items() if f"{key}={value}" in unwanted}
-    relabel = {key: value for key, value in {**dropped, **labels}.items() if node.labels.get(key) != value}
-    carried = node.taints
-    missing = [taint for taint in taints if taint not in carried]
-    replaced = {taint.identity for taint in missing}
-    staying = [
-        written
-        for written, taint in zip(node.api_taints, carried)
-        if taint.identity in leave or (taint.identity not in replaced and str(taint) not in unwanted)
-    ]
-    patch: dict[str, Any] = {"metadata": {"labels": relabel}} if relabel else {}
-    if missing or len(staying) != len(carried):
-        patch["spec"] = {"taints": [*staying, *(taint.as_api() for taint in missing)]}
-    return patch
+    """The taints with an identity in `leave` stay for now, even if they are unwanted."""
+    dropped_labels = [key for key, value in node.labels.items() if f"{key}={value}" in unwanted]
+    dropped_taints = [taint for taint in node.taints if str(taint) in unwanted and taint.identity not in leave]
+    return Marking(labels, taints, dropped_labels, dropped_taints).patch(node.name, node.labels, node.api_taints)
 
 
 def cordon(node: Node) -> dict[str, Any]:

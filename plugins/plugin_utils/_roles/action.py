@@ -22,8 +22,8 @@ from ...module_utils._agent.files import BUNDLE
 from ...module_utils._agent.model import Facts, FactsRequest, HostChange, Import
 from ...module_utils._errors import InputError, MusterError
 from ...module_utils._host import parts
+from ...module_utils._host.model import HostPlan
 from ...module_utils._host.parts import Blob
-from ...module_utils._host.plan import HostPlan
 from ...module_utils._host.reading import Findings
 from ...module_utils._module import Reporter, Result
 from ...module_utils._run.state import Part

@@ -22,8 +22,8 @@ from ...module_utils._host.containerd.spec import ContainerdSpec
 from ...module_utils._host.context import HostContext
 from ...module_utils._host.kubelet import credentials
 from ...module_utils._host.kubelet.spec import KubeletSpec
+from ...module_utils._host.model import HostPlan
 from ...module_utils._host.parts import digest_of
-from ...module_utils._host.plan import HostPlan
 from ...module_utils._host.reading import Findings
 from ...module_utils._host.registration import Registration
 from ...module_utils._host.supplies import Supplies

@@ -198,7 +198,7 @@ def test_a_record_is_of_format_1_again_once_it_holds_nothing_newer(site, cluster
     site.play(OLD)
     formats = []
     site.when["main m1"] = lambda: formats.append(cluster.get(RECORD)["data"]["format"])
-    for pool in (NEW, NEW | {"soak": 1}, NEW | {"drain": {"evict_jobs_after": "1h"}}, NEW):
+    for pool in (NEW, NEW | {"soak": 1}, NEW | {"drain": {"evict_jobs_after": "1m"}}, NEW):
         site.play(pool)
         formats.append(cluster.get(RECORD)["data"]["format"])
     assert formats == ["2", "1", "2", "2", "1"]

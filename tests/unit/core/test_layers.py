@@ -14,6 +14,7 @@ LAYERS = [
     "_clock _disruption _errors _formats _secrets",
     "_certificates _processes _query _spelling _values",
     "_labels _locality",
+    "_marks",
     "_agent _clients _pool",
     "_cluster _module",
     "_host _job _kapsule _lab",
@@ -21,7 +22,7 @@ LAYERS = [
 ]
 #: Of each package, the files that are pure. A folder stands for all of its files.
 PURE = {
-    "": "_disruption _errors _formats _labels _locality _secrets _spelling _values _pool",
+    "": "_disruption _errors _formats _labels _locality _marks _secrets _spelling _values _pool",
     "_job": "clone containers diagnose graph logtext manifest merge names outcome sensitive sets spec views",
     "_kapsule": "plan pool spec",
     "_lab": "spec",

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._errors import MusterError
-from ..._labels import HOSTNAME_LABEL, PREFIX, Taint, unset_label
+from ..._labels import HOSTNAME_LABEL, PREFIX, Taint
+from ..._marks import Marking
 
 ANNOTATION = f"{PREFIX}kubelet-marks"
 FORMAT = 1
@@ -101,18 +102,10 @@ def drift(node: Mapping[str, Any], wanted: Marks, pools: Marks, remembered: Keys
     note = json.dumps({"format": FORMAT, **wanted.keys}) if wanted != NONE else None
     if before == wanted and note == (node["metadata"].get("annotations") or {}).get(ANNOTATION):
         return Drift(before, wanted, None)
-    unset = {key: unset_label(key, node["metadata"].get("name", "")) for key in before.labels}
-    patch: dict[str, Any] = {
-        "metadata": {
-            "resourceVersion": node["metadata"].get("resourceVersion"),
-            "annotations": {ANNOTATION: note},
-            "labels": {**unset, **wanted.labels},
-        }
-    }
-    if before.taints != wanted.taints:
-        # Untouched taints go back as they came: timeAdded counts down their tolerations.
-        stale = {taint for key, taint in before.taints.items() if wanted.taints.get(key) != taint}
-        kept = [taint for taint in node["spec"].get("taints") or [] if Taint.from_api(taint) not in stale]
-        new = [taint.as_api() for key, taint in wanted.taints.items() if before.taints.get(key) != taint]
-        patch["spec"] = {"taints": [*kept, *new]}
-    return Drift(before, wanted, patch)
+    metadata, marking = (
+        node["metadata"],
+        Marking(wanted.labels, wanted.taints.values(), before.labels, before.taints.values()),
+    )
+    patch = marking.patch(metadata.get("name", ""), present.labels, node["spec"].get("taints") or [])
+    own = {"resourceVersion": metadata.get("resourceVersion"), "annotations": {ANNOTATION: note}}
+    return Drift(before, wanted, {**patch, "metadata": {"labels": {}, **patch.get("metadata", {}), **own}})

@@ -1,0 +1,58 @@
+"""What is to be done to a host, and why."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._agent.layout import KUBELET, TARGET
+from .._agent.model import Facts
+from .._disruption import Disruption, most_disruptive
+from .parts import ServiceChange
+from .seeding import Seeding
+
+
+@dataclass
+class HostPlan:
+    goal: str = "present"
+    changes: list[ServiceChange] = field(default_factory=list)
+    #: Why the host must change, and how much each reason disturbs it.
+    reasons: dict[str, Disruption] = field(default_factory=dict)
+    packages: list[str] = field(default_factory=list)
+    restart: list[str] = field(default_factory=list)
+    enable: list[str] = field(default_factory=list)
+    seeding: Seeding | None = None
+    bootstrap: bool = False
+    takeover: bool = False
+    clear_pods: bool = False
+    #: The KubeletConfiguration and the kubelet's notes, as they will be.
+    config: dict[str, Any] = field(default_factory=dict, repr=False)
+    notes: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def level(self) -> Disruption:
+        return most_disruptive(self.reasons.values())
+
+    def include(self, change: ServiceChange, facts: Facts, notes_differ: bool) -> None:
+        unit = f"{change.name}.service"
+        self.changes.append(change)
+        names = [posixpath.basename(path) for path in change.changed]
+        what = f"{', '.join(names[:4])}{' and more' if names[4:] else ''} changed" if names else None
+        if change.name not in facts.parts:
+            self.reasons[f"{change.name} is not set up"] = "restart"
+        elif change.restart:
+            unfinished = "an earlier run was interrupted" if facts.interrupted else "a file that it reads changed"
+            self.reasons[what or f"{change.name}: {unfinished}"] = "restart"
+        elif what or notes_differ or facts.interrupted:
+            self.reasons[what or "the host's record is out of date"] = "quiet"
+        down = unit not in facts.active or not (facts.healthy if unit == KUBELET else facts.runtime_name)
+        if down and change.name in facts.parts:
+            self.reasons[f"{change.name} is not running"] = "restart"
+        if change.restart or down:
+            self.restart.append(unit)
+        for name in (unit, TARGET) if unit == KUBELET else (unit,):
+            if name not in facts.enabled:
+                self.enable.append(name)
+                if change.name in facts.parts:
+                    self.reasons[f"{name} is not enabled"] = "quiet"
