@@ -11,13 +11,14 @@ from ansible.module_utils.basic import AnsibleModule
 from ._clients.kubeconfig import inline_secrets
 from ._errors import MusterError
 from ._secrets import Secrets
+from ._terminal import printable, uncoloured
 
 Params = Mapping[str, Any]
 Result = dict[str, Any]
 
 
 class Reporter:
-    """What a running task tells the user. Everything passes through `secrets` first."""
+    """What a running task tells the user. Everything passes through `shown` first."""
 
     def __init__(self, show: Callable[[str], None] | None = None) -> None:
         self.secrets = Secrets()
@@ -27,7 +28,15 @@ class Reporter:
     def progress(self, line: str) -> None:
         """Shown at once when the task runs in process. A real module has no way to, so there it is dropped."""
         if self._show:
-            self._show(self.secrets.scrub(line))
+            self._show(self.shown(line))
+
+    def shown(self, text: str) -> str:
+        """The text with no secrets and no control codes."""
+        text = printable(self.secrets.scrub(text))
+        # A code in the middle of a secret hides it from the mask, and not from the reader.
+        plain = uncoloured(text)
+        masked = str(self.secrets.scrub(plain))
+        return text if masked == plain else masked
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -57,7 +66,10 @@ class Module:
             result = {"changed": False, **error.result, "failed": True, "msg": str(error)}
         if not diff:
             result.pop("diff", None)
-        report.warnings = report.secrets.scrub(report.warnings)
+        report.warnings = [report.shown(warning) for warning in report.warnings]
+        if isinstance(result.get("msg"), str):
+            # Ansible prints this field as it is, and the others as JSON.
+            result["msg"] = report.shown(result["msg"])
         return dict(report.secrets.scrub(result))
 
     def main(self) -> None:
@@ -86,4 +98,4 @@ class _DiscreetModule(AnsibleModule):
     def fail_json(self, msg: str, **result: Any) -> NoReturn:
         self._secrets.add(*self._definition.secrets_of(self.params))
         self.params: Params = self._secrets.scrub(self.params)
-        super().fail_json(self._secrets.scrub(msg), **result)
+        super().fail_json(printable(self._secrets.scrub(msg)), **result)

@@ -37,3 +37,21 @@ class Secrets:
         if isinstance(value, (list, tuple)):
             return [self.scrub(item) for item in value]
         return value
+
+    def scrub_data(self, value: Any) -> Any:
+        """For JSON whose shape is not ours, where a key or a number can be a secret too."""
+        if not self._forms:
+            return value
+        if isinstance(value, dict):
+            masked: dict[str, Any] = {}
+            for key, item in value.items():
+                shown = self.scrub(key)
+                while shown != key and (shown in masked or shown in value):
+                    shown += "*"
+                masked[shown] = self.scrub_data(item)
+            return masked
+        if isinstance(value, list):
+            return [self.scrub_data(item) for item in value]
+        if isinstance(value, (int, float)) and not isinstance(value, bool):
+            return value if self.scrub(str(value)) == str(value) else MASK
+        return self.scrub(value)

@@ -3,6 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import multiprocessing
+import os
+import signal
+import threading
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -13,7 +19,6 @@ from ansible.utils.display import Display
 
 from ..module_utils import _values as values
 from ..module_utils._module import Module, Reporter, Result
-from ..module_utils._secrets import Secrets
 from ._paths import with_located_credentials
 
 # Ansible loads an action once and then forks for each task, so importing here spares every task the cost.
@@ -39,6 +44,32 @@ def plain(value: Any) -> Any:
     return value
 
 
+@functools.cache
+def end_with_parent() -> None:
+    """Kills this worker, and what it has started, once its ansible-playbook is gone. Call it at the top of `run`.
+
+    A worker has a session of its own, so neither `kill -9` nor a closed terminal reaches it. It would work on unseen,
+    beside the next run.
+    """
+    parent = multiprocessing.parent_process()
+    if parent is None:
+        return
+
+    def end_if_orphaned() -> None:
+        if os.getppid() != parent.pid:
+            kill = os.killpg if os.getpgrp() == os.getpid() else os.kill
+            kill(os.getpid(), signal.SIGKILL)
+
+    def watch() -> None:
+        # The parent's sentinel will not do: every worker that was forked later holds it open.
+        while True:
+            time.sleep(0.05)
+            end_if_orphaned()
+
+    end_if_orphaned()
+    threading.Thread(target=watch, daemon=True).start()
+
+
 class InProcessAction(ActionBase):
     """Subclasses name their `module`. It runs as a real module whenever the task asks for what only that can give."""
 
@@ -47,6 +78,7 @@ class InProcessAction(ActionBase):
     _supports_async = True
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
+        end_with_parent()
         task_vars = task_vars or {}
         super().run(tmp, task_vars)
         args = plain(self._task.args)
@@ -67,17 +99,16 @@ class InProcessAction(ActionBase):
 
     def _run_here(self, args: dict[str, Any]) -> Result:
         checked = ArgumentSpecValidator(self.module.argument_spec, **self.module.constraints).validate(args)
+        report = Reporter(None if self._task.no_log else display.display)
         if checked.error_messages:
-            secrets = Secrets()
-            secrets.add(*checked._no_log_values, *self.module.secrets_of(args))
+            report.secrets.add(*checked._no_log_values, *self.module.secrets_of(args))
             message = checked.error_messages[0]
             unknown = sorted(set(args) & checked.unsupported_parameters)
             if unknown and isinstance(checked.errors[0], UnsupportedError):
                 message = (
                     f"{unknown[0]}: there is no such option. {values.suggestion(unknown[0], self.module.argument_spec)}"
                 )
-            return {"changed": False, "failed": True, "msg": secrets.scrub(message)}
-        report = Reporter(None if self._task.no_log else display.display)
+            return {"changed": False, "failed": True, "msg": report.shown(message)}
         result = self.module.execute(
             checked.validated_parameters, report, check_mode=bool(self._task.check_mode), diff=bool(self._task.diff)
         )
