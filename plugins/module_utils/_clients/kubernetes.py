@@ -191,11 +191,16 @@ class Cluster:
         content_type: str = "application/json",
         patience: float = PATIENCE,
         accept: str = _JSON,
+        warn: Callable[[str], None] | None = None,
     ) -> Object:
         """Retries lost connections, 429 and 5xx for `patience` seconds, and renews the credentials once on 401."""
         reply = self._send(
             method, url_path, query, body, content_type, patience, READ_TIMEOUT, preload=True, accept=accept
         )
+        if warn:
+            # Each of the server's warnings is a header of the form: 299 - "text"
+            for header in reply.headers.getlist("Warning"):
+                warn(header.partition('"')[2].rpartition('"')[0].replace('\\"', '"').replace("\\\\", "\\"))
         try:
             return dict(json.loads(reply.data))
         except (TypeError, ValueError):
