@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from ansible_collections.muster.kube.plugins.modules import job, job_cleanup, job_info, job_set
+from support import until
 from support.ansible import call
 
 #: What docs/jobs.md says that `job` and `job_set` need.
@@ -44,6 +45,11 @@ def failed(result, *words):
     return result
 
 
+def shown(lines, *words):
+    """Waits for a live line that holds all the words."""
+    return until(lambda: [line for line in lines if all(word in line for word in words)], f"a line shows {words}")
+
+
 def statuses(result):
     return {name: entry["status"] for name, entry in result["jobs"].items()}
 
@@ -79,6 +85,10 @@ class Bench:
 
     def stored(self, result):
         return self.cluster.find(self.path("jobs", result["job"]["name"]))
+
+    def quota(self, **hard):
+        self.create("resourcequotas", "quota", spec={"hard": hard})
+        until(lambda: self.list("resourcequotas")[0]["status"].get("used"), "the quota is in force")
 
     def grant(self, account, rules=RULES):
         self.create("roles", account, rules=rules)

@@ -5,6 +5,11 @@ A pod's variables script it:
     SAY      its log (default "done")          EXIT     its exit code (default 0)
     OUTPUTS  its termination message           HOLD     if set, it runs until `release` names its job
     FLOOD    its log is this many bytes        FAIL_AT  it exits with 1 if its index is among these
+    TRIES    it exits with 1 until this try    LOG_ERROR  what the kubelet writes in place of its log
+    WAITING  "Reason: message": it does not start, for that reason, until `release` names its job
+
+Another container with the variable PROXY runs until its pod is deleted, or exits at once with PROXY_EXIT.
+A sidecar with the variable EXIT has exited three times with that code, and the pod does not start.
 
 Outside pytest: `with StandIn(api): ...`, for any ApiTier.
 """
@@ -28,11 +33,11 @@ from ansible_collections.muster.kube.plugins.module_utils._job.containers import
 FLOOD_LINE = b"x" * 200
 
 
-def tls_server(handler, authority, name):
-    """An HTTPS server on loopback, serving from threads of its own."""
+def tls_server(handler, authority, name, address="127.0.0.1"):
+    """An HTTPS server, on loopback by default, serving from threads of its own."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     with tempfile.NamedTemporaryFile("w") as chain:
-        chain.write("\n".join(authority.issue(name, sans=["127.0.0.1"])))
+        chain.write("\n".join(authority.issue(name, sans=[address])))
         chain.flush()
         context.load_cert_chain(chain.name)
 
@@ -42,7 +47,7 @@ def tls_server(handler, authority, name):
         def handle_error(self, *_):
             """Clients hang up whenever they like."""
 
-    server = Server(("127.0.0.1", 0), handler)
+    server = Server((address, 0), handler)
     server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
     threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
     return server
@@ -69,16 +74,18 @@ def _stamp(seconds):
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f000Z").encode()
 
 
+def _variables(container):
+    return {item["name"]: expanded(item.get("value", ""), {}) for item in container.get("env", [])}
+
+
 class _Pod:
     def __init__(self, pod):
         self.metadata, self.spec = pod["metadata"], pod["spec"]
-        self.env = {
-            item["name"]: expanded(item.get("value", ""), {}) for item in self.spec["containers"][0].get("env", [])
-        }
+        self.env = next((env for env in map(_variables, self.spec["containers"]) if "PROXY" not in env), {})
         self.job = self.env.get("MUSTER_JOB_NAME")
         self.index = self.metadata.get("annotations", {}).get("batch.kubernetes.io/job-completion-index")
         self.started = time.time()
-        self.lines, self.flooded = [], False
+        self.lines, self.flooded, self.end = [], False, None
         self.ended = threading.Event()
         self.say(self.env.get("SAY", "done"))
 
@@ -154,26 +161,45 @@ class StandIn:
         with self._lock:
             new = uid not in self._pods
             pod = self._pods[uid] = _Pod(item) if new else self._pods[uid]
-            held = "HOLD" in pod.env and (pod.metadata["namespace"], pod.job) not in self._released
+            released = (pod.metadata["namespace"], pod.job) in self._released
         if "deletionTimestamp" in item["metadata"]:
             self._workers.submit(self._kill, pod)
-        elif new and held:
+        elif new and (sidecars := [it for it in pod.spec.get("initContainers", ()) if "EXIT" in _variables(it)]):
+            self._crash(pod, sidecars[0])
+        elif new and "WAITING" in pod.env and not released:
+            reason, _, message = pod.env["WAITING"].partition(": ")
+            self._set_status(pod, "Pending", {"waiting": {"reason": reason, "message": message}})
+        elif new and "HOLD" in pod.env and not released:
             self._set_status(pod, "Running", {"running": {"startedAt": format_time(pod.started)}})
         elif new:
             self._workers.submit(self._finish, pod)
 
+    def _crash(self, pod, sidecar):
+        status = {
+            **{"name": sidecar["name"], "image": sidecar["image"], "imageID": "", "ready": False, "restartCount": 2},
+            "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+            "lastState": {"terminated": {"exitCode": int(_variables(sidecar)["EXIT"])}},
+        }
+        pod.lines = []
+        pod.say(_variables(sidecar).get("SAY", ""))
+        self._cluster.patch(self._path(pod, "status"), {"status": {"initContainerStatuses": [status]}})
+
     def _kill(self, pod):
-        self._finish(pod, 137)
+        if pod.end:
+            self._set_status(pod, "Failed", {"terminated": pod.end}, proxy_rc=143)
+        self._finish(pod, 137, proxy_rc=143)
         with contextlib.suppress(ApiError):
             body = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.metadata["uid"]}}
             self._cluster.request("DELETE", self._path(pod), body=body)
 
-    def _finish(self, pod, rc=None):
+    def _finish(self, pod, rc=None, proxy_rc=None):
         if pod.ended.is_set():
             return
         pod.ended.set()
         if rc is None:
             rc = 1 if pod.index in pod.env.get("FAIL_AT", "").split(",") else int(pod.env.get("EXIT", 0))
+            tries = self.jobs_started(pod.metadata["namespace"]).count(pod.job)
+            rc = 1 if tries < int(pod.env.get("TRIES", 0)) else rc
         end = {
             "exitCode": rc,
             "reason": "Error" if rc else "Completed",
@@ -181,12 +207,22 @@ class StandIn:
             "startedAt": format_time(pod.started),
             "finishedAt": format_time(time.time()),
         }
-        self._set_status(pod, "Failed" if rc else "Succeeded", {"terminated": end})
+        self._set_status(pod, "Failed" if rc else "Succeeded", {"terminated": end}, proxy_rc)
 
     def _path(self, pod, sub=None):
         return path("pods", pod.metadata["name"], namespace=pod.metadata["namespace"], sub=sub)
 
-    def _set_status(self, pod, phase, state):
+    def _set_status(self, pod, phase, state, proxy_rc=None):
+        states = {item["name"]: state for item in pod.spec["containers"]}
+        for item in pod.spec["containers"]:
+            env = _variables(item)
+            rc = int(env["PROXY_EXIT"]) if "PROXY_EXIT" in env else proxy_rc
+            if "PROXY" in env and rc is None:
+                states[item["name"]], phase = {"running": {"startedAt": format_time(pod.started)}}, "Running"
+                pod.end = state.get("terminated")
+            elif "PROXY" in env:
+                states[item["name"]] = {"terminated": {"exitCode": rc}}
+                phase = "Failed" if rc and "terminated" in state else phase
         statuses = [
             {
                 "name": item["name"],
@@ -194,7 +230,7 @@ class StandIn:
                 "imageID": "",
                 "ready": False,
                 "restartCount": 0,
-                "state": state,
+                "state": states[item["name"]],
             }
             for item in pod.spec["containers"]
         ]
@@ -208,6 +244,10 @@ class StandIn:
         namespace, name = url.path.split("/")[2:4]
         pod = next(pod for pod in reversed(self.started(namespace)) if pod.metadata["name"] == name)
         request.begin_chunks()
+        if "LOG_ERROR" in pod.env:
+            request.chunk(pod.env["LOG_ERROR"].encode())
+            request.chunk(b"")
+            return
         if "FLOOD" in pod.env:
             self._flood(request, pod, query)
         since, sent = query.get("sinceTime", "")[:19].encode(), 0

@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._clients.kubernetes import Cluster
-from . import diagnose, names, outcome, store
+from . import diagnose, names, outcome, proxies, store
 from .containers import Object
+from .outcome import Outcome
 from .views import JobView, PodView
 
 DEFAULT_AGE = 7200
@@ -23,6 +24,8 @@ class Removal:
     #: With pods, only those go, and the Job stays.
     pods: tuple[PodView, ...]
     reason: str
+    #: To be recorded on the Job before its pods go.
+    result: Outcome | None = None
 
     def described(self) -> list[Object]:
         targets = [("Pod", pod.namespace, pod.name) for pod in self.pods]
@@ -35,12 +38,11 @@ class Removal:
 def choose(
     jobs: Sequence[JobView], pods: Mapping[str, tuple[PodView, ...]], older_than: int, now: float
 ) -> Iterator[Removal]:
-    for job in jobs:
-        own = pods.get(job.uid, ())
+    for job, own in (proxies.judged(job, pods.get(job.uid, ())) for job in jobs):
         if not job.ours or job.format != names.FORMAT or job.deleting:
             continue
         reason = _why(job, own, older_than, now)
-        if reason == "finished" and job.verdict == "succeeded" and not job.run_id:
+        if job.verdict == "succeeded" and (reason == "lingering" or (reason and not job.run_id)):
             # The Job is the record that keeps this work from running twice.
             if left := tuple(pod for pod in own if not pod.deleting):
                 yield Removal(job, left, reason)
@@ -52,12 +54,16 @@ def choose(
 
 
 def _why(job: JobView, pods: tuple[PodView, ...], older_than: int, now: float) -> str | None:
+    grace = min(older_than, LINGER_GRACE)
+    if job.overruled and (open_pods := [pod for pod in pods if pod.held_open]):
+        return "lingering" if all(now - (pod.main.finished or now) >= grace for pod in open_pods) else None
+    if job.queued and not job.verdict:
+        return None
     if job.verdict:
         return "finished" if now - (job.finished or job.created) >= older_than else None
     if not job.began and all(item.state == "waiting" for pod in pods for item in pod.containers):
         return "never_started" if now - job.created >= older_than and outcome.standing(job) != "succeeded" else None
     live = [pod for pod in pods if not pod.ended]
-    grace = min(older_than, LINGER_GRACE)
     stuck = all(diagnose.lingering(pod) and now - (pod.main.finished or now) >= grace for pod in live)
     return "lingering" if live and stuck else None
 
@@ -70,6 +76,7 @@ def clean_up(
     pods = store.by_job(store.list_pods(cluster, namespace, names.OURS))
     jobs = store.list_jobs(cluster, namespace, names.OURS)
     removals = [it for it in choose(jobs, pods, older_than, time.time()) if it.job or _has_no_job(cluster, it.pods[0])]
+    removals = [it for it in (_with_result(cluster, removal) for removal in removals) if it]
     if not check_mode:
         with ThreadPoolExecutor(6) as workers:
             list(workers.map(lambda removal: _remove(cluster, removal), removals))
@@ -82,14 +89,24 @@ def _has_no_job(cluster: Cluster, pod: PodView) -> bool:
     return not job or job.uid != pod.job_uid
 
 
+def _with_result(cluster: Cluster, removal: Removal) -> Removal | None:
+    """None if the pods must stay, because they alone hold outputs that this account cannot mask."""
+    job = removal.job
+    if not job or not removal.pods or (outcome.recorded(job) and not job.overruled):
+        return removal
+    seen = outcome.observed(job, removal.pods)
+    for part in seen.parts:
+        part.whole = False
+    # At its deadline a Job loses the pods that a proxy keeps open, and with them all proof that it succeeded.
+    result = store.masked(cluster, job, seen) or (seen.without_outputs() if job.overruled else None)
+    return replace(removal, result=result) if result else None
+
+
 def _remove(cluster: Cluster, removal: Removal) -> None:
     job = removal.job
     if job and not removal.pods:
         store.delete(cluster, "jobs", job.namespace, job.id, job.uid)
-    elif job and not outcome.recorded(job):
-        kept = outcome.observed(job, removal.pods)
-        for part in kept.parts:
-            part.whole = False
-        store.patch(cluster, job, notes={names.RESULT_NOTE: kept.as_record()})
+    elif job and removal.result:
+        store.record(cluster, job, removal.result)
     for pod in removal.pods:
         store.delete(cluster, "pods", pod.namespace, pod.name, pod.uid)

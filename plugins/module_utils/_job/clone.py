@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from .. import _values as values
 from .._errors import InputError
+from . import injected
 from .containers import Object
+from .manifest import Setting
 from .spec import JobSpec
 
 _POD_FIELDS_DROPPED = (
@@ -15,6 +17,13 @@ _POD_FIELDS_DROPPED = (
 )
 _CONTAINER_FIELDS_DROPPED = ("livenessProbe", "readinessProbe", "startupProbe", "resizePolicy")
 _DEFAULT_GRACE = 30
+
+
+def clone_setting(pod: Object, spec: JobSpec) -> Setting:
+    """From a live pod. What webhooks added to it is left out, since they add it to the job's pod too."""
+    whole = cloned(pod["spec"], spec)
+    written, metadata = injected.as_written(pod, {spec.container or "", *spec.keep_containers})
+    return Setting(cloned(written, spec), clone_metadata=metadata, whole_clone=whole) if metadata else Setting(whole)
 
 
 def cloned(source: Object, spec: JobSpec) -> Object:

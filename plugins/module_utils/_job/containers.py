@@ -23,6 +23,18 @@ RESERVED_VARIABLES = (
     "MUSTER_POOL",
     "MUSTER_RUN_ID",
 )
+#: Linux refuses to start a program with a longer argument, or a longer NAME=value.
+LONGEST_STRING = 128 * 1024 - 1
+
+
+def check_length(text: str, option: str, name: str = "") -> None:
+    size = len(f"{name}={text}".encode(errors="replace")) if name else len(text.encode(errors="replace"))
+    if size > LONGEST_STRING:
+        raise InputError(
+            option,
+            f"holds {size} bytes, and the limit for one variable or argument is 128 KiB, which Linux sets. "
+            "Put it in a file, for example from a ConfigMap in objects.",
+        )
 
 
 def literal(text: str) -> str:
@@ -72,6 +84,8 @@ def _words(value: object, option: str) -> list[str]:
         except ValueError as error:
             raise InputError(option, f"cannot be split into words ({error}). Write it as a list.") from None
     texts = [clean_text(item, f"{option}[{index}]") for index, item in enumerate(items)]
+    for index, text in enumerate(texts):
+        check_length(text, f"{option}[{index}]")
     # $(NAME) and $$(NAME) mean what they do in Kubernetes, but a shell's $$ must not arrive as $.
     return [re.sub(r"\${2,}(?![$(])", lambda found: found[0] * 2, text) for text in texts]
 
@@ -116,6 +130,7 @@ def variables(value: object, option: str) -> dict[str, Object]:
         name = variable_name(item.get("name", ""), option)
         if item.get("valueFrom") is None:
             found[name] = {"value": variable_value(item.get("value"), f"{option}.{name}")}
+            check_length(found[name]["value"], f"{option}.{name}", name)
         elif item.get("value"):
             raise InputError(f"{option}.{name}", "has both value and valueFrom. Keep one.")
         else:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import threading
-from dataclasses import dataclass, field, replace
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from .._clients.kubernetes import Cluster
-from .._errors import MusterError
+from .._clock import Deadline
+from .._errors import InputError, MusterError
 from .._module import Reporter
-from . import launch, manifest, names, outcome, plan, store
+from . import claims, launch, manifest, names, outcome, outputs, plan, store
+from .claims import Claim
 from .follow import Follower
 from .local import run_locally
 from .logs import JobLogs, LogReaders
@@ -18,6 +20,7 @@ from .outcome import Outcome
 from .pins import CachePins
 from .plan import Step
 from .screen import Screen
+from .submit import Submitter
 from .views import JobSnapshot, JobView
 
 
@@ -37,8 +40,7 @@ class Site:
     observer: Observer
     log_readers: LogReaders
     pins: CachePins
-    #: Keeps a burst of jobs to a few connections.
-    writers: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(6))
+    submitter: Submitter
 
 
 class Execution:
@@ -56,6 +58,8 @@ class Execution:
             self._recall(site, step.existing, listener)
         elif not step.spec.present:
             self._remove(site)
+        elif site and step.existing and step.existing.claim:
+            self._await_other_run(site, step.existing, listener)
         elif site and (step.spec.isolated or step.verb == "attach"):
             try:
                 self._run_in_cluster(site, listener)
@@ -65,7 +69,8 @@ class Execution:
             self._run_here(site, listener)
         if self.outcome.status == "succeeded" and any(part.garbled for part in self.outcome.parts):
             self._report.warn(
-                f"Job '{step.spec.name}' wrote outputs that are not JSON, or are over 4096 bytes, so they are left out."
+                f"Job '{step.spec.name}' wrote outputs that are not JSON, are over {outputs.LONGEST} bytes or are "
+                f"nested more than {outputs.DEEPEST} deep, so they are left out."
             )
 
     def _remove(self, site: Site | None) -> None:
@@ -77,49 +82,93 @@ class Execution:
     def _recall(self, site: Site, job: JobView, listener: Listener) -> None:
         self.job = job
         stored = outcome.recorded(job)
-        if stored and stored.parts and all(part.whole for part in stored.parts):
+        # A record from an older release may hold a secret.
+        stale = not stored or self._new_ttl(job) or stored.masked(self._report.secrets) != stored
+        if stored and stored.says_all:
             self.outcome = stored
             listener.settled(stored, job.uid)
-            if self._new_ttl(job):
-                self._record(site, job)
-            return
-        with site.writers:
-            pods = store.pods_of(site.cluster, job)
-        self.outcome = outcome.best_known(job, pods)
-        if not pods and not (stored and stored.parts):
-            self._report.warn(
-                f"Job '{job.name}' succeeded earlier, but its pods went before its stdout and outputs were read."
-            )
-        listener.settled(self.outcome, job.uid)
-        logs = JobLogs(site.log_readers, self.step.spec, live=False)
-        logs.update(pods, final=True)
-        logs.fill(self.outcome)
-        if not stored or self._new_ttl(job):
+        else:
+            with site.submitter.writers:
+                pods = store.pods_of(site.cluster, job)
+            self.outcome = outcome.with_outputs_of(outcome.best_known(job, pods), pods)
+            if not pods and not (stored and stored.parts):
+                self._report.warn(
+                    f"Job '{job.name}' succeeded earlier, but its pods went before its stdout and outputs were read."
+                )
+            listener.settled(self.outcome, job.uid)
+            logs = JobLogs(site.log_readers, self.step.spec, live=False)
+            logs.update(pods, final=True)
+            logs.fill(self.outcome)
+        if stale:
             self._record(site, job)
+
+    def _await_other_run(self, site: Site, claimed: JobView, listener: Listener) -> None:
+        """Another run has claimed the command. Its result, good or bad, is this run's too."""
+        spec = self.step.spec
+        listener.placed()
+        claim = Claim.on(claimed)
+        if not claim.abandoned(site.cluster.now()):
+            self._screen.say(spec.name, f"another run has started it, on {claim.controller}; waiting for that")
+        job = claims.await_end(site.cluster, claimed, spec.timeout)
+        step = plan.decide(replace(spec, rerun=False), self.step.setting, job)
+        if job and job.claim and step.verb == "attach" and not (spec.rerun or spec.retries):
+            self.outcome = outcome.observed(job, (), claims.unknown_outcome(job))
+        elif job and not job.claim and job.fingerprint == step.fingerprint and job.verdict:
+            self._recall(site, job, listener)
+        else:
+            if job and job.claim:
+                self._report.warn(f"Job '{spec.name}' runs again: the run that started it died before it had a result.")
+                self.changed = True
+                launch.clear(site.cluster, job)
+            self.step = plan.decide(spec, step.setting, None if job and job.claim else job)
+            self.run(listener)
 
     def _run_here(self, site: Site | None, listener: Listener) -> None:
         step = self.step
         listener.placed()
-        self.changed = True
         if site and step.existing:
+            self.changed = True
             launch.clear(site.cluster, step.existing)
-        self.outcome = run_locally(step, self._screen, self._report, self._tail_limit)
-        if site and self.outcome.status == "succeeded":
-            receipt = manifest.receipt(step.spec, step.fingerprint, self.outcome.as_record())
-            try:
-                self.job, _ = launch.create(site.cluster, step, receipt)
-            except MusterError as error:
-                self._report.warn(
-                    f"Job '{step.spec.name}' succeeded, but that is not recorded, so it will rerun: {error}"
-                )
+        renewal: AbstractContextManager[None] = nullcontext()
+        if site:
+            claim = Claim.new(site.cluster)
+            job = self.job = self._claim(site, claim)
+            if job and Claim.on(job).token != claim.token:
+                self._join(site, job, listener)
+                return
+            renewal = claims.renewed(site.cluster, job, claim) if job else renewal
+        self.changed = True
+        with renewal:
+            self.outcome = run_locally(step, self._screen, self._report, self._tail_limit)
+        if site and self.job:
+            self._record(site, self.job)
         self._announce()
         listener.settled(self.outcome, self.job.uid if self.job else "")
+
+    def _claim(self, site: Site, claim: Claim) -> JobView | None:
+        """The job's Job, which holds this claim unless another run was first. None if the cluster will not store it."""
+        step = self.step
+        body = manifest.receipt(step.spec, step.fingerprint, claim.as_note())
+        try:
+            return launch.create(site.submitter, step, body, Deadline(step.spec.start_timeout))[0]
+        except InputError as error:
+            self._report.warn(f"Job '{step.spec.name}' cannot be recorded, so every run will run it: {error}")
+            return None
+
+    def _join(self, site: Site, job: JobView, listener: Listener) -> None:
+        """Takes the result of the identical Job that another run has just created."""
+        if job.verdict:
+            self._recall(site, job, listener)
+        else:
+            self.step = replace(self.step, verb="attach", existing=job)
+            self.run(listener)
 
     def _run_in_cluster(self, site: Site, listener: Listener) -> None:
         spec = self.step.spec
         if spec.wait:
             site.observer.watch(spec.namespace)
-        job = self.job = self._launch(site)
+        job, start = self._launch(site)
+        self.job = job
         if not spec.wait:
             self.outcome = outcome.observed(job, () if self.changed else store.pods_of(site.cluster, job))
             return
@@ -132,25 +181,31 @@ class Execution:
 
         logs = JobLogs(site.log_readers, spec, live=True)
         try:
-            self.job, self.outcome = Follower(site.cluster, site.observer, self._screen, logs, spec).follow(job, seen)
+            follower = Follower(site.cluster, site.observer, self._screen, self._report, logs, spec)
+            self.job, self.outcome = follower.follow(job, start, seen)
         except BaseException:
             logs.close(patience=0)
             raise
         listener.settled(self.outcome, job.uid)
         logs.fill(self.outcome)
         self._announce()
-        self._record(site, self.job)
+        # A Job that stays in its queue has no result yet.
+        if self.job.verdict or not self.job.queued:
+            self._record(site, self.job)
 
-    def _launch(self, site: Site) -> JobView:
+    def _launch(self, site: Site) -> tuple[JobView, Deadline]:
+        """The Job, and when it must have started."""
         step, spec = self.step, self.step.spec
         if step.existing and spec.needs:
             # It was read before its needs ran, which may be hours ago.
             current = store.find(site.cluster, spec.namespace, spec.id)
-            step = plan.decide(spec, step.setting, current and store.check_ours(current))
+            found = store.judged(site.cluster, [current] if current else [], f"{names.ID_LABEL}={spec.id}")
+            step = plan.decide(spec, step.setting, store.check_ours(found[0]) if found else None)
         if step.existing and not step.runs:
             if spec.wait:
                 self._screen.say(spec.name, "was started earlier; following it")
-            return launch.release(site.cluster, spec, step.existing, fresh=False)
+            start = Deadline(spec.start_timeout)
+            return launch.release(site.submitter, spec, step.existing, start, fresh=False), start
         step = replace(step, setting=replace(step.setting, node=site.pins.claim(spec)))
         body = launch.manifest_for(step)
         if step.existing:
@@ -158,10 +213,10 @@ class Execution:
             if not step.existing.verdict:
                 self._screen.say(spec.name, "waiting for the pods of its earlier Job to go")
             launch.clear(site.cluster, step.existing)
-        with site.writers:
-            job, created = launch.create(site.cluster, step, body)
+        start = Deadline(spec.start_timeout)
+        job, created = launch.create(site.submitter, step, launch.with_hold(site.submitter, spec, body, start), start)
         self.changed = self.changed or created
-        return launch.release(site.cluster, spec, job, fresh=True)
+        return launch.release(site.submitter, spec, job, start, fresh=True), start
 
     def _announce(self) -> None:
         result = self.outcome
@@ -176,10 +231,10 @@ class Execution:
 
     def _record(self, site: Site, job: JobView) -> None:
         try:
-            with site.writers:
-                store.patch(
-                    site.cluster, job, notes={names.RESULT_NOTE: self.outcome.as_record()}, spec=self._new_ttl(job)
-                )
+            with site.submitter.writers:
+                result = self.outcome.masked(self._report.secrets)
+                self.job = store.record(site.cluster, job, result, self._new_ttl(job)) or job
         except MusterError as error:
-            # The Job's conditions still say how it ended, and its pods hold the rest.
-            self._report.warn(f"The result of job '{job.name}' could not be recorded on its Job: {error}")
+            # The Job's conditions or its pods still say how it ended, except for a command that ran here.
+            effect = ", so the next run will not know it" if job.claim else ""
+            self._report.warn(f"The result of job '{job.name}' could not be recorded on its Job{effect}: {error}")

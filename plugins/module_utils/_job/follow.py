@@ -6,14 +6,16 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from .._clients.kubernetes import Cluster
+from .._clients.kubernetes import Cluster, if_permitted
 from .._clock import Deadline
-from . import diagnose, names, outcome, sensitive, store
+from .._module import Reporter
+from . import diagnose, names, outcome, proxies, sensitive, startup, store
 from .containers import Object
 from .diagnose import Cause
 from .logs import JobLogs
 from .observer import Observer
 from .outcome import Outcome
+from .patience import Patience
 from .screen import Screen
 from .spec import JobSpec
 from .views import JobSnapshot, JobView
@@ -22,17 +24,24 @@ _TICK = 0.5
 #: A job that has not started after this long may have events that say why.
 _SLOW_START = 1.5
 _STOP_PATIENCE = 20
+#: A proxy that the command has told to quit does so within this long, and Kubernetes then ends the Job itself.
+_PROXY_GRACE = 2
 
 
 class Follower:
-    def __init__(self, cluster: Cluster, observer: Observer, screen: Screen, logs: JobLogs, spec: JobSpec) -> None:
+    def __init__(
+        self, cluster: Cluster, observer: Observer, screen: Screen, report: Reporter, logs: JobLogs, spec: JobSpec
+    ) -> None:
         self._cluster, self._observer, self._screen, self._logs, self._spec = cluster, observer, screen, logs, spec
+        self._report = report
+        self._deleted: set[str] = set()
         self._said: set[str] = set()
         self._variables: Object = {"of": [spec.main, spec.pod_spec, spec.sidecars, spec.patch]}
 
-    def follow(self, job: JobView, seen: Callable[[JobSnapshot], None]) -> tuple[JobView, Outcome]:
+    def follow(self, job: JobView, start: Deadline, seen: Callable[[JobSnapshot], None]) -> tuple[JobView, Outcome]:
         """The finished Job and its outcome, as yet without logs."""
-        patience = diagnose.Patience(self._spec.start_timeout, self._spec.timeout, time.monotonic())
+        waiting_since = time.monotonic() - (start.seconds - start.remaining)
+        patience = Patience(self._spec.start_timeout, self._spec.timeout, waiting_since)
         slow = Deadline(_SLOW_START)
         snapshot, fresh = self._observer.look(job), False
         while not snapshot.job.verdict and not snapshot.gone:
@@ -40,8 +49,8 @@ class Follower:
             self._logs.update(snapshot.pods)
             if slow.passed and not (snapshot.pods and all(pod.began for pod in snapshot.pods)):
                 self._observer.watch_events(job.namespace)
-            obstacles = diagnose.obstacles(snapshot, self._observer.busy_until)
-            cause = patience.give_up(snapshot, obstacles, time.monotonic())
+            obstacles = startup.obstacles(snapshot)
+            cause = self._make_room(snapshot) or patience.give_up(snapshot, obstacles, time.monotonic())
             if cause and fresh:
                 return self._stop(snapshot, cause)
             if cause:
@@ -51,7 +60,32 @@ class Follower:
             self._observer.wait(job, _TICK)
             snapshot, fresh = self._observer.look(job), False
         seen(snapshot)
+        grace = Deadline(_PROXY_GRACE)
+        while snapshot.job.overruled and any(pod.held_open for pod in snapshot.pods) and not grace.passed:
+            self._logs.update(snapshot.pods)
+            self._observer.wait(job, _TICK)
+            later = self._observer.look(job)
+            snapshot = later if later.job.verdict == snapshot.job.verdict else snapshot
         return self._conclude(snapshot)
+
+    def _make_room(self, snapshot: JobSnapshot) -> Cause | None:
+        """Lets retries and further entries start, where a proxy keeps finished pods open. A Cause if it may not."""
+        job = snapshot.job
+        if parallelism := proxies.wider_parallelism(job, snapshot.pods, self._spec.pods_at_once):
+            store.patch(self._cluster, job, spec={"parallelism": parallelism})
+        for pod in proxies.to_retry(job, snapshot.pods):
+            if pod.uid not in self._deleted:
+                self._logs.read_to_end(pod)
+                with if_permitted():
+                    store.delete(self._cluster, "pods", pod.namespace, pod.name, pod.uid)
+                    self._deleted.add(pod.uid)
+            if pod.uid not in self._deleted:
+                self._report.warn(
+                    f"Job '{self._spec.name}' cannot be retried: a container that a webhook added keeps its failed pod "
+                    "open. Grant delete on pods."
+                )
+                return diagnose.pod_failure(pod)
+        return None
 
     def _tell(self, snapshot: JobSnapshot, obstacles: dict[str, Cause]) -> None:
         news = [f"waiting ({cause.reason}): {self._masked(cause).detail}" for cause in obstacles.values()]
@@ -73,7 +107,8 @@ class Follower:
         # The watch of pods can lag behind the watch of Jobs.
         ended = {pod.index for pod in snapshot.pods if pod.ended}
         lagging = len(ended) < (snapshot.job.entries or 1) or not all(pod.ended for pod in snapshot.pods)
-        if lagging or snapshot.job.verdict == "failed" or self._spec.retries:
+        lagging = lagging or snapshot.job.several_pods
+        if not snapshot.job.overruled and (lagging or snapshot.job.verdict == "failed" or self._spec.retries):
             snapshot = self._observer.look_afresh(snapshot.job)
         self._logs.update(snapshot.pods, final=True)
         job = snapshot.job
@@ -91,10 +126,14 @@ class Follower:
         self._logs.update(snapshot.pods, final=True)
         self._logs.close(patience=3)
         job = snapshot.job
+        if job.queued and job.began:
+            # What it has done so far would be lost with it.
+            failure.message += " Its Job stays in the queue: run again to re-attach to it."
+            return job, failure
         if job.suspended:
             store.delete(self._cluster, "jobs", job.namespace, job.id, job.uid)
             return job, failure
-        note = {names.RESULT_NOTE: failure.as_record()}
+        note = {names.RESULT_NOTE: failure.masked(self._report.secrets).as_record()}
         job = store.patch(self._cluster, job, notes=note, spec={"activeDeadlineSeconds": 1}) or job
         # With no pod at all the controller may be down, or far behind; it meets the deadline before it starts one.
         deadline = Deadline(_STOP_PATIENCE if snapshot.pods else 2)

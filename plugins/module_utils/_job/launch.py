@@ -7,11 +7,13 @@ import re
 from collections.abc import Iterable
 
 from .._clients.kubernetes import ApiError, Cluster, path
+from .._clock import Deadline
 from .._errors import InputError, MusterError
 from . import manifest, names, sensitive, store
 from .containers import Object
 from .plan import Step
 from .spec import OBJECT_RESOURCES, JobSpec
+from .submit import NotAdmitted, Submitter, passing_refusal
 from .views import JobView
 
 # Linux refuses to start a program with a longer variable.
@@ -28,9 +30,9 @@ def manifest_for(step: Step) -> Object:
     return manifest.build(step.spec, step.setting, step.fingerprint)
 
 
-def dry_run(cluster: Cluster, steps: Iterable[Step]) -> None:
+def dry_run(submitter: Submitter, steps: Iterable[Step], *, check_mode: bool) -> None:
     """Has the server check each Job, and its objects, without storing any. Jobs that are alike are checked once."""
-    checked = set()
+    cluster, checked = submitter.cluster, set()
     for step in steps:
         spec = step.spec
         structure = {**spec.main, "command": None, "args": None}
@@ -53,14 +55,17 @@ def dry_run(cluster: Cluster, steps: Iterable[Step]) -> None:
             bodies.append(("jobs", manifest_for(step)))
         for resource, body in bodies:
             try:
-                store.post(cluster, resource, body, dry_run=True)
+                submitter.post(spec, resource, body, Deadline(spec.start_timeout), dry_run=True, await_quota=False)
             except ApiError as error:
                 if error.reason == "AlreadyExists" and resource == "jobs":
                     found = store.find(cluster, spec.namespace, spec.id)
                     if found:
                         store.check_ours(found)
-                # What is being replaced still counts against a quota.
-                elif error.reason != "AlreadyExists" and not (step.existing and "exceeded quota" in error.detail):
+                elif cause := passing_refusal(error, body):
+                    # What is being replaced still counts against a quota.
+                    if check_mode and not step.existing:
+                        submitter.warn(spec, f"it would wait for room: {cause.detail}")
+                elif error.reason != "AlreadyExists":
                     raise _refusal(spec, body, error) from None
 
 
@@ -68,14 +73,30 @@ def clear(cluster: Cluster, job: JobView, *, wait: bool = True) -> None:
     store.delete(cluster, "jobs", job.namespace, job.id, job.uid, wait=wait)
 
 
-def create(cluster: Cluster, step: Step, body: Object) -> tuple[JobView, bool]:
-    """The Job, and whether this call created it. An identical one that another run has just created will do."""
-    spec = step.spec
+def with_hold(submitter: Submitter, spec: JobSpec, body: Object, start: Deadline) -> Object:
+    """The Job, suspended until its objects exist, unless a queue is going to suspend it.
+
+    A Job has one `suspend` field. Afterwards nothing would tell our hold from the queue's, and we would lift both.
+    """
+    if not spec.objects:
+        return body
     try:
-        return JobView.of(store.post(cluster, "jobs", body)), True
+        admitted = submitter.post(spec, "jobs", body, start, dry_run=True)
+    except ApiError as error:
+        if _may_exist(error) and store.find(submitter.cluster, spec.namespace, spec.id):
+            return body
+        raise _refusal(spec, body, error) from None
+    return body if admitted["spec"].get("suspend") else manifest.held_for_objects(body)
+
+
+def create(submitter: Submitter, step: Step, body: Object, start: Deadline) -> tuple[JobView, bool]:
+    """The Job, and whether this call created it. An identical one that another run has just created will do."""
+    cluster, spec = submitter.cluster, step.spec
+    try:
+        return JobView.of(submitter.post(spec, "jobs", body, start)), True
     except ApiError as error:
         # A repeat of a create that took effect can also be refused by the quota that the first try filled.
-        found = store.find(cluster, spec.namespace, spec.id) if error.repeated or error.status == 409 else None
+        found = store.find(cluster, spec.namespace, spec.id) if _may_exist(error) else None
         if not found:
             raise _refusal(spec, body, error) from None
         if store.check_ours(found).fingerprint != step.fingerprint or found.deleting:
@@ -86,19 +107,24 @@ def create(cluster: Cluster, step: Step, body: Object) -> tuple[JobView, bool]:
         return found, error.repeated
 
 
-def release(cluster: Cluster, spec: JobSpec, job: JobView, *, fresh: bool) -> JobView:
+def _may_exist(error: ApiError) -> bool:
+    return error.repeated or error.status == 409 or "exceeded quota" in error.detail
+
+
+def release(submitter: Submitter, spec: JobSpec, job: JobView, start: Deadline, *, fresh: bool) -> JobView:
     """Creates the Job's objects and lets it start. On a Job that was there already, it updates the limits too."""
-    if fresh or job.awaits_objects or job.suspended:
+    cluster = submitter.cluster
+    if fresh or job.suspended or not job.began:
         try:
             for item in spec.objects:
-                _create_object(cluster, spec, job, item)
-        except InputError:
+                _create_object(submitter, spec, job, item, start)
+        except (InputError, NotAdmitted):
             # A suspended Job has no deadline, so it would stay for ever.
             clear(cluster, job, wait=False)
             raise
     changes: Object = {"suspend": False} if job.awaits_objects else {}
     deadline = spec.start_timeout + spec.timeout
-    if job.deadline != deadline and not fresh and not spec.patches("activeDeadlineSeconds"):
+    if job.deadline != deadline and not (fresh or job.verdict) and not spec.patches("activeDeadlineSeconds"):
         changes["activeDeadlineSeconds"] = deadline
     if not changes:
         return job
@@ -120,7 +146,8 @@ def _own_object(cluster: Cluster, spec: JobSpec, resource: str, body: Object) ->
     return found
 
 
-def _create_object(cluster: Cluster, spec: JobSpec, job: JobView, item: Object) -> None:
+def _create_object(submitter: Submitter, spec: JobSpec, job: JobView, item: Object, start: Deadline) -> None:
+    cluster = submitter.cluster
     resource, body = OBJECT_RESOURCES[item["kind"]], manifest.owned(item, spec, job.uid)
     found = _own_object(cluster, spec, resource, body)
     if found:
@@ -128,9 +155,9 @@ def _create_object(cluster: Cluster, spec: JobSpec, job: JobView, item: Object) 
             return
         store.delete(cluster, resource, spec.namespace, found["metadata"]["name"], found["metadata"]["uid"], wait=True)
     try:
-        store.post(cluster, resource, body)
+        submitter.post(spec, resource, body, start)
     except ApiError as error:
-        if not ((error.repeated or error.status == 409) and _own_object(cluster, spec, resource, body)):
+        if not (_may_exist(error) and _own_object(cluster, spec, resource, body)):
             raise _refusal(spec, body, error) from None
 
 
@@ -141,7 +168,7 @@ def _refusal(spec: JobSpec, body: Object, error: ApiError) -> MusterError:
         return error
     detail = sensitive.without_variables(error.detail, body)
     detail = re.sub(r'^Job(?:\.batch)? (?:"[^"]*" is invalid|in version "v1" cannot be handled as a Job): ', "", detail)
-    forbidden = "WatchEvent it to fit the cluster's policy, or grant the permission (see docs/rbac.md)."
+    forbidden = "Change it to fit the cluster's policy, or grant the permission (see docs/rbac.md)."
     return InputError(
         spec.prefix.rstrip(".") or f"job '{spec.name}'",
         f"the API server refuses its {body['kind']}: {detail.rstrip('.')[:1000]}. "

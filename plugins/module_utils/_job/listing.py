@@ -5,8 +5,10 @@ from __future__ import annotations
 from .._clients.kubernetes import Cluster
 from .._clock import format_time
 from .._labels import POOL_LABEL
-from . import names, outcome, store
+from . import claims, names, outcome, store
 from .containers import Object
+from .outcome import Outcome
+from .views import JobView, PodView
 
 STATUSES = ("pending", "running", "succeeded", "failed")
 
@@ -31,7 +33,7 @@ def list_jobs(
     pods = store.by_job(store.list_pods(cluster, namespace, selector)) if jobs else {}
     listed = []
     for job in sorted(jobs, key=lambda job: (job.created, job.namespace, job.name)):
-        known = outcome.best_known(job, pods.get(job.uid, ()))
+        known = _known(cluster, job, pods.get(job.uid, ()))
         if status in (None, known.status):
             listed.append(
                 {
@@ -47,3 +49,10 @@ def list_jobs(
                 }
             )
     return listed
+
+
+def _known(cluster: Cluster, job: JobView, pods: tuple[PodView, ...]) -> Outcome:
+    if job.claim and claims.Claim.on(job).abandoned(cluster.now()):
+        return outcome.observed(job, (), claims.unknown_outcome(job))
+    known = outcome.best_known(job, pods)
+    return store.masked(cluster, job, known) or known.without_outputs()

@@ -14,15 +14,12 @@ from pathlib import Path
 
 from .._clock import Deadline
 from .._module import Reporter
-from . import containers, diagnose, manifest
+from . import containers, diagnose, manifest, outputs
 from .diagnose import Cause
 from .logtext import LogText
-from .outcome import Outcome, Part, parse_outputs
+from .outcome import Outcome, Part
 from .plan import Step
 from .screen import Screen
-
-# As much as a kubelet keeps, so that a job behaves the same in both places.
-_LONGEST_OUTPUTS = 4096
 
 
 def run_locally(step: Step, screen: Screen, report: Reporter, limit: int) -> Outcome:
@@ -34,14 +31,14 @@ def run_locally(step: Step, screen: Screen, report: Reporter, limit: int) -> Out
             outputs_file = Path(scratch, "outputs")
             outputs_file.touch()
             rc, cause = _try(step, str(outputs_file), text, screen, deadline)
-            outputs = parse_outputs(_written(outputs_file))
+            written = outputs.parse(_written(outputs_file))
         if not cause or deadline.passed:
             break
     screen.catch_up(step.spec.name)
     status, reason = ("failed", cause.reason) if cause else ("succeeded", "Completed")
     stdout, whole = text.tail(report.secrets.scrub)
-    part = Part(status, reason, rc, outputs={} if outputs is None else outputs, stdout=stdout, whole=whole)
-    part.garbled = outputs is None
+    part = Part(status, reason, rc, outputs={} if written is None else written, stdout=stdout, whole=whole)
+    part.garbled = written is None
     return Outcome(status, reason, cause.sentence() if cause else "", round(time.monotonic() - started), parts=[part])
 
 
@@ -59,19 +56,19 @@ def _ended_with_us(group: int) -> Iterator[None]:
 
 def _written(file: Path) -> str:
     with contextlib.suppress(OSError), file.open("rb") as opened:
-        return opened.read(_LONGEST_OUTPUTS).decode(errors="replace")
+        return opened.read(outputs.LONGEST).decode(errors="replace")
     return ""
 
 
 def _try(
-    step: Step, outputs: str, text: LogText, screen: Screen, deadline: Deadline
+    step: Step, outputs_file: str, text: LogText, screen: Screen, deadline: Deadline
 ) -> tuple[int | None, Cause | None]:
     spec = step.spec
     variables = {
         **{item["name"]: containers.expanded(item["value"], {}) for item in spec.main.get("env", ())},
         **manifest.variables(spec, step.setting),
         "MUSTER_ISOLATED": "false",
-        "MUSTER_OUTPUTS": outputs,
+        "MUSTER_OUTPUTS": outputs_file,
     }
     command = [containers.expanded(word, variables) for word in (*spec.main["command"], *spec.main.get("args", ()))]
     directory = spec.main.get("workingDir")

@@ -14,7 +14,7 @@ from .logtext import LogText
 from .outcome import Outcome
 from .screen import Screen
 from .spec import JobSpec
-from .views import PodView
+from .views import ContainerView, PodView
 
 #: The tail kept of one log, and of all a task's logs together.
 TAIL = 1 << 20
@@ -119,7 +119,9 @@ class _Log:
                 break
             except MusterError as error:
                 status = error.status if isinstance(error, ApiError) else None
-                self.problem = None if status == 404 else error.detail if isinstance(error, ApiError) else str(error)
+                self.problem = error.detail if isinstance(error, ApiError) else str(error)
+                if status == 404:
+                    self.problem = None if self._followed else "its pod is gone"
                 refusals += status not in (None, 429)
                 if refusals >= _FINAL_TRIES or status in (400, 403, 404):
                     break
@@ -132,35 +134,45 @@ class _Log:
                 self._text.skip_ahead()
             self._read(self._closed, _FINAL_SILENCE, sinceTime=None, tailLines=self._readers.limit // 32)
         if not self._closed.is_set():
-            self.problem = None
+            self.problem = self._text.kubelet_error()
 
 
 class JobLogs:
     def __init__(self, log_readers: LogReaders, spec: JobSpec, *, live: bool) -> None:
         self._readers, self._spec, self._live = log_readers, spec, live
-        self._logs: dict[tuple[str, str], _Log] = {}
+        #: By pod and container: how often it had been restarted, and its log since then.
+        self._logs: dict[tuple[str, str], tuple[int, _Log]] = {}
 
     def update(self, pods: tuple[PodView, ...], *, final: bool = False) -> None:
         for pod in pods:
             for container in {pod.main, pod.telling}:
-                if container.state == "waiting":
+                # What the main container waits for is of interest only if the job ends there.
+                on_its_way = container.role == "sidecar" or (container.role == "init" and not container.rc)
+                if not container.has_log or (on_its_way and not final):
                     continue
-                log = self._logs.get((pod.name, container.name)) or self._open(pod, container.name)
+                log = self._log_of(pod, container)
                 if final or container.state == "terminated":
                     log.finish()
                 else:
                     log.follow()
 
+    def read_to_end(self, pod: PodView) -> None:
+        """For a pod that is about to be deleted."""
+        deadline = Deadline(CATCH_UP)
+        for (name, _), (_, log) in self._logs.items():
+            if name == pod.name:
+                log.close(deadline)
+
     def close(self, patience: float = PATIENCE) -> None:
         deadline = Deadline(patience)
-        for log in self._logs.values():
+        for _, log in self._logs.values():
             log.close(deadline)
 
     def fill(self, outcome: Outcome) -> None:
         """Gives each part its log, where that says more than the part already holds."""
         self.close()
         for part in outcome.parts:
-            log = self._logs.get((part.pod or "", part.container or ""))
+            _, log = self._logs.get((part.pod or "", part.container or ""), (0, None))
             if log:
                 text, whole = log.tail()
                 if len(text) >= len(part.stdout):
@@ -172,8 +184,13 @@ class JobLogs:
                         "stdout is incomplete, as others may be. Check that kubectl logs works.",
                     )
 
-    def _open(self, pod: PodView, container: str) -> _Log:
+    def _log_of(self, pod: PodView, container: ContainerView) -> _Log:
+        restarts, log = self._logs.get((pod.name, container.name), (0, None))
+        if log and restarts >= container.restarts:
+            return log
+        if log:
+            log.close(Deadline(0))
         title = self._spec.name + ("" if self._spec.matrix is None else f"[{pod.index}]")
-        log = _Log(self._readers, pod.namespace, pod.name, container, title if self._live else None)
-        self._logs[pod.name, container] = log
+        log = _Log(self._readers, pod.namespace, pod.name, container.name, title if self._live else None)
+        self._logs[pod.name, container.name] = (container.restarts, log)
         return log

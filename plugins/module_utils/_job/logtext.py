@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 _STAMP = re.compile(rb"^([0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]{8,18}(?:Z|[+-][0-9:]{5})) ", re.MULTILINE)
 _STAMP_ROOM = 40
+# A kubelet that cannot read a log has already answered 200, so it writes the error in the log's place, unstamped.
+_KUBELET_ERROR = re.compile(rb"^(?:unable to retrieve container logs|failed to |rpc error: ).*\n?", re.MULTILINE)
 
 
 class LogText:
@@ -22,6 +24,7 @@ class LogText:
         self._lines_at_latest = 0
         self._repeats: int | None = None
         self._dropped = False
+        self._error = b""
 
     @property
     def since(self) -> str | None:
@@ -30,7 +33,7 @@ class LogText:
 
     def resume(self) -> None:
         """Call before the first chunk of each stream."""
-        self._partial = b""
+        self._partial = self._error = b""
         self._repeats = self._lines_at_latest if self._latest else None
 
     def skip_ahead(self) -> None:
@@ -46,6 +49,11 @@ class LogText:
             self._dropped = True
         return self._accept(lines + newline) if newline else b""
 
+    def kubelet_error(self) -> str | None:
+        """What the kubelet wrote in place of the log, or of its rest, in the stream that has just ended."""
+        error = self._error or (self._partial if _KUBELET_ERROR.match(self._partial) else b"")
+        return error.decode(errors="replace").strip()[:300] or None
+
     def flush(self) -> bytes:
         """The last line, if it had no newline."""
         return self.feed(b"\n") if self._partial else b""
@@ -60,6 +68,9 @@ class LogText:
         return text.partition("\n")[2] or text, False
 
     def _accept(self, lines: bytes) -> bytes:
+        # A stream ends with the error, so only the last line can be one.
+        if self._stamped and (error := _KUBELET_ERROR.match(lines, lines.rfind(b"\n", 0, -1) + 1)):
+            self._error, lines = error[0], lines[: error.start()]
         pieces = _STAMP.split(self._without_repeats(lines)) if self._stamped else [lines]
         stamps = pieces[1::2]
         latest = max(stamps, default=b"")

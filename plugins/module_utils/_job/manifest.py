@@ -11,7 +11,7 @@ from typing import Any
 from .._errors import InputError
 from .._labels import HOSTNAME_LABEL, POOL_LABEL, Taint
 from . import matrix, names
-from .containers import Object, literal
+from .containers import Object, check_length, expanded, literal
 from .merge import overlay
 from .spec import JobSpec
 
@@ -20,7 +20,11 @@ OUTPUTS_PATH = "/dev/termination-log"
 SHORTEST_FIRST_TTL = 300
 #: A sidecar that ignores SIGTERM holds its finished pod open for this long. Kubernetes' default is 30 s.
 SIDECAR_GRACE = 3
+#: etcd stores at most 1.5 MiB in an object, and the API server adds to what it is sent.
+LARGEST_JOB = 1_400_000
 _CACHE_VOLUME = "muster-cache"
+# Without this, the cluster autoscaler evicts a running job to remove its node.
+_NOT_SAFE_TO_EVICT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,10 @@ class Setting:
     #: By the name of each job needed, its outputs and the UID of the Job that gave them.
     inputs: Mapping[str, Any] = field(default_factory=dict)
     after: Mapping[str, str] = field(default_factory=dict)
+    #: For the clone of a pod that webhooks had added to: the labels and annotations that ask them to do so again,
+    #: and the clone with all their additions, from which older releases took the fingerprint.
+    clone_metadata: Object = field(default_factory=dict)
+    whole_clone: Object | None = None
 
 
 def fingerprint(spec: JobSpec, setting: Setting) -> str:
@@ -86,7 +94,8 @@ def build(spec: JobSpec, setting: Setting, stamp: str = "") -> Object:
         pod = _pod(spec, setting)
     except (AttributeError, KeyError, TypeError, ValueError):
         raise _misshapen(spec, "pod_spec") from None
-    job: Object = {"activeDeadlineSeconds": spec.start_timeout + spec.timeout, "template": {"spec": pod}}
+    template = {"metadata": overlay(setting.clone_metadata, {"annotations": _NOT_SAFE_TO_EVICT}), "spec": pod}
+    job: Object = {"activeDeadlineSeconds": spec.start_timeout + spec.timeout, "template": template}
     if spec.matrix is None:
         job["backoffLimit"] = spec.retries
     else:
@@ -109,17 +118,23 @@ def build(spec: JobSpec, setting: Setting, stamp: str = "") -> Object:
         _check_runnable(spec, manifest["spec"]["template"]["spec"])
     except (AttributeError, KeyError, TypeError):
         raise _misshapen(spec, "patch") from None
-    if spec.objects and not manifest["spec"].get("suspend"):
-        manifest = overlay(manifest, {"metadata": {"annotations": {names.AWAITS_OBJECTS_NOTE: "true"}}})
-        manifest["spec"] = {**manifest["spec"], "suspend": True}
-    return manifest
+    _check_size(spec, manifest)
+    return overlay(manifest, {"metadata": {"annotations": _contents(spec, manifest)}})
 
 
-def receipt(spec: JobSpec, stamp: str, record: str) -> Object:
-    """A Job that is complete at once and never has a pod: the record of a command that ran outside the cluster."""
+def held_for_objects(manifest: Object) -> Object:
+    """The Job, suspended until its objects exist. They come second, since they name it as their owner."""
+    if manifest["spec"].get("suspend"):
+        return manifest
+    hold = {"metadata": {"annotations": {names.AWAITS_OBJECTS_NOTE: "true"}}, "spec": {"suspend": True}}
+    return overlay(manifest, hold)
+
+
+def receipt(spec: JobSpec, stamp: str, claim: str) -> Object:
+    """A Job that is complete at once and never has a pod: it stands for a command that runs outside the cluster."""
     pod = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "localhost/never-run"}]}
     job = {
-        "metadata": {"annotations": {names.RESULT_NOTE: record}},
+        "metadata": {"annotations": {names.CLAIM_NOTE: claim}},
         "spec": {"completions": 0, "template": {"spec": pod}},
     }
     return overlay(_identity(spec, stamp, "main"), job)
@@ -162,9 +177,32 @@ def _identity(spec: JobSpec, stamp: str, main: str) -> Object:
     return overlay({}, {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": template}})
 
 
+def _contents(spec: JobSpec, manifest: Object) -> Object:
+    containers = [str(container.get("name")) for container in manifest["spec"]["template"]["spec"]["containers"]]
+    secrets = [item["metadata"]["name"] for item in spec.objects if item["kind"] == "Secret"]
+    return {names.OWN_CONTAINERS_NOTE: ",".join(containers), names.OWN_SECRETS_NOTE: ",".join(secrets) or None}
+
+
+def _check_size(spec: JobSpec, manifest: Object) -> None:
+    size = len(json.dumps(manifest, ensure_ascii=False, separators=(",", ":")).encode(errors="replace"))
+    if size > LARGEST_JOB:
+        raise InputError(
+            spec.prefix.rstrip(".") or f"job '{spec.name}'",
+            f"its Job comes to {size} bytes, and the limit is {LARGEST_JOB}. "
+            "Move large values from env, command or pod_spec to a volume.",
+        )
+
+
 def _check_runnable(spec: JobSpec, pod: Object) -> None:
     if not pod["containers"] or not all(container.get("image") for container in pod["containers"]):
         raise InputError(f"{spec.prefix}image", f"job '{spec.name}' has none. Set image, or clone a pod with from_pod.")
+    # The shorthand options have been checked under their own names.
+    for container in (*pod["containers"], *pod.get("initContainers", ())) if spec.pod_spec or spec.patch else ():
+        option = f"{spec.prefix}{'pod_spec' if spec.pod_spec else 'patch'}, container '{container['name']}'"
+        for item in container.get("env") or ():
+            check_length(expanded(str(item.get("value", "")), {}), f"{option}, env {item['name']}", item["name"])
+        for word in (*(container.get("command") or ()), *(container.get("args") or ())):
+            check_length(expanded(str(word), {}), f"{option}, command")
     given = [container["name"] for container in (*pod["containers"], *pod.get("initContainers", ()), *spec.sidecars)]
     for sidecar in spec.sidecars:
         if given.count(sidecar["name"]) > 2:

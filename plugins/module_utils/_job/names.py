@@ -32,6 +32,13 @@ FINGERPRINT_NOTE = f"{PREFIX}fingerprint"
 CONTAINER_NOTE = f"{PREFIX}container"
 AWAITS_OBJECTS_NOTE = f"{PREFIX}awaits-objects"
 RESULT_NOTE = f"{PREFIX}result"
+#: The pod's ordinary containers before any webhook has seen it, and the Secrets among the job's objects.
+OWN_CONTAINERS_NOTE = f"{PREFIX}containers"
+OWN_SECRETS_NOTE = f"{PREFIX}secrets"
+#: How the command ended, on a Job whose conditions cannot say.
+VERDICT_NOTE = f"{PREFIX}verdict"
+#: The run that is running a command outside the cluster.
+CLAIM_NOTE = f"{PREFIX}claim"
 
 _DIGEST_LENGTH = 13
 # With the digest this makes 52, which leaves an Indexed Job room for "-<index>-<suffix>" in its pods' names.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -11,8 +10,8 @@ from .._clients.kubernetes import ApiError, Cluster, path
 from .._clients.watch import WatchEvent, changes
 from .._errors import MusterError
 from .._module import Reporter
-from . import store, views
-from .views import JobSnapshot, JobView, Notice, PodView
+from . import proxies, store, views
+from .views import NO_PULL_SECRET, JobSnapshot, JobView, Notice, PodView
 
 _DULL_EVENTS = ("Scheduled", "FailedScheduling", "Created", "Started", "Killing", "Completed", "BackOff")
 
@@ -46,8 +45,7 @@ class Observer:
         self._lock = threading.Lock()
         self._stop = threading.Event()
         self._failure: BaseException | None = None
-        #: When a pod of this task was last seen to hold resources, on the monotonic clock.
-        self.busy_until = 0.0
+        self._without_pull_secret: frozenset[str] = frozenset()
 
     def close(self) -> None:
         self._stop.set()
@@ -74,9 +72,8 @@ class Observer:
             pods = views.in_order([pod for pod in slot.pods.values() if pod.job_uid == job.uid])
             pods = tuple(pod.as_deleted() if pod.uid in slot.gone else pod for pod in pods)
             notices = {uid: self._notices[uid] for uid in (job.uid, *(pod.uid for pod in pods)) if uid in self._notices}
-            if any(not pod.ended and not pod.deleting for pod in pods):
-                self.busy_until = time.monotonic()
-            return JobSnapshot(slot.jobs[job.uid], pods, notices, job.uid in slot.gone or slot.jobs[job.uid].deleting)
+            gone = job.uid in slot.gone or slot.jobs[job.uid].deleting
+            return JobSnapshot(*proxies.judged(slot.jobs[job.uid], pods), notices, gone, self._without_pull_secret)
 
     def look_afresh(self, job: JobView) -> JobSnapshot:
         """Asks the server, for decisions that a lagging watch must not make."""
@@ -137,6 +134,8 @@ class Observer:
     def _on_event(self, change: WatchEvent) -> None:
         subject = change.item.get("involvedObject", {}) if change.item and not change.deleted else {}
         if change.item and subject.get("kind") in ("Job", "Pod") and "uid" in subject:
-            notice, known = Notice.of(change.item, time.monotonic()), self._notices.get(subject["uid"])
-            if notice and (not known or notice.order >= known.order):
+            notice, known = Notice.of(change.item), self._notices.get(subject["uid"])
+            if notice and notice.reason == NO_PULL_SECRET:
+                self._without_pull_secret |= {subject["uid"]}
+            elif notice and (not known or notice.order >= known.order):
                 self._notices[subject["uid"]] = notice

@@ -6,8 +6,9 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from .._secrets import MASK, Secrets
 from .._values import listed
-from . import diagnose
+from . import diagnose, outputs, proxies
 from .containers import Object
 from .views import JobView, PodView
 
@@ -30,7 +31,7 @@ class Part:
     pod: str | None = None
     container: str | None = None
     outputs: Any = field(default_factory=dict)
-    #: True when the job wrote outputs that are not JSON.
+    #: True when the job wrote outputs that are not JSON, or are past a limit.
     garbled: bool = False
     stdout: str = ""
     #: False when stdout is only the log's tail.
@@ -60,7 +61,7 @@ class Outcome:
 
     @property
     def outputs(self) -> Any:
-        return [part.outputs for part in self.parts] if self.is_matrix else self.parts[0].outputs
+        return [part.outputs for part in self.parts] if self.is_matrix else self.parts[-1].outputs
 
     @property
     def telling(self) -> Part:
@@ -69,6 +70,19 @@ class Outcome:
     @property
     def rc(self) -> int | None:
         return {"succeeded": 0, "failed": self.telling.rc or NO_EXIT_CODE}.get(self.status)
+
+    @property
+    def says_all(self) -> bool:
+        """Of a record: whether the pods hold nothing more."""
+        return bool(self.parts) and all(part.whole for part in self.parts) and not outputs.is_masked(self.outputs)
+
+    def masked(self, secrets: Secrets) -> Outcome:
+        """As it may be stored or shown. Logs are masked as they are read."""
+        parts = [replace(part, outputs=secrets.scrub_data(part.outputs)) for part in self.parts]
+        return replace(self, message=secrets.scrub(self.message), parts=parts)
+
+    def without_outputs(self) -> Outcome:
+        return replace(self, parts=[replace(part, outputs=MASK) if part.outputs else part for part in self.parts])
 
     def as_job(self, name: str, namespace: str) -> Object:
         return {
@@ -122,8 +136,11 @@ def recorded(job: JobView) -> Outcome | None:
     try:
         stored = json.loads(job.record or "")
         outcome = Outcome(**{**stored, "parts": [Part(**part) for part in stored["parts"]]})
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, RecursionError):
         return None
+    for part in outcome.parts:
+        if outputs.too_deep(part.outputs):
+            part.outputs, part.garbled = {}, True
     return outcome if job.verdict in (None, outcome.status) else None
 
 
@@ -133,25 +150,10 @@ def standing(job: JobView) -> str:
     return job.verdict or (outcome.status if outcome else "running" if job.began else "pending")
 
 
-def parse_outputs(message: str) -> Any:
-    """None if the job wrote something other than JSON."""
-
-    def refuse(constant: str) -> None:
-        raise ValueError(constant)
-
-    try:
-        outputs = json.loads(message, parse_constant=refuse) if message.strip() else {}
-        # A lone surrogate is valid in JSON, and cannot be printed.
-        json.dumps(outputs, ensure_ascii=False).encode()
-    except (ValueError, RecursionError):
-        return None
-    return outputs
-
-
 def _part(pod: PodView) -> Part:
     failed = pod.phase == "Failed" or (pod.deleting and not pod.ended)
     status = "failed" if failed else "succeeded" if pod.ended else "running" if pod.began else "pending"
-    outputs = parse_outputs(pod.main.message) if pod.main.state == "terminated" else {}
+    written = outputs.parse(pod.main.message) if pod.main.state == "terminated" else {}
     return Part(
         status=status,
         reason=diagnose.pod_failure(pod).reason if failed else "",
@@ -159,20 +161,51 @@ def _part(pod: PodView) -> Part:
         node=pod.node,
         pod=pod.name,
         container=pod.telling.name,
-        outputs={} if outputs is None else outputs,
-        garbled=outputs is None,
+        outputs={} if written is None else written,
+        garbled=written is None,
     )
+
+
+def _entries(job: JobView, pods: tuple[PodView, ...], status: str) -> list[Part]:
+    """A part for each index. A successPolicy lets a Job succeed although some failed, or never ended."""
+    last = {pod.index: pod for pod in sorted(pods, key=lambda pod: pod.phase == "Succeeded")}
+    parts, ended = [], job.completed_indexes | job.failed_indexes
+    for index in range(job.entries or 0):
+        pod = last.get(index)
+        part = _part(pod) if pod else Part(whole=index not in ended)
+        if index in job.completed_indexes or (part.status == "succeeded" and pod and not pod.deleting):
+            part.status, part.reason, part.rc = "succeeded", "", 0
+        elif status == "succeeded" and pod and pod.deleting:
+            part.status, part.reason, part.rc = "skipped", "SuccessPolicy", None
+        elif index in job.failed_indexes:
+            part.status, part.reason = "failed", part.reason or "Error"
+        elif status == "succeeded" and part.status != "failed":
+            part.status, part.reason = "skipped", "SuccessPolicy"
+        parts.append(part)
+    return parts
+
+
+def _parts(job: JobView, pods: tuple[PodView, ...], status: str) -> list[Part]:
+    if job.entries:
+        return _entries(job, pods, status)
+    succeeded = [pod for pod in pods if pod.phase == "Succeeded"]
+    if job.several_pods:
+        shown = succeeded if status == "succeeded" else list(pods)
+        lost = (job.completions or 0) - len(shown) if status == "succeeded" else 0
+        parts = [*(Part(whole=False) for _ in range(lost)), *map(_part, shown)] or [Part()]
+    else:
+        parts = [_part((succeeded or pods)[-1]) if pods else Part()]
+    for part in parts if status == "succeeded" else ():
+        part.status, part.reason, part.rc = status, "", 0
+    return parts
 
 
 def observed(job: JobView, pods: tuple[PodView, ...], cause: diagnose.Cause | None = None) -> Outcome:
     """The outcome that the Job and its pods show, without logs. With a `cause`, it has failed."""
+    job, pods = proxies.judged(job, pods)
     cause = cause or (diagnose.job_failure(job, pods) if job.verdict == "failed" else None)
     status = "failed" if cause else job.verdict or ("running" if job.began or any(p.began for p in pods) else "pending")
-    last = {pod.index: pod for pod in sorted(pods, key=lambda pod: pod.phase == "Succeeded")}
-    parts = [_part(last[index]) if index in last else Part() for index in range(job.entries or 1)]
-    for part in parts:
-        if status == "succeeded":
-            part.status, part.reason, part.rc = status, "", 0
+    parts = _parts(job, pods, status)
     message = cause.sentence() if cause else ""
     failed = [str(index) for index, part in enumerate(parts) if part.status == "failed"]
     if job.entries and failed and cause:
@@ -185,7 +218,7 @@ def observed(job: JobView, pods: tuple[PodView, ...], cause: diagnose.Cause | No
     end = max(ends, default=job.finished) if status in ("succeeded", "failed") else None
     return Outcome(
         status=status,
-        reason=cause.reason if cause else "Completed" if status == "succeeded" else _waiting_reason(pods),
+        reason=cause.reason if cause else "Completed" if status == "succeeded" else _waiting_reason(job, pods),
         message=message,
         duration=None if end is None else max(0, round(end - min(starts))),
         is_matrix=job.entries is not None,
@@ -194,15 +227,24 @@ def observed(job: JobView, pods: tuple[PodView, ...], cause: diagnose.Cause | No
     )
 
 
-def _waiting_reason(pods: tuple[PodView, ...]) -> str:
+def _waiting_reason(job: JobView, pods: tuple[PodView, ...]) -> str:
+    if job.queued or any(pod.gates and not pod.deleting for pod in pods):
+        return "Queued"
     waiting = (pod for pod in pods if not pod.began and not pod.ended)
     return next(("Unschedulable" if pod.unschedulable and not pod.node else pod.main.reason for pod in waiting), "")
 
 
 def best_known(job: JobView, pods: tuple[PodView, ...]) -> Outcome:
     """The record where there is one, since it outlives the pods and knows why we stopped the Job."""
+    job, pods = proxies.judged(job, pods)
     stored = recorded(job)
     if stored and stored.parts:
         return stored
     seen = observed(job, pods)
     return replace(stored, parts=seen.parts, pods=seen.pods) if stored else seen
+
+
+def with_outputs_of(known: Outcome, pods: tuple[PodView, ...]) -> Outcome:
+    """A record's outputs are masked. While its pods last, the jobs that need it get what it really wrote."""
+    written = {pod.name: _part(pod).outputs for pod in pods if pod.main.state == "terminated"}
+    return replace(known, parts=[replace(it, outputs=written.get(it.pod or "") or it.outputs) for it in known.parts])

@@ -37,13 +37,19 @@ def decide(spec: JobSpec, setting: Setting, existing: JobView | None) -> Step:
         return Step("delete" if existing else "nothing", spec, setting, "", existing)
     fingerprint = manifest.fingerprint(spec, setting)
     verb: Verb = "replace" if existing else "create"
-    if existing and existing.fingerprint == fingerprint and not existing.deleting:
+    if existing and not existing.deleting and _is_same_work(existing, spec, setting, fingerprint):
         status = outcome.standing(existing)
         if status == "succeeded" and not spec.rerun:
             verb = "keep"
         elif status in ("pending", "running"):
             verb = "attach"
     return Step(verb, spec, setting, fingerprint, existing)
+
+
+def _is_same_work(job: JobView, spec: JobSpec, setting: Setting, fingerprint: str) -> bool:
+    if job.fingerprint != fingerprint and setting.whole_clone:
+        fingerprint = manifest.fingerprint(spec, replace(setting, clone=setting.whole_clone))
+    return job.fingerprint == fingerprint
 
 
 def forecast(wanted: SetSpec, settings: Mapping[str, Setting], existing: Mapping[str, JobView]) -> dict[str, Step]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from .._module import Result
+from .._secrets import Secrets
 from .._values import listed
 from . import manifest, outcome, views
 from .outcome import Outcome
@@ -31,15 +32,18 @@ def skipped(spec: JobSpec, unmet_needs: list[str]) -> Result:
     return {**entry, "skipped": True, "msg": f"job '{spec.name}' was skipped: {why}."}
 
 
-def predicted(step: Step) -> Result:
+def predicted(step: Step, secrets: Secrets) -> Result:
     """For check mode."""
     spec = step.spec
     if not spec.present:
         return of_job(spec, Outcome("absent"), changed=step.changes)
     result = outcome.best_known(step.existing, ()) if step.existing and not step.runs else Outcome("pending")
-    shown = {"manifest": manifest.build(spec, step.setting, step.fingerprint)} if spec.isolated else {}
+    shown = {}
+    if spec.isolated:
+        body = manifest.build(spec, step.setting, step.fingerprint)
+        shown["manifest"] = manifest.held_for_objects(body) if spec.objects else body
     # As with `command`, there is an rc for later tasks to test.
-    return {"rc": 0, **of_job(spec, result, changed=step.changes), **shown}
+    return {"rc": 0, **of_job(spec, result.masked(secrets), changed=step.changes), **shown}
 
 
 def diff(steps: Iterable[Step]) -> Result:

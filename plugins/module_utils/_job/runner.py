@@ -12,7 +12,7 @@ from typing import Any
 from .._clients.kubernetes import ApiError, Unreachable
 from .._errors import MusterError
 from .._module import Reporter
-from . import plan
+from . import outputs, plan
 from .execute import Execution, Site
 from .graph import Schedule
 from .manifest import Setting
@@ -50,6 +50,7 @@ class Runner:
     def __init__(self, wanted: SetSpec, site: Site | None, screen: Screen, report: Reporter, tail_limit: int) -> None:
         self._specs = {spec.name: spec for spec in wanted.jobs}
         self._execution = partial(Execution, site=site, screen=screen, report=report, tail_limit=tail_limit)
+        self._report = report
         self._settled: dict[str, tuple[Any, str]] = {}
         self._under_way: set[str] = set()
         self.schedule = Schedule(wanted.needs, wanted.max_parallel, wanted.fail_fast)
@@ -77,6 +78,12 @@ class Runner:
         inputs = {need: self._settled[need][0] for need in spec.needs}
         after = {need: self._settled[need][1] for need in spec.needs}
         step = plan.decide(spec, replace(setting, inputs=inputs, after=after), existing)
+        for need in spec.needs if step.runs else ():
+            if outputs.is_masked(inputs[need]):
+                self._report.warn(
+                    f"Job '{name}' gets masked outputs from job '{need}': they held a secret, and only its record is "
+                    "left. Pass secrets in a Secret, or set rerun on that job."
+                )
         execution = self.executions[name] = self._execution(step)
         self._under_way.add(name)
         self.unplaced.add(name)

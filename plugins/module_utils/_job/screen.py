@@ -22,7 +22,7 @@ class Screen:
         self._lock = threading.Lock()
 
     def say(self, name: str, words: str) -> None:
-        self._report.progress(f"{name}: {words}")
+        self._report.progress(f"{name}: {words}".replace("\n", " "))
 
     def show(self, name: str, lines: bytes) -> None:
         """Whole lines of a log."""
@@ -40,10 +40,10 @@ class Screen:
                     self._skipped[name] = self._skipped.get(name, 0) + len(pending) - index
                     return
                 self.catch_up(name)
-                line = self._report.secrets.scrub(raw.decode(errors="replace")).rstrip("\r")
+                line = self._report.shown(raw.decode(errors="replace"))
                 line = line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..."
                 self._allowance -= len(line) + _LINE_COST
-                self._report.progress(f"{name} | {line}")
+                self._report.progress(f"{name} | {line}".replace("\n", " "))
 
     def catch_up(self, name: str) -> None:
         if skipped := self._skipped.pop(name, 0):

@@ -19,6 +19,8 @@ _SECRET_NAME = re.compile(
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _SWITCHES = ("true", "false", "none", "null")
+# A variable may hold JSON that is nested deeper than Python can recurse.
+_DEEPEST = 100
 
 
 def secrets_in(options: object) -> list[str]:
@@ -30,11 +32,13 @@ def secrets_in(options: object) -> list[str]:
     return sorted(found | quoted | escaped | {json.dumps(secret)[1:-1] for secret in found})
 
 
-def _walk(value: object, *, secret: bool) -> Iterator[str]:
+def _walk(value: object, *, secret: bool, depth: int = 0) -> Iterator[str]:
+    if depth > _DEEPEST:
+        return
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with contextlib.suppress(InputError):
             decoded = values.list_or_map(value, "")
-            yield from _walk(decoded, secret=secret) if decoded != [value] else ()
+            yield from _walk(decoded, secret=secret, depth=depth + 1) if decoded != [value] else ()
     if isinstance(value, Mapping):
         is_secret = str(value.get("kind", "")).strip().lower() == "secret"
         named_secret = _SECRET_NAME.search(str(value.get("name", "")))
@@ -43,10 +47,10 @@ def _walk(value: object, *, secret: bool) -> Iterator[str]:
                 yield from _decoded(item)
             hidden = (is_secret and key in ("data", "stringData")) or (named_secret and key == "value")
             named = not isinstance(item, (Mapping, list)) and _SECRET_NAME.search(str(key)) and key != "secret"
-            yield from _walk(item, secret=bool(secret or hidden or named))
+            yield from _walk(item, secret=bool(secret or hidden or named), depth=depth + 1)
     elif isinstance(value, (list, tuple)):
         for item in value:
-            yield from _walk(item, secret=secret)
+            yield from _walk(item, secret=secret, depth=depth + 1)
     elif secret and str(value).lower() not in _SWITCHES:
         yield str(value)
     elif isinstance(value, str):

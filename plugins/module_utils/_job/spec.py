@@ -97,6 +97,11 @@ class JobSpec:
     def pod_count(self) -> int:
         return 1 if self.matrix is None else len(self.matrix)
 
+    @property
+    def pods_at_once(self) -> int:
+        patched = (self.patch.get("spec") or {}).get("parallelism")
+        return patched if isinstance(patched, int) else self.parallelism or self.pod_count
+
     def patches(self, field: str) -> bool:
         """Whether `patch` has the last word on that field of the Job's spec."""
         return field in (self.patch.get("spec") or {})

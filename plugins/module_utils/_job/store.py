@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._clients.kubernetes import ApiError, Cluster, path
+from .._clients.kubernetes import ApiError, Cluster, if_permitted, path
 from .._clock import Deadline
 from .._errors import MusterError
-from . import names, views
+from .._secrets import Secrets
+from . import names, proxies, sensitive, views
 from .containers import Object
+from .outcome import Outcome, recorded
 from .views import JobView, PodView
 
 _PAGE_SIZE = 200
@@ -56,21 +58,36 @@ def check_ours(job: JobView) -> JobView:
     return job
 
 
-def post(cluster: Cluster, resource: str, body: Object, *, dry_run: bool = False) -> Object:
-    """Creates an object. A misspelt field is refused, where the server would otherwise drop it."""
-    url_path = path(resource, namespace=body["metadata"]["namespace"])
-    query = {"fieldValidation": "Strict", "dryRun": "All" if dry_run else None}
-    deadline, repeated = Deadline(30), False
-    attempts = deadline.attempts()
-    while True:
-        next(attempts)
-        try:
-            return cluster.request("POST", url_path, body=body, query=query)
-        except ApiError as error:
-            error.repeated = repeated = repeated or error.repeated
-            # This 409 is a race to update the namespace's quota.
-            if error.reason != "Conflict" or deadline.passed:
-                raise
+def judged(cluster: Cluster, jobs: list[JobView], labels: str) -> list[JobView]:
+    """The Jobs, with the verdict of their own containers where a proxy hides it. `labels` selects their pods."""
+    in_doubt = {job.namespace for job in jobs if job.verdict != "succeeded" and not job.record and not job.claim}
+    pods = by_job([pod for namespace in sorted(in_doubt) for pod in list_pods(cluster, namespace, labels)])
+    return [proxies.judged(job, pods.get(job.uid, ()))[0] for job in jobs]
+
+
+def record(cluster: Cluster, job: JobView, result: Outcome, spec: Object | None = None) -> JobView | None:
+    """Stores a masked result. Where the Job's conditions cannot say how it ended, that is stored in the same write."""
+    notes: Object = {names.RESULT_NOTE: result.as_record()}
+    if job.claim or job.overruled:
+        notes.update({names.VERDICT_NOTE: result.status, names.CLAIM_NOTE: None})
+    # Passing its deadline is the one way to make the Job controller remove a Job's pods and start no more.
+    stop = {"activeDeadlineSeconds": 1} if job.overruled else {}
+    return patch(cluster, job, notes=notes, spec={**(spec or {}), **stop})
+
+
+def masked(cluster: Cluster, job: JobView, result: Outcome) -> Outcome | None:
+    """For tasks that lack the job's options, and so look for its secrets in the cluster. None if they may not."""
+    stored = recorded(job)
+    if (stored and stored.parts) or not any(part.outputs for part in result.parts):
+        return result
+    secrets = Secrets()
+    secrets.add(*job.credentials)
+    with if_permitted():
+        for name in job.own_secrets:
+            found = cluster.find(path("secrets", name, namespace=job.namespace)) or {}
+            secrets.add(*sensitive.secrets_in({"kind": "Secret", "data": found.get("data") or {}}))
+        return result.masked(secrets)
+    return None
 
 
 def patch(cluster: Cluster, job: JobView, *, notes: Object | None = None, spec: Object | None = None) -> JobView | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import socket
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from .._clients.kubeconfig import SERVICE_ACCOUNT
 from .._clients.kubernetes import Cluster, path
@@ -13,7 +14,7 @@ from .._errors import InputError
 from .._labels import Taint
 from .._module import Params
 from . import names, store
-from .clone import cloned
+from .clone import clone_setting
 from .containers import Object, dns_label
 from .manifest import Setting
 from .sets import SetSpec
@@ -64,7 +65,7 @@ def existing_jobs(cluster: Cluster, wanted: SetSpec) -> dict[str, JobView]:
     else:
         namespaces = sorted({job.namespace for job in wanted.jobs})
         found = [job for namespace in namespaces for job in store.list_jobs(cluster, namespace, selector(wanted))]
-    by_place = {(job.namespace, job.id): job for job in found}
+    by_place = {(job.namespace, job.id): job for job in store.judged(cluster, found, selector(wanted))}
     return {
         spec.name: store.check_ours(job) for spec in wanted.jobs if (job := by_place.get((spec.namespace, spec.id)))
     }
@@ -78,13 +79,13 @@ def settings(cluster: Cluster, wanted: SetSpec, known_taints: Taints | None = No
     for spec in (spec for spec in wanted.jobs if spec.present and spec.isolated):
         if spec.pool and spec.pool not in taints:
             taints[spec.pool] = find_placement(cluster, spec.pool, f"{spec.prefix}pool")
-        clone = None
         if spec.from_pod:
             place = _source(spec, spec.from_pod)
             if place not in sources:
-                sources[place] = _pod_spec(cluster, spec, *place)
-            clone = cloned(sources[place], spec)
-        found[spec.name] = Setting(clone, taints[spec.pool] if spec.pool else ())
+                sources[place] = _pod(cluster, spec, *place)
+            found[spec.name] = clone_setting(sources[place], spec)
+        if spec.pool:
+            found[spec.name] = replace(found[spec.name], taints=taints[spec.pool])
     return found
 
 
@@ -95,10 +96,10 @@ def _source(spec: JobSpec, reference: str) -> tuple[str, str]:
     return namespace or spec.namespace, name
 
 
-def _pod_spec(cluster: Cluster, spec: JobSpec, namespace: str, name: str) -> Object:
+def _pod(cluster: Cluster, spec: JobSpec, namespace: str, name: str) -> Object:
     pod = cluster.find(path("pods", name, namespace=namespace))
     if pod:
-        return dict(pod["spec"])
+        return pod
     remedy = (
         "'self' works only when Ansible runs in a pod; if it does, set MUSTER_POD_NAME to that pod's name."
         if spec.from_pod == "self"

@@ -10,6 +10,7 @@ from .._clients.kubernetes import Cluster
 from .._errors import MusterError
 from .._module import Params, Reporter, Result
 from . import launch, logs, plan, results, sensitive, survey, ttls
+from .cautions import cautions
 from .execute import Site
 from .manifest import Setting
 from .observer import Observer
@@ -18,6 +19,7 @@ from .runner import Runner
 from .screen import Screen
 from .sets import SetSpec
 from .spec import JobSpec
+from .submit import Submitter
 
 
 def isolate_all(option: object = False) -> bool:
@@ -28,37 +30,37 @@ def run_jobs(
     wanted: SetSpec, params: Params, check_mode: bool, report: Reporter, known_taints: survey.Taints | None = None
 ) -> tuple[dict[str, Result], Result]:
     """Each job's result by its name, and the diff."""
-    for job in wanted.jobs:
-        if job.shell_operator and job.present:
-            report.warn(
-                f"No shell runs the command of job '{job.name}', so its '{job.shell_operator}' is only an argument. "
-                "Write the command as [sh, -c, '...'], or quote that word."
-            )
+    for caution in (caution for job in wanted.jobs if job.present for caution in cautions(job)):
+        report.warn(caution)
     cluster = _connect(wanted, params)
     wanted = wanted.in_namespace(survey.default_namespace(cluster))
     settings = (
         survey.settings(cluster, wanted, known_taints) if cluster else {job.name: Setting() for job in wanted.jobs}
     )
-    report.secrets.add(*sensitive.secrets_in([setting.clone for setting in settings.values()]))
+    report.secrets.add(
+        *sensitive.secrets_in([(setting.clone, setting.clone_metadata) for setting in settings.values()])
+    )
     existing = survey.existing_jobs(cluster, wanted) if cluster else {}
     steps = plan.forecast(wanted, settings, existing)
     to_run = [step for step in steps.values() if step.runs and step.spec.isolated]
+    screen = Screen(report)
+    submitter = Submitter(cluster, screen, report) if cluster else None
     # For a lone new job, the real request is the check.
-    if cluster and (check_mode or len(steps) > 1 or any(step.existing or step.spec.objects for step in to_run)):
-        launch.dry_run(cluster, to_run)
+    if submitter and (check_mode or len(steps) > 1 or any(step.existing or step.spec.objects for step in to_run)):
+        launch.dry_run(submitter, to_run, check_mode=check_mode)
     diff = results.diff(steps.values())
     if check_mode:
         for name, step in steps.items():
             if step.changes:
                 report.progress(f"{name}: would {'run' if step.runs else 'be deleted'}")
-        return {name: results.predicted(step) for name, step in steps.items()}, diff
+        return {name: results.predicted(step, report.secrets) for name, step in steps.items()}, diff
 
     # A lone job's TTL is set when its result is recorded.
     in_set = cluster if wanted.name else None
     if in_set and any(step.runs or step.verb == "attach" for step in steps.values()):
         existing = ttls.hold(in_set, wanted, existing)
-    runner = _run(wanted, cluster, settings, existing, report)
-    jobs = {job.name: _result(runner, job) for job in wanted.jobs}
+    runner = _run(wanted, submitter, settings, existing, screen, report)
+    jobs = {job.name: _result(runner, job, report) for job in wanted.jobs}
     if in_set and not any(entry.get("failed") for entry in jobs.values()):
         try:
             ttls.start(in_set, wanted, {name: it.job for name, it in runner.executions.items() if it.job})
@@ -68,14 +70,21 @@ def run_jobs(
 
 
 def _run(
-    wanted: SetSpec, cluster: Cluster | None, settings: dict[str, Setting], existing: ttls.Jobs, report: Reporter
+    wanted: SetSpec,
+    submitter: Submitter | None,
+    settings: dict[str, Setting],
+    existing: ttls.Jobs,
+    screen: Screen,
+    report: Reporter,
 ) -> Runner:
-    screen = Screen(report)
     limit = logs.tail_limit(sum(job.pod_count for job in wanted.jobs))
     site = None
-    if cluster:
+    if submitter:
+        cluster = submitter.cluster
         observer = Observer(cluster, survey.selector(wanted), {(job.namespace, job.id) for job in wanted.jobs}, report)
-        site = Site(cluster, observer, logs.LogReaders(cluster, screen, report, limit), CachePins(cluster, report))
+        site = Site(
+            cluster, observer, logs.LogReaders(cluster, screen, report, limit), CachePins(cluster, report), submitter
+        )
     runner = Runner(wanted, site, screen, report, limit)
     try:
         runner.run(settings, existing)
@@ -94,11 +103,11 @@ def _connect(wanted: SetSpec, params: Params) -> Cluster | None:
         return None
 
 
-def _result(runner: Runner, spec: JobSpec) -> Result:
+def _result(runner: Runner, spec: JobSpec, report: Reporter) -> Result:
     if spec.name not in runner.executions:
         return results.skipped(spec, runner.schedule.unmet_needs(spec.name))
     execution, error = runner.executions[spec.name], runner.errors.get(spec.name)
     message = None if error is None else str(error)
     if execution.outcome.reason == "Interrupted":
         message = f"{message} What was started goes on in the cluster: run again to re-attach to it."
-    return results.of_job(spec, execution.outcome, changed=execution.changed, message=message)
+    return results.of_job(spec, execution.outcome.masked(report.secrets), changed=execution.changed, message=message)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from .._clients.kubernetes import Cluster
-from . import store
+from . import outcome, store
 from .sets import SetSpec
 from .views import JobView
 
@@ -22,8 +23,16 @@ def start(cluster: Cluster, wanted: SetSpec, jobs: Jobs) -> None:
     """Kubernetes counts a TTL from each Job's own end, so the earlier ones get the difference on top."""
     ttls = _managed(wanted, jobs)
     ends = {name: jobs[name].finished or jobs[name].created for name in ttls}
-    last = max(ends.values(), default=0)
+    last = max((_end_of_work(jobs[name]) for name in ttls), default=0)
     _apply(cluster, jobs, {name: None if ttl is None else ttl + round(last - ends[name]) for name, ttl in ttls.items()})
+
+
+def _end_of_work(job: JobView) -> float:
+    """The Job of a command that ran outside the cluster is complete from the command's start."""
+    if job.finished and job.completions != 0:
+        return job.finished
+    result = outcome.recorded(job)
+    return job.created + ((result and result.duration) or 0)
 
 
 def _managed(wanted: SetSpec, jobs: Jobs) -> dict[str, int | None]:
@@ -36,7 +45,9 @@ def _managed(wanted: SetSpec, jobs: Jobs) -> dict[str, int | None]:
 
 def _apply(cluster: Cluster, jobs: Jobs, ttls: Mapping[str, int | None]) -> dict[str, JobView]:
     def patch(name: str) -> JobView | None:
-        return store.patch(cluster, jobs[name], spec={"ttlSecondsAfterFinished": ttls[name]})
+        job = jobs[name]
+        patched = store.patch(cluster, job, spec={"ttlSecondsAfterFinished": ttls[name]})
+        return replace(job, ttl=ttls[name]) if patched and job.overruled else patched
 
     stale = [name for name, ttl in ttls.items() if jobs[name].ttl != ttl]
     with ThreadPoolExecutor(6) as workers:

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field, replace
 
 from .._clock import parse_time
 from .._labels import POOL_LABEL
-from . import matrix, names
-from .containers import Object
+from . import matrix, names, sensitive
+from .containers import Object, expanded
 
 # Events are stamped to the second. Within one, they come in this order.
 _STAGES = {"Pulling": 1, "Pulled": 2, "Failed": 3, "SuccessfulCreate": 1}
+#: The reason of the event that says that a Secret in imagePullSecrets is missing.
+NO_PULL_SECRET = "FailedToRetrieveImagePullSecret"
+_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
 def _time(stamp: str | None) -> float | None:
@@ -27,6 +30,16 @@ def _version(metadata: Object) -> int:
     return int(version) if version.isdigit() else 0
 
 
+def _indexes(ranges: str | None) -> frozenset[int]:
+    """From a Job's status, which writes them as "1,3-5"."""
+    spans = [span.split("-") for span in ranges.split(",")] if ranges else []
+    return frozenset(index for span in spans for index in range(int(span[0]), int(span[-1]) + 1))
+
+
+def _names(note: str | None) -> tuple[str, ...]:
+    return tuple(note.split(",")) if note else ()
+
+
 @dataclass(frozen=True)
 class ContainerView:
     name: str
@@ -41,6 +54,15 @@ class ContainerView:
     started: float | None
     finished: float | None
     memory_limit: str | None
+    restarts: int
+    #: The code of its latest exit, even if it is being restarted.
+    last_rc: int | None
+    #: Whether it runs, and has passed any startupProbe.
+    up: bool
+
+    @property
+    def has_log(self) -> bool:
+        return self.state != "waiting" or self.last_rc is not None
 
     @classmethod
     def of(cls, container: Object, status: Object, role: str) -> ContainerView:
@@ -57,6 +79,9 @@ class ContainerView:
             started=_time(detail.get("startedAt")) or None,
             finished=_time(detail.get("finishedAt")),
             memory_limit=container.get("resources", {}).get("limits", {}).get("memory"),
+            restarts=status.get("restartCount", 0),
+            last_rc=detail.get("exitCode", status.get("lastState", {}).get("terminated", {}).get("exitCode")),
+            up=state == "running" and bool(status.get("started")),
         )
 
 
@@ -80,6 +105,12 @@ class PodView:
     disruption: str | None
     deleting: bool
     containers: tuple[ContainerView, ...]
+    gates: tuple[str, ...]
+    restarts_in_place: bool
+    #: True when `phase` is what the job's own containers earn, and not what Kubernetes says. See proxies.py.
+    overruled: bool = False
+    #: True when only a container that a webhook added keeps the pod from ending.
+    held_open: bool = False
 
     @property
     def main(self) -> ContainerView:
@@ -95,10 +126,22 @@ class PodView:
         return self.main.state != "waiting" or self.phase == "Succeeded"
 
     @property
+    def starting(self) -> ContainerView | None:
+        """The init container or sidecar that the main container is waiting for."""
+        pending = (
+            item
+            for item in self.containers
+            if (item.role == "init" and item.rc != 0) or (item.role == "sidecar" and not item.up)
+        )
+        return None if self.began else next(pending, None)
+
+    @property
     def telling(self) -> ContainerView:
         """The container whose exit code and log explain the pod's end: the main one, unless another failed it."""
         failed = [item for item in self.containers if item.rc and item.role != "sidecar"]
         first = next((item for item in failed if item.role == "init"), None)
+        if not first and (starting := self.starting) and starting.has_log:
+            return starting
         return first or (self.main if self.main in failed or not failed else failed[0])
 
     def as_deleted(self) -> PodView:
@@ -137,6 +180,8 @@ class PodView:
             disruption=disruption.get("message") or disruption.get("reason"),
             deleting="deletionTimestamp" in metadata,
             containers=tuple(ContainerView.of(item, statuses.get(item["name"], {}), role) for item, role in roles),
+            gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
+            restarts_in_place=spec.get("restartPolicy") == "OnFailure",
         )
 
 
@@ -157,7 +202,7 @@ class JobView:
     created: float
     started: float | None
     finished: float | None
-    #: succeeded, failed, or None while the Job's conditions say neither.
+    #: succeeded, failed, or None while neither the Job's conditions nor our annotation say.
     verdict: str | None
     reason: str
     message: str
@@ -171,6 +216,32 @@ class JobView:
     deadline: int | None
     record: str | None
     summary: Object
+    completions: int | None
+    parallelism: int
+    retries: int
+    completed_indexes: frozenset[int]
+    failed_indexes: frozenset[int]
+    #: The names of the pod's ordinary containers, without those that a webhook adds.
+    containers: tuple[str, ...]
+    queue: str | None
+    #: Set while a command with `isolated: false` has no result. See claims.py.
+    claim: str | None
+    #: The names of the Secrets among its objects.
+    own_secrets: tuple[str, ...]
+    #: The values of its variables that are named like credentials.
+    credentials: tuple[str, ...] = field(repr=False)
+    #: True when `verdict` comes from the job's own containers, and is not on the Job yet. See proxies.py.
+    overruled: bool = False
+
+    @property
+    def several_pods(self) -> bool:
+        """Whether a patch has made it run several pods that have no index."""
+        return self.entries is None and max(self.completions or 1, self.parallelism) > 1
+
+    @property
+    def queued(self) -> bool:
+        """Whether someone else has suspended it."""
+        return self.suspended and not self.awaits_objects
 
     @classmethod
     def of(cls, job: Object) -> JobView:
@@ -178,6 +249,13 @@ class JobView:
         labels, notes = metadata.get("labels") or {}, metadata.get("annotations") or {}
         # FailureTarget comes first; Failed follows only when the last pod has shut down.
         end = _true_condition(status, "Complete", "Failed", "FailureTarget")
+        verdict = ("succeeded" if end["type"] == "Complete" else "failed") if end else None
+        # A renewal that was on its way can put a claim back beside the result.
+        claim = None if names.RESULT_NOTE in notes else notes.get(names.CLAIM_NOTE)
+        if notes.get(names.VERDICT_NOTE) in ("succeeded", "failed"):
+            verdict = notes[names.VERDICT_NOTE]
+        containers = spec["template"]["spec"]["containers"]
+        variables = [item for it in containers for item in it.get("env", ()) if not item["name"].startswith("MUSTER_")]
         return cls(
             id=metadata["name"],
             namespace=metadata["namespace"],
@@ -194,10 +272,10 @@ class JobView:
             created=parse_time(metadata["creationTimestamp"]),
             started=_time(status.get("startTime")),
             finished=_time(end.get("lastTransitionTime")),
-            verdict=("succeeded" if end["type"] == "Complete" else "failed") if end else None,
+            verdict=None if claim else verdict,
             reason=end.get("reason") or "",
             message=end.get("message") or "",
-            began=any(status.get(count) for count in ("ready", "succeeded", "failed")),
+            began=bool(claim) or any(status.get(count) for count in ("ready", "succeeded", "failed")),
             entries=spec.get("completions") if spec.get("completionMode") == "Indexed" else None,
             deleting="deletionTimestamp" in metadata,
             suspended=bool(spec.get("suspend")),
@@ -206,7 +284,21 @@ class JobView:
             deadline=spec.get("activeDeadlineSeconds"),
             record=notes.get(names.RESULT_NOTE),
             summary=summary(job),
+            completions=spec.get("completions"),
+            parallelism=spec.get("parallelism", 1),
+            retries=spec.get("backoffLimitPerIndex", spec.get("backoffLimit", 0)),
+            completed_indexes=_indexes(status.get("completedIndexes")),
+            failed_indexes=_indexes(status.get("failedIndexes")),
+            containers=_names(notes.get(names.OWN_CONTAINERS_NOTE)) or tuple(item["name"] for item in containers),
+            queue=labels.get(_QUEUE_LABEL),
+            claim=claim,
+            own_secrets=_names(notes.get(names.OWN_SECRETS_NOTE)),
+            credentials=tuple(sensitive.secrets_in(_unescaped(variables))),
         )
+
+
+def _unescaped(variables: list[Object]) -> list[Object]:
+    return [{"name": item["name"], "value": expanded(item["value"], {})} for item in variables if "value" in item]
 
 
 def summary(job: Object) -> Object:
@@ -230,17 +322,15 @@ class Notice:
     reason: str
     message: str
     order: tuple[str, int]
-    #: When it reached us, on the monotonic clock.
-    received: float
 
     @classmethod
-    def of(cls, event: Object, received: float) -> Notice | None:
+    def of(cls, event: Object) -> Notice | None:
         reason, message = event.get("reason") or "", event.get("message") or ""
-        if (reason, message) == ("Failed", "Error: ImagePullBackOff"):
-            # It repeats on its own, and would hide that a new pull has begun.
+        if reason == "Failed" and message in ("Error: ImagePullBackOff", "Error: ErrImagePull"):
+            # These would hide the pull's own error, or that a new pull has begun.
             return None
         stamp = event.get("lastTimestamp") or event.get("eventTime") or ""
-        return cls(reason, message, (stamp[:19], _STAGES.get(reason, 0)), received)
+        return cls(reason, message, (stamp[:19], _STAGES.get(reason, 0)))
 
 
 @dataclass(frozen=True)
@@ -252,6 +342,8 @@ class JobSnapshot:
     #: By the UID of the Job or pod.
     notices: dict[str, Notice] = field(default_factory=dict)
     gone: bool = False
+    #: The UIDs of the pods that name a missing Secret in imagePullSecrets.
+    without_pull_secret: frozenset[str] = frozenset()
 
 
 def in_order(pods: list[PodView]) -> tuple[PodView, ...]:

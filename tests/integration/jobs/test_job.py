@@ -7,7 +7,7 @@ import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from ansible_collections.muster.kube.plugins.module_utils._cluster.placement import record_placement
-from ansible_collections.muster.kube.plugins.module_utils._job import names
+from ansible_collections.muster.kube.plugins.module_utils._job import names, startup
 from ansible_collections.muster.kube.plugins.module_utils._labels import POOL_LABEL, parse_taints
 from support import until
 from support.jobs import failed, in_background, secret, succeeded
@@ -192,7 +192,8 @@ def test_later_tasks_of_a_run_go_to_the_node_with_the_cache_unless_it_is_cordone
     assert "empty cache" in third["warnings"][0]
 
 
-def test_jobs_that_cannot_go_on_are_reported_with_the_cause_and_never_start_later(bench, stand_in):
+def test_jobs_that_cannot_go_on_are_reported_with_the_cause_and_never_start_later(bench, stand_in, monkeypatch):
+    monkeypatch.setitem(startup.GRACE, startup.Outlook.MAY_BE_LATE, 4)
     lines = []
     pending = in_background(
         bench.set,

@@ -1,3 +1,6 @@
+import re
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -5,6 +8,7 @@ from ansible_collections.muster.kube.plugins.module_utils._job import screen
 from ansible_collections.muster.kube.plugins.module_utils._job.logtext import LogText
 from ansible_collections.muster.kube.plugins.module_utils._module import Reporter
 from ansible_collections.muster.kube.plugins.module_utils._secrets import Secrets
+from ansible_collections.muster.kube.plugins.module_utils._terminal import printable
 
 STAMP = b"2026-01-01T00:00:00.000000000Z "
 # Few distinct times, so that lines share a second and even a nanosecond.
@@ -56,3 +60,44 @@ def test_output_that_comes_too_fast_is_counted_and_shown_again_once_it_slows():
     now[0] += 2
     display.show("job", b"calm\n")
     assert lines[shown:] == [f"job: {100_001 - shown} lines came too fast to show", "job | calm"]
+
+
+@pytest.mark.parametrize("end", [b"", b"\n"])
+def test_a_kubelets_error_is_told_from_a_line_of_the_job_with_the_same_words(end):
+    text, words = LogText(1000), b"failed to create fsnotify watcher: too many open files"
+    text.feed(STAMP + words + b"\n")
+    assert text.kubelet_error() is None
+    assert text.feed(words + end) + text.flush() == b""
+    assert (text.kubelet_error(), text.tail(str)[0]) == (words.decode(), words.decode())
+
+
+@pytest.mark.parametrize(
+    ("written", "printed"),
+    [
+        ("a\x1b[2J\x1b]0;title\x07\rb\r", "a b"),
+        ("\x1b[1;31mred\x1b[0m", "\x1b[1;31mred\x1b[0m"),
+        ("\x1b[31mleft on\nnext", "\x1b[31mleft on\x1b[0m\nnext"),
+        ("\x1b]52;c;Y29weQ==\x1b\\a\x9b2Jb\x1bcc\x08\u202ed", "abcd"),
+        ("tab\té 日本", "tab\té 日本"),
+    ],
+)
+def test_only_colour_reaches_the_terminal(written, printed):
+    assert printable(written) == printed
+
+
+@given(st.text("\x1b[]0;2Jm\x07\r\n\x9b\\P", max_size=20))
+def test_no_control_code_is_put_together_from_what_is_left_of_others(written):
+    assert re.sub(r"\x1b\[[0-9;]*m|\n", "", printable(written)).isprintable()
+
+
+def test_a_secret_that_a_control_code_splits_is_masked():
+    report = Reporter()
+    report.secrets.add("open-sesame")
+    assert report.shown("open-\x1b[Ksesame") == report.shown("\x1b[31mopen\x1b[0m-sesame") == "********"
+
+
+def test_keys_and_numbers_in_outputs_are_masked_and_no_entry_is_lost():
+    secrets = Secrets()
+    secrets.add("first-secret", "other-secret", 123456)
+    masked = secrets.scrub_data({"first-secret": 1, "other-secret": [123456, 7, True]})
+    assert masked == {"********": 1, "*********": ["********", 7, True]}

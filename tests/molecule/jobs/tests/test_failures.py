@@ -10,6 +10,11 @@ from support.lab import IMAGE
 
 UNTIL_STOPPED = "trap 'exit 143' TERM; echo working; while :; do sleep 0.2; done"
 PRIVATE = "a-value-that-no-message-shows"
+PROBED_SIDECAR = {
+    "name": "db",
+    "image": IMAGE,
+    "startupProbe": {"exec": {"command": ["false"]}, "failureThreshold": 99},
+}
 
 # By name: the job's options, the reason, and words of the message.
 FAILURES = {
@@ -39,6 +44,16 @@ FAILURES = {
         {"pod_spec": {"initContainers": [{"name": "setup", "image": IMAGE, "command": sh("echo no disk; exit 5")}]}},
         "Error",
         ["exit code 5 in container 'setup'", "no disk"],
+    ),
+    "sidecar": (
+        {"sidecars": [{**PROBED_SIDECAR, "command": sh("echo no such database; exit 1")}]},
+        "CrashLoopBackOff",
+        ["sidecar 'db' has exited", "code 1", "no such database"],
+    ),
+    "slow-sidecar": (
+        {"sidecars": [{**PROBED_SIDECAR, "command": sh(UNTIL_STOPPED)}], "start_timeout": 30},
+        "StartTimeout",
+        ["sidecar 'db' has not passed its startupProbe", "working"],
     ),
     "too-big": (
         {"resources": {"requests": {"cpu": 5000}}, "start_timeout": 10},
