@@ -8,7 +8,9 @@ module: job
 short_description: Run a command as a Kubernetes Job, and follow it to its end
 description:
   - Runs one unit of work in a pod of its own, shows its output as it comes, and returns RV(rc) and RV(stdout).
-  - A job that fails, or cannot start, fails the task within seconds, with the cause and a remedy.
+  - A job that fails, or cannot start, fails the task within seconds, with the cause and a remedy. What can pass by
+    itself, such as a full quota or a queue, is waited for until O(start_timeout).
+  - The job's own containers decide its result, and not one that a webhook adds, such as a service mesh's proxy.
   - The finished Job is the record of success. An identical job that succeeded is not run again, one that is running
     is re-attached to, and one that failed or differs is replaced once its pods are gone.
   - Timeouts, O(retries), O(parallelism) and O(ttl) do not make a job differ.
@@ -66,6 +68,7 @@ options:
   from_pod:
     description:
       - A pod whose spec is cloned, as C(NAME) or C(NAMESPACE/NAME).
+      - What admission webhooks added to it is left out, since they add it to the job's pod too.
       - V(self) is the pod that Ansible runs in, which is E(MUSTER_POD_NAME), else the host name.
     type: raw
   container:
@@ -109,7 +112,9 @@ options:
     type: raw
     default: 0
   start_timeout:
-    description: How long the job may take to get running, as seconds or a form such as V(90s) or V(1h30m).
+    description:
+      - How long the job may take to get running, as seconds or a form such as V(90s) or V(1h30m).
+      - The time that it waits in a queue, or for a quota, counts here.
     type: raw
     default: 5m
   timeout:
@@ -184,7 +189,9 @@ stdout_truncated:
   returned: always
   type: bool
 outputs:
-  description: The JSON that the job wrote to the file E(MUSTER_OUTPUTS), its termination log. A list for a matrix.
+  description:
+    - The JSON that the job wrote to the file E(MUSTER_OUTPUTS), its termination log. A list for a matrix.
+    - At most 4096 bytes, nested at most 64 deep. Secrets in it are masked.
   returned: always
   type: raw
 status:

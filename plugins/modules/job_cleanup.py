@@ -10,7 +10,8 @@ description:
   - Deletes, with their pods, the collection's Jobs that finished more than O(older_than) ago, that never started
     within it, or whose main container has ended while another lingers. Also deletes pods whose Job is gone.
   - Of a succeeded Job with no run id it removes only the pods, since that Job keeps the work from running twice.
-  - It never touches a healthy running Job, or one that the collection did not create.
+  - If only a container that a webhook added lingers after a success, it records the success and removes the pod.
+  - It never touches a healthy running Job, one that a queue has suspended, or one that the collection did not create.
 author: The muster.kube maintainers (!UNKNOWN)
 extends_documentation_fragment: [muster.kube.kubernetes, muster.kube.attributes]
 options:

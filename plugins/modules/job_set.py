@@ -23,6 +23,8 @@ options:
       - At most 2000 jobs, each with the options of M(muster.kube.job) and two more.
       - C(needs) lists the names of the jobs that must succeed first.
       - With C(isolated=false) the job's command runs where the module runs, and not in the cluster.
+        If a run dies during that command, later runs fail until the job has C(retries) or C(rerun), or its Job is
+        deleted.
     type: raw
     required: true
   defaults:
