@@ -176,7 +176,11 @@ class StandIn:
 
     def _crash(self, pod, sidecar):
         status = {
-            **{"name": sidecar["name"], "image": sidecar["image"], "imageID": "", "ready": False, "restartCount": 2},
+            "name": sidecar["name"],
+            "image": sidecar["image"],
+            "imageID": "",
+            "ready": False,
+            "restartCount": 2,
             "state": {"waiting": {"reason": "CrashLoopBackOff"}},
             "lastState": {"terminated": {"exitCode": int(_variables(sidecar)["EXIT"])}},
         }
