@@ -11,6 +11,7 @@ from ansible.utils.display import Display
 
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._module import Module, Reporter, Result
+from ._action import end_with_parent
 from ._connection import connection_options, named_cluster
 from ._inventory import PlayInventory
 from ._variables import PlaybookVariables
@@ -30,6 +31,7 @@ class PoolAction(ActionBase):
         return [str(self.task_vars["inventory_hostname"])]
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
+        end_with_parent()
         self.task_vars = task_vars or {}
         super().run(tmp, self.task_vars)
         self.report = Reporter(display.display)

@@ -11,7 +11,7 @@ from support import ROOT
 UTILS = ROOT / "plugins" / "module_utils"
 #: From the bottom. A package, or a file beside the packages, imports only from the layers below its own.
 LAYERS = [
-    "_clock _disruption _errors _formats _secrets",
+    "_clock _disruption _errors _formats _secrets _terminal",
     "_certificates _processes _query _spelling _values",
     "_labels _locality",
     "_marks",
@@ -22,8 +22,9 @@ LAYERS = [
 ]
 #: Of each package, the files that are pure. A folder stands for all of its files.
 PURE = {
-    "": "_disruption _errors _formats _labels _locality _marks _secrets _spelling _values _pool",
-    "_job": "clone containers diagnose graph logtext manifest merge names outcome sensitive sets spec views",
+    "": "_disruption _errors _formats _labels _locality _marks _secrets _spelling _terminal _values _pool",
+    "_job": """cautions clone containers diagnose graph injected logtext manifest merge names outcome outputs patience
+        proxies sensitive sets spec startup views""",
     "_kapsule": "plan pool spec",
     "_lab": "spec",
     "_cluster": "migrations",
