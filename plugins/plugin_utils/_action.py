@@ -23,7 +23,7 @@ from ._paths import with_located_credentials
 
 # Ansible loads an action once and then forks for each task, so importing here spares every task the cost.
 with contextlib.suppress(ImportError):
-    import kubernetes.config  # noqa: F401
+    import urllib3  # noqa: F401
 
 display = Display()
 
