@@ -66,8 +66,7 @@ def test_a_failed_set_names_what_was_skipped_and_dumps_no_logs(api, bench):
 
 
 def test_a_misspelt_list_of_jobs_is_not_passed_over_in_silence():
-    run = Run("muster.kube.jobs", variables={"muster_job": [{"name": "a"}]}).succeeds()
-    assert "Did you mean muster_jobs?" in run.output
+    Run("muster.kube.jobs", variables={"muster_job": [{"name": "a"}]}).fails("Did you mean muster_jobs?")
 
 
 def test_only_check_mode_accepts_a_pool_that_is_declared_and_not_yet_made(api, bench):

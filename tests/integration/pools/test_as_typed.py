@@ -104,5 +104,4 @@ def test_what_cannot_be_read_is_an_error_that_names_the_cause(play, nodes, files
 
 def test_a_misspelt_variable_is_not_passed_over_in_silence(play):
     run = play({"hosts.yml": YAML, "group_vars/all.yml": VARIABLES.replace("muster_pools", "muster_pool")})
-    assert "[WARNING]: muster_pools is empty or not set" in run.succeeds().output
-    assert "Did you mean muster_pools?" in run.output
+    run.fails("muster_pool: is not a variable of muster.kube, and muster_pools is not set. Did you mean muster_pools?")

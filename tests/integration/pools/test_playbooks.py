@@ -60,7 +60,8 @@ def test_check_prints_the_waves_and_a_killed_roll_is_finished_by_the_next_run(pl
 def test_a_limit_or_a_dropped_host_retires_nothing_and_is_never_passed_over_in_silence(play, pool, nodes):
     pool(machines=["a.example", "b"], size=2, adopt=True)
     smaller = [POOL | {"size": 1}]
-    play("pools", "--limit=A.example", pools=smaller, group="workers").fails("member b: hidden by --limit")
+    run = play("pools", "--limit=A.example", pools=smaller, group="workers").succeeds()
+    assert "member b: hidden by --limit, so left alone with work left" in run.output
     play("pools", pools=smaller, workers=["b"], group="workers").fails("member a.example: not in the inventory")
     assert [node.labels["muster.kube/pool"] for node in nodes.all().values()] == ["web", "web"]
 

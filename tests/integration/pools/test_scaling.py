@@ -8,10 +8,11 @@ import pytest
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster, path
 from ansible_collections.muster.kube.plugins.module_utils._cluster import drain
 from ansible_collections.muster.kube.plugins.module_utils._cluster.demand import read_workload
-from ansible_collections.muster.kube.plugins.module_utils._cluster.nodes import cordon, edit_nodes
+from ansible_collections.muster.kube.plugins.module_utils._cluster.nodes import edit_nodes
 from ansible_collections.muster.kube.plugins.module_utils._cluster.records import Records
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._pool.fleet import plan_fleet
+from ansible_collections.muster.kube.plugins.module_utils._pool.marks import cordon
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import Host, World
 from support import until
 from support.pool_storage import HOSTNAME, LOCAL, STATIC, ZONE, Volumes, documented_account, ephemeral, mounting

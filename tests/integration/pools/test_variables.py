@@ -93,9 +93,11 @@ def test_a_machine_that_names_another_cluster_is_not_joined_to_either(play):
 
 
 def test_a_misspelt_variable_and_a_wrong_context_are_named_as_the_user_wrote_them(play):
-    run = play(all={"muster_pools": WEB, "muster_kubconfig": "here.conf", "muster_context": "prod"})
-    run.fails("muster_context: the kubeconfig has no context 'prod'")
-    assert "muster_kubconfig is not a variable of muster.kube. Did you mean muster_kubeconfig?" in run.output
+    run = play(all={"muster_pools": WEB, "muster_kubconfig": "here.conf"})
+    run.fails("muster_kubconfig: is not a variable of muster.kube", "Did you mean muster_kubeconfig?")
+    play(all={"muster_pools": WEB, "muster_context": "prod"}).fails(
+        "muster_context: the kubeconfig has no context 'prod'"
+    )
 
 
 @pytest.mark.parametrize("group", ["all", "webs"])

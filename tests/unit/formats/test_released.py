@@ -1,7 +1,10 @@
 """Records as a release wrote them. Never edit these files: add one for each new format, and keep reading the old."""
 
 import json
+import shutil
 from pathlib import Path
+
+import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
 from ansible_collections.muster.kube.plugins.module_utils._agent.record import HostRecord
@@ -41,3 +44,32 @@ def test_a_node_record_of_format_1_opens_whole(monkeypatch):
     assert {layout.BINARY, layout.KUBECONFIG, layout.CONTAINERD_CONFIG, f"{layout.CNI_BIN}/bridge"} <= set(node.owned)
     assert (node.notes("kubelet")["version"], node.notes("kubelet")["data_dir"]) == ("1.34.3", "/var/lib/kubelet")
     assert node.images["localhost/muster/busybox:lab"] is True
+
+
+@pytest.mark.parametrize("name", ["pool-1.json", "pool-2.json"])
+def test_a_pool_record_is_written_back_in_its_own_format(name):
+    stored = json.loads((HERE / name).read_text())
+    assert record.encode(record.decode(store.Entry.of(stored)))["data"] == stored["data"]
+
+
+def test_a_pool_record_of_format_2_opens_whole():
+    pool = record.decode(store.Entry.of(json.loads((HERE / "pool-2.json").read_text())))
+    spec, member = pool.spec, pool.members["big-1"]
+    assert (spec.hooks, spec.soak, spec.on_failure) == ({"check": "hooks/check.yml"}, 600, "hold")
+    assert ([window.text for window in spec.windows], spec.drain.evict_jobs_after) == (
+        ["Sat 22:00-02:00 Europe/Paris"],
+        300,
+    )
+    assert (pool.proven.kubelet_config, spec.kubelet_config) == ({"maxPods": 50}, {"maxPods": 60})
+    assert (member.phase, member.drained, member.held) == ("verify", True, True)
+    assert member.failed == spec.host_settings.identity
+    assert [(str(owner), owner.available, owner.generation) for owner in member.owners] == [
+        ("Deployment shop/web", 3, 7)
+    ]
+
+
+def test_a_node_record_of_format_1_is_written_back_as_it_was(monkeypatch, tmp_path):
+    monkeypatch.setattr(layout, "STATE_DIR", str(tmp_path))
+    monkeypatch.setattr(layout, "RECORD", str(shutil.copy(HERE / "node-1.json", tmp_path)))
+    HostRecord.load().save()
+    assert json.loads(Path(layout.RECORD).read_text()) == json.loads((HERE / "node-1.json").read_text())

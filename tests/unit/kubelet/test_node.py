@@ -15,6 +15,7 @@ from ansible_collections.muster.kube.plugins.module_utils._agent import (
     grpc,
     health,
     layout,
+    pod_check,
     teardown,
 )
 from ansible_collections.muster.kube.plugins.module_utils._agent.model import HostChange
@@ -65,6 +66,41 @@ def test_a_roll_back_reaches_past_an_interrupted_run_to_the_last_good_files(root
     failed.forget_attempt()
     assert contents(root) == {"a": "good", "b": "good"}
     assert (HostRecord.load().parts["kubelet"]["stamp"], HostRecord.load().last_good) == ("good", None)
+
+
+def test_a_change_that_awaits_confirmation_can_be_undone_by_a_later_run_and_not_once_it_is_confirmed(root):
+    def stored_format():
+        return json.loads(Path(layout.RECORD).read_text())["format"]
+
+    def later_run():
+        return files.Transaction(HostRecord.load(), HostChange())
+
+    write(root, a="good").commit()
+    for text in ("first try", "second try"):
+        waiting = write(root, a=text, b=text)
+        waiting.complete()
+        waiting.record.save()
+    assert (HostRecord.load().unconfirmed, stored_format()) == (True, 2)
+    undoing = later_run()
+    undoing.roll_back()
+    undoing.forget_attempt()
+    assert (contents(root), stored_format()) == ({"a": "good"}, 1)
+
+    waiting = write(root, a="better")
+    waiting.complete()
+    waiting.record.save()
+    later_run().confirm()
+    later_run().roll_back()
+    assert (contents(root), stored_format()) == ({"a": "better"}, 1)
+
+
+def test_the_kubelets_reason_for_a_pod_that_does_not_start_is_its_innermost_cause():
+    journal = [
+        r'I1 x.go:1] "Started" pod="kube-system/check-1"',
+        r'E1 x.go:1] "Failed" err="rpc error: code = Unknown desc = other" pod="default/other"',
+        r'E1 x.go:1] "Failed" err="rpc error: code = Unknown desc = no plugin \"weave\"" pod="kube-system/check-1"',
+    ]
+    assert pod_check.kubelets_reason(journal, "check-1") == 'no plugin "weave"'
 
 
 def test_removal_puts_back_the_file_that_ours_replaced_and_leaves_no_state(root):
