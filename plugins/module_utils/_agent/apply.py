@@ -6,15 +6,13 @@ import contextlib
 import glob
 import io
 import os
-import time
 from collections.abc import Callable
-from typing import Any
 
 from .._errors import MusterError
 from .._values import Version
-from . import files, health, images, layout, pod_check, staging, system, teardown
+from . import files, images, layout, pod_check, services, staging, system, teardown
 from .layout import CONTAINERD, KUBELET, TARGET
-from .model import HostChange
+from .model import HostChange, KubeletNotes
 from .record import HostRecord, locked
 from .runtime import Runtime
 
@@ -44,25 +42,11 @@ def _explained(error: Exception) -> str:
     return f"{error.filename or 'The host'}: {error.strerror}." if isinstance(error, OSError) else str(error)
 
 
-def _active() -> list[str]:
-    return [name for name, unit in system.units([CONTAINERD, KUBELET]).items() if unit["ActiveState"] == "active"]
-
-
-def _start(unit: str, notes: dict[str, Any], timeout: float, verb: str = "restart") -> None:
-    since = time.time()
-    # A failure shows in the wait, which has the journal to explain it with.
-    system.attempt("systemctl", verb, unit)
-    if unit == CONTAINERD:
-        health.runtime(notes.get("endpoint", layout.CONTAINERD_ENDPOINT), since, timeout)
-    else:
-        health.kubelet(notes, since, timeout)
-
-
 def _converge(record: HostRecord, change: HostChange, warn: Warn) -> None:
     transaction = files.Transaction(record, change)
-    before, touched = dict(record.notes("kubelet")), set(transaction.restarted)
+    before, touched = record.kubelet.copy(), set(transaction.restarted)
     try:
-        transaction.begin(_active())
+        transaction.begin(services.active_units())
         try:
             _change(transaction, before, touched, warn)
         finally:
@@ -87,14 +71,14 @@ def _confirm(transaction: files.Transaction) -> None:
     transaction.confirm()
     wanted = last_good["wanted_images"]
     if wanted is not None:
-        runtime = Runtime(record.notes("kubelet")["endpoint"])
+        runtime = Runtime(record.kubelet["endpoint"])
         images.settle_replaced(runtime, last_good.get("replaced_images", []), restore=False)
         if set(record.images) - set(wanted):
             images.release(runtime, record, wanted)
             record.save()
 
 
-def _change(transaction: files.Transaction, before: dict[str, Any], touched: set[str], warn: Warn) -> None:
+def _change(transaction: files.Transaction, before: KubeletNotes, touched: set[str], warn: Warn) -> None:
     change, record = transaction.change, transaction.record
     kubelet, containerd = (change.parts.get(name) for name in ("kubelet", "containerd"))
     if change.clear_pods and before:
@@ -115,7 +99,7 @@ def _change(transaction: files.Transaction, before: dict[str, Any], touched: set
         system.run("systemctl", "daemon-reload")
     if containerd and CONTAINERD in change.restart:
         touched.add(CONTAINERD)
-        _start(CONTAINERD, containerd["notes"], change.timeout)
+        services.CONTAINERD.start(containerd["notes"], change.timeout)
     if not kubelet:
         return
     notes = kubelet["notes"]
@@ -128,7 +112,7 @@ def _change(transaction: files.Transaction, before: dict[str, Any], touched: set
     if change.restart:
         if KUBELET in change.restart:
             touched.add(KUBELET)
-        _start(KUBELET, notes, change.timeout, "restart" if KUBELET in change.restart else "start")
+        services.KUBELET.start(notes, change.timeout, "restart" if KUBELET in change.restart else "start")
     if TARGET in change.enable:
         system.run("systemctl", "start", "--no-block", TARGET)
     if change.bootstrap:
@@ -164,7 +148,7 @@ def _revert(transaction: files.Transaction, warn: Warn) -> None:
 def _restore(transaction: files.Transaction, touched: set[str], warn: Warn) -> list[str]:
     """Puts the last good files and images back, and restarts the `touched` units. Returns those that were up."""
     record, last_good = transaction.record, transaction.record.last_good or {}
-    good, notes = last_good.get("parts", record.parts), record.notes("kubelet")
+    good, notes = last_good.get("parts", record.parts), record.kubelet
     if KUBELET in transaction.restarted and "kubelet" not in good:
         ours = [TARGET] if KUBELET in last_good["active"] else [TARGET, KUBELET]
         system.attempt("systemctl", "disable", *ours)
@@ -185,19 +169,18 @@ def _restore(transaction: files.Transaction, touched: set[str], warn: Warn) -> l
         record.save()
     was_up = transaction.roll_back()
     system.run("systemctl", "daemon-reload")
-    for unit in (unit for unit in (CONTAINERD, KUBELET) if unit in touched):
-        good_part = good.get(unit.partition(".")[0])
-        if unit not in was_up:
-            system.attempt("systemctl", "stop", unit)
-        elif good_part:
-            _start(unit, good_part["notes"], transaction.change.timeout)
+    for service in (service for service in services.SERVICES if service.unit in touched):
+        if service.unit not in was_up:
+            system.attempt("systemctl", "stop", service.unit)
+        elif service.name in good:
+            service.start(good[service.name]["notes"], transaction.change.timeout)
         else:
-            system.run("systemctl", "restart", unit)
+            system.run("systemctl", "restart", service.unit)
     transaction.forget_attempt()
     return was_up
 
 
-def _clear_pods(notes: dict[str, Any], warn: Warn) -> None:
+def _clear_pods(notes: KubeletNotes, warn: Warn) -> None:
     runtime = Runtime(notes["endpoint"])
     if runtime.name():
         teardown.remove_pods(runtime, warn)
@@ -207,16 +190,16 @@ def _clear_pods(notes: dict[str, Any], warn: Warn) -> None:
 
 
 def _remove(record: HostRecord, change: HostChange, warn: Warn) -> None:
-    notes = record.notes("kubelet")
+    notes = record.kubelet
     if "kubelet" in change.parts:
         for unit in (KUBELET, TARGET):
             system.attempt("systemctl", "disable", "--now", unit)
-        if KUBELET in _active():
+        if KUBELET in services.active_units():
             system.run("systemctl", "stop", KUBELET)
         runtime = Runtime(notes["endpoint"])
         if "containerd" in record.parts and not runtime.name():
             with contextlib.suppress(MusterError):
-                _start(CONTAINERD, record.notes("containerd"), 30, "start")
+                services.CONTAINERD.start(record.containerd, 30, "start")
         _clear_pods(notes, warn)
         teardown.clear_data(layout.KUBELET_HOME)
         teardown.clear_identity()
@@ -237,6 +220,6 @@ def _remove(record: HostRecord, change: HostChange, warn: Warn) -> None:
 def _restart(record: HostRecord, change: HostChange) -> None:
     if "kubelet" not in record.parts:
         raise MusterError("This host has no kubelet of the role's to restart. Run the role first.")
-    if record.notes("kubelet")["runtime"] == "containerd":
-        _start(CONTAINERD, record.notes("containerd"), change.timeout)
-    _start(KUBELET, record.notes("kubelet"), change.timeout)
+    if record.kubelet["runtime"] == "containerd":
+        services.CONTAINERD.start(record.containerd, change.timeout)
+    services.KUBELET.start(record.kubelet, change.timeout)

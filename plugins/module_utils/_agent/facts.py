@@ -32,14 +32,14 @@ def gather(request: FactsRequest) -> Facts:
 
 
 def _gather(request: FactsRequest, record: HostRecord) -> Facts:
-    notes = record.notes("kubelet")
+    notes = record.kubelet
     units = system.units([layout.KUBELET, layout.CONTAINERD, layout.TARGET])
     kubelet = units[layout.KUBELET]
     other = None if notes else foreign.kubelet(kubelet)
     hostname = socket.gethostname().strip().lower()
     node_name = notes.get("node_name") or request.node_name or foreign.node_name(other) or hostname
     asked = request.probe or notes.get("probe")
-    endpoint = request.endpoint or record.notes("containerd").get("endpoint", layout.CONTAINERD_ENDPOINT)
+    endpoint = request.endpoint or record.containerd.get("endpoint", layout.CONTAINERD_ENDPOINT)
     files = _files(record, request.watch)
     absent = system.absent_modules()
     return Facts(

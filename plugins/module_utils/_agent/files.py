@@ -18,6 +18,7 @@ from .._errors import MusterError
 from . import layout
 from .model import HostChange, Owned, Part
 from .record import HostRecord, signature
+from .services import SERVICES
 
 BUNDLE = "bundle.tar"
 
@@ -158,7 +159,7 @@ class Transaction:
     def restarted(self) -> list[str]:
         """The units that may be running on something other than the last good files."""
         last_good = self.record.last_good
-        return list(last_good.get("restarted", [layout.CONTAINERD, layout.KUBELET])) if last_good else []
+        return list(last_good.get("restarted", [service.unit for service in SERVICES])) if last_good else []
 
     def complete(self) -> None:
         """The new files are the record's now. The last good ones stay until `confirm`."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 import socket
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from .._clock import Deadline
 from .._errors import MusterError
 from .._processes import started
 from . import layout, probe, system
+from .model import ContainerdNotes, KubeletNotes
 from .runtime import Runtime
 
 # The kubelet answers healthz before its container manager starts, and a bad setting may still kill it there.
@@ -55,8 +55,8 @@ def _wait(unit: str, missing: Callable[[], str | None], since: float, timeout: f
     raise _failure(unit, f"is not healthy after {timeout:.0f} s: {lacking}", since)
 
 
-def runtime(endpoint: str, since: float, timeout: float) -> None:
-    cri = Runtime(endpoint)
+def runtime(notes: ContainerdNotes, since: float, timeout: float) -> None:
+    cri = Runtime(notes.get("endpoint", layout.CONTAINERD_ENDPOINT))
 
     def missing() -> str | None:
         try:
@@ -76,7 +76,7 @@ def _listens(path: str) -> bool:
         return connection.connect_ex(path) == 0
 
 
-def kubelet(notes: dict[str, Any], since: float, timeout: float) -> None:
+def kubelet(notes: KubeletNotes, since: float, timeout: float) -> None:
     settling = Deadline(min(_SETTLE_TIMEOUT, timeout / 2))
 
     def missing() -> str | None:

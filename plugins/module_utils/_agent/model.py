@@ -17,6 +17,40 @@ class Owned(TypedDict):
     restores: bool
 
 
+class Probe(TypedDict, total=False):
+    """How to ask an API server about this node. `ca` is PEM text, used when there is no `ca_file`."""
+
+    server: str
+    ca: str
+    ca_file: str
+    cert_file: str
+    key_file: str
+
+
+class KubeletNotes(TypedDict, total=False):
+    """The notes of the kubelet's part that the host itself reads. The controller keeps more there."""
+
+    version: str
+    version_is_certain: bool
+    node_name: str
+    registers: bool
+    probe: Optional[Probe]  # noqa: UP045
+    #: The address and the port.
+    healthz: list[Any]
+    runtime: str
+    endpoint: str
+    data_dir: str
+
+
+class ContainerdNotes(TypedDict, total=False):
+    """Likewise for containerd's part."""
+
+    endpoint: str
+    snapshotter: Optional[str]  # noqa: UP045
+    #: What the kubelet role has asked of it, such as the sandbox image.
+    for_kubelet: dict[str, Any]
+
+
 class Part(TypedDict):
     """The kubelet's or containerd's share of the record."""
 
@@ -32,16 +66,6 @@ class Seen(TypedDict):
     digest: Optional[str]  # noqa: UP045
     mode: int
     root: bool
-
-
-class Probe(TypedDict, total=False):
-    """How to ask an API server about this node. `ca` is PEM text, used when there is no `ca_file`."""
-
-    server: str
-    ca: str
-    ca_file: str
-    cert_file: str
-    key_file: str
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ class _Cri:
 
 
 def check(record: HostRecord, timeout: float, warn: Callable[[str], None], *, new_node: bool) -> None:
-    notes, config = record.notes("kubelet"), system.read(layout.CONFIG)
+    notes, config = record.kubelet, system.read(layout.CONFIG)
     # After a takeover is rolled back, the kubelet is somebody else's again.
     if not notes:
         return
@@ -104,7 +104,7 @@ def check(record: HostRecord, timeout: float, warn: Callable[[str], None], *, ne
         warn(f"No test pod was started on the node {notes['node_name']}, because it is full.")
         return
     name, since = f"muster-check-{uuid.uuid4().hex[:8]}", time.time()
-    image = record.notes("containerd").get("for_kubelet", {}).get("sandbox") or next(iter(record.images), "")
+    image = record.containerd.get("for_kubelet", {}).get("sandbox") or next(iter(record.images), "")
     # Another's CNI config may still be on its way, and on a new node so may a plugin.
     settled = not new_node and any(os.path.dirname(path) == layout.CNI_CONFIG for path in record.owned)
     try:

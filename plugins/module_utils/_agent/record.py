@@ -8,13 +8,13 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from .._errors import MusterError
 from .._formats import Formats
 from .._processes import take_lock
 from . import layout
-from .model import Owned, Part
+from .model import ContainerdNotes, KubeletNotes, Owned, Part
 
 #: To store something new, see _cluster/migrations.py.
 FORMATS = Formats(
@@ -76,6 +76,15 @@ class HostRecord:
 
     def notes(self, part: str) -> dict[str, Any]:
         return self.parts[part]["notes"] if part in self.parts else {}
+
+    @property
+    def kubelet(self) -> KubeletNotes:
+        """Empty unless the kubelet is ours."""
+        return cast(KubeletNotes, self.notes("kubelet"))
+
+    @property
+    def containerd(self) -> ContainerdNotes:
+        return cast(ContainerdNotes, self.notes("containerd"))
 
     def digest(self, path: str) -> str:
         known = self.digests.get(path)

@@ -21,9 +21,9 @@ def stage(record: HostRecord, change: HostChange) -> None:
     for digest in set(change.stage) - present:
         with files.packed(change, digest) as source:
             files.write(os.path.join(layout.STAGED, digest), source, 0o600)
-    for name in change.pulls if record.notes("kubelet") else ():
+    for name in change.pulls if record.kubelet else ():
         # The pull may need the registry settings that come with the change. It is then tried again with those.
         with contextlib.suppress(MusterError):
-            Runtime(record.notes("kubelet")["endpoint"]).pull(name)
+            Runtime(record.kubelet["endpoint"]).pull(name)
             record.images.setdefault(name, True)
             record.save()

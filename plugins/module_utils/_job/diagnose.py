@@ -96,3 +96,13 @@ def job_failure(job: JobView, pods: tuple[PodView, ...]) -> Cause:
         return pod_failure(failed)
     remedy = "Its pod is gone, and the cause with it. Run it again."
     return Cause(job.reason or "Error", "failed ({})", remedy, job.message or job.reason)
+
+
+def lost_result(job: JobView) -> Cause:
+    return Cause(
+        "OutcomeUnknown",
+        "reached its deadline beside a mesh's proxy with no run watching, "
+        "so nobody knows whether its command did its work",
+        f"Check that. To run it again, set rerun or retries, or do: "
+        f"kubectl delete job {job.id} --namespace {job.namespace}.",
+    )

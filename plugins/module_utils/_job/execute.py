@@ -10,7 +10,7 @@ from .._clients.kubernetes import Cluster
 from .._clock import Deadline
 from .._errors import InputError, MusterError
 from .._module import Reporter
-from . import claims, launch, manifest, names, outcome, outputs, plan, store
+from . import claims, diagnose, launch, manifest, names, outcome, outputs, plan, proxies, store
 from .claims import Claim
 from .follow import Follower
 from .local import run_locally
@@ -60,6 +60,9 @@ class Execution:
             self._remove(site)
         elif site and step.existing and step.existing.claim:
             self._await_other_run(site, step.existing, listener)
+        elif step.verb == "attach" and step.existing and proxies.result_is_lost(step.existing):
+            listener.placed()
+            self.outcome = outcome.observed(step.existing, (), diagnose.lost_result(step.existing))
         elif site and (step.spec.isolated or step.verb == "attach"):
             try:
                 self._run_in_cluster(site, listener)

@@ -39,6 +39,8 @@ OWN_SECRETS_NOTE = f"{PREFIX}secrets"
 VERDICT_NOTE = f"{PREFIX}verdict"
 #: The run that is running a command outside the cluster.
 CLAIM_NOTE = f"{PREFIX}claim"
+#: Set once a pod is seen with a container that a webhook added. See proxies.py.
+PROXIED_NOTE = f"{PREFIX}proxied"
 
 _DIGEST_LENGTH = 13
 # With the digest this makes 52, which leaves an Indexed Job room for "-<index>-<suffix>" in its pods' names.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from . import graph, manifest, outcome
+from . import graph, manifest, outcome, proxies
 from .manifest import Setting
 from .sets import SetSpec
 from .spec import JobSpec
@@ -41,7 +41,9 @@ def decide(spec: JobSpec, setting: Setting, existing: JobView | None) -> Step:
         status = outcome.standing(existing)
         if status == "succeeded" and not spec.rerun:
             verb = "keep"
-        elif status in ("pending", "running"):
+        elif status in ("pending", "running") or (
+            proxies.result_is_lost(existing) and not (spec.rerun or spec.retries)
+        ):
             verb = "attach"
     return Step(verb, spec, setting, fingerprint, existing)
 

@@ -22,9 +22,11 @@ def judged(job: JobView, pods: tuple[PodView, ...]) -> tuple[JobView, tuple[PodV
 
 def _judged_pod(job: JobView, pod: PodView) -> PodView:
     own = tuple(item for item in pod.containers if item.role != "other" or item.name in job.containers)
-    if len(own) == len(pod.containers) or not pod.began:
+    if len(own) == len(pod.containers):
         return pod
-    pod = replace(pod, containers=own)
+    if not pod.began:
+        return replace(pod, proxied=True)
+    pod = replace(pod, containers=own, proxied=True)
     codes = [item.rc for item in own if item.role in ("main", "other")]
     # A command that was told to stop may exit with 0, and has not done its work.
     interrupted = pod.deleting or pod.disruption or pod.reason
@@ -43,6 +45,11 @@ def _verdict(job: JobView, pods: tuple[PodView, ...]) -> str | None:
     good = job.completed_indexes | {pod.index for pod in succeeded}
     ended = good | job.failed_indexes | {pod.index for pod in failed}
     return "succeeded" if len(good) >= job.entries else "failed" if len(ended) >= job.entries else None
+
+
+def result_is_lost(job: JobView) -> bool:
+    """With no run watching, such a Job reaches its deadline whatever its command did, and its pod is then deleted."""
+    return job.proxied and job.verdict == "failed" and job.reason == "DeadlineExceeded" and not job.record
 
 
 def to_retry(job: JobView, pods: tuple[PodView, ...]) -> list[PodView]:

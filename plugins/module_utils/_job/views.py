@@ -111,6 +111,8 @@ class PodView:
     overruled: bool = False
     #: True when only a container that a webhook added keeps the pod from ending.
     held_open: bool = False
+    #: A webhook has added a container to it.
+    proxied: bool = False
 
     @property
     def main(self) -> ContainerView:
@@ -226,6 +228,8 @@ class JobView:
     queue: str | None
     #: Set while a command with `isolated: false` has no result. See claims.py.
     claim: str | None
+    #: A run has seen a pod of it with a container that a webhook added.
+    proxied: bool
     #: The names of the Secrets among its objects.
     own_secrets: tuple[str, ...]
     #: The values of its variables that are named like credentials.
@@ -292,6 +296,7 @@ class JobView:
             containers=_names(notes.get(names.OWN_CONTAINERS_NOTE)) or tuple(item["name"] for item in containers),
             queue=labels.get(_QUEUE_LABEL),
             claim=claim,
+            proxied=names.PROXIED_NOTE in notes,
             own_secrets=_names(notes.get(names.OWN_SECRETS_NOTE)),
             credentials=tuple(sensitive.secrets_in(_unescaped(variables))),
         )

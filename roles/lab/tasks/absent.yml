@@ -1,5 +1,5 @@
 ---
-- name: The lab's containers, volumes, network and files are gone
+- name: Remove the lab's containers, volumes, network and files
   muster.kube.internal_lab:
     lab: "{{ __lab_spec }}"
     step: down

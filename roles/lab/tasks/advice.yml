@@ -1,6 +1,6 @@
 ---
 # Internal: the demo's last words.
-- name: The lab is still up, to look at and to change
+- name: Say how to look at the lab, and how to change it
   muster.kube.internal_lab:
     lab: "{{ __lab_spec }}"
     step: advice

@@ -1,5 +1,5 @@
 ---
-- name: The lab is {{ lab_state }}
+- name: Make the lab {{ lab_state }}
   ansible.builtin.include_tasks:
     file: "{{ lab_state }}.yml"
     apply:

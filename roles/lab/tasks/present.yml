@@ -1,30 +1,30 @@
 ---
-- name: This host is fit for a lab, and has podman, runc, netavark, mmdebstrap, busybox-static and ssh from apt
+- name: Check this host, and install podman, runc, netavark, mmdebstrap, busybox-static and ssh from apt
   muster.kube.internal_lab:
     lab: "{{ __lab_spec }}"
     step: host
 
-- name: Kubernetes, etcd and the CNI plugins are in the cache, from conda-forge
+- name: Fetch Kubernetes, etcd and the CNI plugins from conda-forge
   muster.kube.internal_lab:
     lab: "{{ __lab_spec }}"
     step: binaries
 
-- name: The machine image is built from Debian's packages (a few minutes, the first time)
+- name: Build the machine image from Debian's packages (a few minutes, the first time)
   muster.kube.internal_lab:
     lab: "{{ __lab_spec }}"
     step: image
 
-- name: The machines run and answer ssh
+- name: Start the machines, and wait for ssh
   muster.kube.internal_lab:
     lab: "{{ __lab_spec }}"
     step: machines
 
-- name: The control plane is ready
+- name: Start the control plane
   muster.kube.internal_lab:
     lab: "{{ __lab_spec }}"
     step: control_plane
 
-- name: The inventory, the kubeconfig and the images to preload are written
+- name: Write the inventory, the kubeconfig and the images to preload
   muster.kube.internal_lab:
     lab: "{{ __lab_spec }}"
     step: files

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from ansible_collections.muster.kube.plugins.module_utils._job import names
 from support import until
+from support.ansible import Run, on_localhost
 from support.job_webhooks import Webhook, mesh
 from support.jobs import failed, statuses, succeeded
 
@@ -87,6 +89,27 @@ def test_a_command_that_succeeded_with_nobody_watching_is_not_run_again(bench, s
             no_pod_is_left(bench)
         result = succeeded(bench.job(env={"OUTPUTS": "[1]"}))
     assert (result["changed"], result["outputs"], len(stand_in.started(bench.namespace))) == (False, [1], 1)
+
+
+def test_a_command_whose_result_went_with_its_pod_after_a_killed_run_is_not_run_again_unasked(meshed, stand_in):
+    job = {"name": "migrate", "env": {"HOLD": "1"}}
+    options = {**meshed.connection, "namespace": meshed.namespace, "image": "busybox:1", **job}
+    run = Run(on_localhost({"muster.kube.job": options}))
+    try:
+        run.wait_for("running on")
+    finally:
+        run.kill()
+    (stored,) = meshed.list("jobs", names.OURS)
+    where = path("jobs", stored["metadata"]["name"], namespace=meshed.namespace)
+    stand_in.release(meshed.namespace, "migrate")
+    meshed.cluster.patch(where, {"spec": {"activeDeadlineSeconds": 1}})
+    no_pod_is_left(meshed)
+    until(lambda: meshed.cluster.get(where)["status"].get("conditions"), "Kubernetes has failed the Job")
+
+    for _ in range(2):
+        assert failed(meshed.job(**job), "nobody knows whether its command")["job"]["reason"] == "OutcomeUnknown"
+    assert len(stand_in.started(meshed.namespace)) == 1
+    succeeded(meshed.job(**job, rerun=True))
 
 
 def test_a_container_that_the_job_declares_is_still_waited_for(meshed):

@@ -110,6 +110,14 @@ def test_an_upgrade_whose_check_fails_is_undone_behind_a_second_drain(site, lab,
     )
 
 
+@pytest.mark.full
+def test_a_new_data_directory_is_undone_with_the_pods_that_started_in_it(site, lab, workloads):
+    a, moved = lab.workers[0], everywhere(lab, kubelet_data_dir="/var/lib/elsewhere")
+    bad = {"web": QUICK | {"kubelet_config": {"resolvConf": "/no/such"}}}
+    assert_undone_at_the_canary(site, lab, workloads, lambda: site.start(once=bad, host_vars=moved), "/no/such")
+    assert lab.sh(a, "ls /var/lib/elsewhere/pods 2>/dev/null || true") == ""
+
+
 def test_what_preflight_can_know_is_refused_before_any_change(site, lab):
     started = [site.kubelet_start(name) for name in lab.workers[:3]]
     site.start("pools", "--check", host_vars=networks(lab, type="brige")).fails(

@@ -222,6 +222,11 @@ def test_a_worker_that_kubeadm_joined_is_adopted_untouched_and_can_be_taken_over
     assert site.kubelet_start(d) == started
     assert lab.sh(d, "ls /var/lib/muster", check=False) == ""
 
+    bad = {"takeover": True, "kubelet_config": {"resolvConf": "/no/such"}, "wait_timeout": 8}
+    site.start(once={"legacy": bad}).fails(f"could not update {d}", "The change was rolled back")
+    assert lab.sh(d, "readlink /proc/$(pgrep -x kubelet)/exe") == "/usr/bin/kubelet"
+    assert site.nodes()[d].available
+
     site.pools["legacy"] |= {"takeover": True, "kubelet_config": {"maxPods": 33}}
     assert f"drain {d} in legacy (takeover)" in site.start().succeeds().output
     assert site.configz(d)["maxPods"] == 33

@@ -1,0 +1,35 @@
+"""The services that the roles run on a host, in the order in which they start."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from . import health, layout, system
+
+
+@dataclass(frozen=True)
+class Service:
+    #: The name of its part in the host's record.
+    name: str
+    unit: str
+    #: Takes its part's notes, when it was started, and a timeout. Raises unless it is healthy by then.
+    await_health: Callable[[Any, float, float], None]
+
+    def start(self, notes: object, timeout: float, verb: str = "restart") -> None:
+        since = time.time()
+        # A failure shows in the wait, which has the journal to explain it with.
+        system.attempt("systemctl", verb, self.unit)
+        self.await_health(notes, since, timeout)
+
+
+CONTAINERD = Service("containerd", layout.CONTAINERD, health.runtime)
+KUBELET = Service("kubelet", layout.KUBELET, health.kubelet)
+SERVICES = (CONTAINERD, KUBELET)
+
+
+def active_units() -> list[str]:
+    units = system.units([service.unit for service in SERVICES])
+    return [name for name, unit in units.items() if unit["ActiveState"] == "active"]
