@@ -16,6 +16,7 @@
       muster.kube.internal_pool_wave:
         step: note_failure
         task: "{{ __muster_task.name }}"
+      run_once: true
 
     - name: Keep the wave's other hosts in the play
       ansible.builtin.meta: clear_host_errors

@@ -7,9 +7,14 @@ from itertools import takewhile
 
 from ._errors import InputError
 
+#: Words in their own right that are one slip from our prefixes.
+_OTHER_WORDS = ("master_", "container_", "containers_")
+
 
 def slip_of(name: str, known: Iterable[str]) -> str | None:
     """The known name that differs only in letter case, in one letter, or by two letters that are swapped."""
+    if name.lower().startswith(_OTHER_WORDS):
+        return None
     return next((meant for meant in known if _one_slip_apart(name.lower(), meant)), None)
 
 

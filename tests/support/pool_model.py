@@ -20,6 +20,8 @@ NOW = 1_000_000
 NEWEST = "1.34.3"
 #: A host takes this kubelet_config, and its node stays Ready, but no pod starts on it.
 BAD_CONFIG = {"resolvConf": "/nowhere"}
+#: With this one its node is NotReady.
+FATAL_CONFIG = {"podCIDR": "none"}
 
 
 class Killed(BaseException):
@@ -236,14 +238,15 @@ class Rack:
             self.last_good.pop(key, None)
         elif wanted != self.installed.get(key):
             self.last_good.setdefault(key, self.installed.get(key))
-        visit.changed, self.installed[key] = True, wanted
+        visit.changed, self.installed[key] = wanted != self.installed.get(key), wanted
         self.moved()
         return self._role_restart(key, visit, pool)
 
     def _role_restart(self, key, visit, pool):
+        works = key not in self.incurable and self.installed[key][1] != FATAL_CONFIG
         room = {"cpu": "4", "memory": "8Gi", "pods": "9"}
         self.nodes.setdefault(key, Node(key, api_taints=tuple(pool["taints"]), allocatable=room))
-        self.edit(key, version=f"v{self.installed[key][0]}", ready=key not in self.incurable and visit.step.wait)
+        self.edit(key, version=f"v{self.installed[key][0]}", ready=works and visit.step.wait)
         self.moved()
 
     def _role_verify(self, key, visit, pool):
@@ -261,7 +264,7 @@ class Rack:
         before = self.last_good.pop(key, self.installed.get(key))
         if before:
             self.installed[key] = before
-            self.edit(key, version=f"v{before[0]}")
+            self._role_restart(key, visit, pool)
         else:
             self.installed.pop(key, None)
         self.moved()

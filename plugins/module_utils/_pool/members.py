@@ -67,11 +67,25 @@ class MemberStatus:
         return not self.member.adopted and self.host.access == "reachable"
 
     @property
+    def can_heal(self) -> bool:
+        """A run that cannot roll an unverified change back must not put its node in service either."""
+        return self.can_restart and (self.world.scope.rolls or not self.member.unverified)
+
+    @property
+    def join_is_hopeless(self) -> bool:
+        member, since = self.member, self.node.created if self.node else 0
+        failed = member.failed and not (member.applied or member.adopted or member.held)
+        return bool(failed) and self.world.now - since >= self.spec.healing.replace_after
+
+    @property
     def beyond_repair(self) -> bool:
         """A pending change may be the repair, so it is tried once first."""
-        tried = (self.member.restarted and (self.member.failed or not self.change_due)) or not self.can_restart
+        member = self.member
+        if member.held and (self.can_restart or not self.world.scope.rolls):
+            return False
+        tried = (member.restarted and (member.failed or not self.change_due)) or not self.can_heal
         overdue = self.broken and self.broken_for >= self.spec.healing.replace_after
-        return bool(overdue and tried and self.in_sight and not self.member.held)
+        return bool(overdue and tried and self.in_sight)
 
     @property
     def change_due(self) -> bool:
@@ -163,7 +177,7 @@ class MemberStatus:
     @property
     def restart_due(self) -> bool:
         overdue = self.broken and self.broken_for >= self.spec.healing.restart_after
-        return bool(overdue and self.node and self.can_restart and not self.member.restarted and not self.member.held)
+        return bool(overdue and self.node and self.can_heal and not self.member.restarted and not self.member.held)
 
     def heal(self) -> Step:
         return replace(self._step("heal", "restart", "NotReady"), heals=True, restarts_to_heal=True)
@@ -177,10 +191,12 @@ class MemberStatus:
 
     def _step(self, verb: Verb, work: Work, reason: str, min_available: int | None = None) -> Step:
         # A node that is broken, or that an earlier run has taken out of service, waits for no window.
-        in_service = self.member.state == "chosen" or (self.ready and not (self.node and self.node.our_cordon))
+        taken_out = self.member.phase in ("admit", "drain") or bool(self.node and self.node.our_cordon)
+        in_service = self.member.state == "chosen" or (self.ready and not taken_out)
+        awaited = self.member.awaited or (bool(work) and self.spec.wait_for_pool_ready)
         return Step(
             *(self.spec.name, verb, self.member.machine, self.member.node, work, reason, min_available),
-            wait=self.ready or verb == "heal" or (bool(work) and self.spec.wait_for_pool_ready),
+            wait=self.ready or verb == "heal" or awaited,
             needs_window=min_available is not None and in_service,
         )
 
@@ -203,6 +219,6 @@ def _corrected(status: MemberStatus) -> Member | None:
         return replace(member, state="retiring")
     if member.restarted and status.ready:
         member = replace(member, restarted=False)
-    if status.has_declared_settings and (member.applied != settings or member.failed):
-        member = replace(member, applied=settings, failed="")
+    if status.has_declared_settings and (member.applied != settings or member.failed or member.owners):
+        member = replace(member, applied=settings, failed="", owners=())
     return member

@@ -83,7 +83,9 @@ class Member:
     phase: PhaseName = ""
     #: That run drained it, so undoing the change needs a drain too.
     drained: bool = False
-    #: What must be as available afterwards as it was before that run.
+    #: It was Ready before that run, so it must be again whichever run finishes the work.
+    awaited: bool = False
+    #: What must be as available afterwards as it was before that run. It still counts after a roll-back.
     owners: tuple[Owner, ...] = ()
     #: It failed under `on_failure: hold`, and is left as it is until the pools playbook runs again.
     held: bool = False
@@ -263,6 +265,8 @@ class Step:
     resumes: bool = False
     #: The pods that it evicts may have nowhere to go, because the declaration takes their room away.
     may_strand_pods: bool = False
+    #: A retirement in favour of a spare with the declared settings, to which the pods move.
+    replaced: bool = False
     #: It is also healing's one restart, after which a member that stays broken is replaced.
     restarts_to_heal: bool = False
 

@@ -50,6 +50,7 @@ class _Planner:
         self._dismiss_former_candidates()
         self._fill()
         if self.scope.heals:
+            self._give_up_failed_joins()
             self._replace_the_dead()
             self._autoscale()
         if self.scope.resizes:
@@ -115,7 +116,9 @@ class _Planner:
         key = status.member.machine
         if status.can_leave:
             step = status.retire(reason, dead=dead, shrinks=shrinks)
-            self.retirements.append(replace(step, may_strand_pods=not replaced))
+            self.retirements.append(
+                replace(step, may_strand_pods=not replaced, replaced=replaced and not status.member.surge)
+            )
             del self.staying[key]
             if status.has_local_volume:
                 self.warnings.append(f"{status.member.node} is retired, and a pod cannot take its local volume along.")
@@ -149,6 +152,15 @@ class _Planner:
             self.limited = True
             self.warnings.append(f"it needs a spare, and {listed(hidden)}: {HIDDEN}. Run without --limit.")
         return len(hidden) >= missing
+
+    def _give_up_failed_joins(self) -> None:
+        """One bad spare must not keep the reconciler from trying the others. A user's own run tries it again."""
+        for status in list(self.staying.values()) if self.spec.autohealing and not self.scope.rolls else ():
+            if status.join_is_hopeless and status.can_leave:
+                for spare in self.spares.take(1, self._staying_members(), sound=True):
+                    self._dismiss(status, "it could not join")
+                    self._admit([spare])
+                    self.replacements.add(spare.machine)
 
     def _replace_the_dead(self) -> None:
         broken = [s for key, s in self.staying.items() if s.broken and key not in self.newcomers]
@@ -268,7 +280,7 @@ class _Planner:
             for key, member in self.newcomers.items()
             if heals == (key in self.replacements) and not (member.adopted and key in self.members)
         ]
-        return [replace(step, reason="replaces a dead member") if step.heals else step for step in joins]
+        return [replace(step, reason="replaces a broken member") if step.heals else step for step in joins]
 
     def _with_proven_settings(self, steps: list[Step]) -> list[Step]:
         """A join that the pool depends on uses the proven settings. That member's turn in the roll comes last."""
@@ -287,9 +299,24 @@ class _Planner:
                 later.append(replace(update, needs_window=True))
         return now + later
 
+    def _behind_the_canary(self, steps: list[Step]) -> list[Step]:
+        """While a member that may hold the change can be neither verified nor rolled back, no other gets it."""
+        lost = [self.staying[key] for key in sorted(self.out_of_reach) if self.staying[key].member.unverified]
+        waiting = [
+            s for s in steps if (s.work == "apply" or s.replaced) and not (s.uses_proven or s.heals or s.resumes)
+        ]
+        if not (lost and waiting and self.scope.updates_hosts):
+            return steps
+        hidden = all(status.host.access == "hidden" for status in lost)
+        (self.warnings if hidden else self.obstacles).append(
+            f"{listed(status.host.name for status in lost)} may hold a change that has not passed, and this run cannot "
+            f"verify it there, so the change does not go on to {listed(step.node for step in waiting)}."
+        )
+        return [step for step in steps if step not in waiting]
+
     def _proven(self) -> HostSettings | None:
         """A working member that needs no change shows that the declared settings work."""
-        shown = any(status.has_declared_settings and status.ready for status in self.members.values())
+        shown = any(s.has_declared_settings and s.ready and not s.member.surge for s in self.members.values())
         return None if shown else self.record.proven
 
     def _schedule(self) -> Schedule:
@@ -300,10 +327,16 @@ class _Planner:
         )
         steps = [step for status in due for step in self._steps_for(status)] + self.retirements
         wait = self.spec.wait_for_pool_ready or any(step.min_available is not None and not step.dead for step in steps)
-        steps = self._with_proven_settings(steps + self._joins(wait))
+        if any(step.dead for step in self.retirements):
+            # An earlier run may have begun to join the replacement.
+            steps = [replace(step, heals=True) if step.verb == "join" else step for step in steps]
+        steps = self._behind_the_canary(self._with_proven_settings(steps + self._joins(wait)))
         members = {key: status for key, status in self.members.items() if status.member.counts}
         draining = self.out_of_reach | {step.machine for step in steps if step.drains}
         cordoned = {key: s for key, s in {**self.staying, **self.members}.items() if s.node and s.node.cordoned}
+        # One that was retired with a change that had not passed still holds it, until its host is cleaned.
+        unverified = {key for key, s in self.members.items() if s.member.unverified and s.member.counts}
+        unverified |= {key for key, s in self.members.items() if s.member.state == "retiring" and s.member.failed}
         closed = {key for key, s in cordoned.items() if key in draining or not self._forgotten(s)}
         return Schedule(
             steps,
@@ -311,8 +344,8 @@ class _Planner:
             members=members,
             available={key for key, status in members.items() if status.ready and key not in closed},
             cordoned={key for key, s in cordoned.items() if s.node and not s.node.our_cordon},
-            unverified={key for key, status in members.items() if status.member.unverified},
-            untried=self._proven() is not None,
+            unverified=unverified,
+            untried=self._proven() is not None or any(status.change_due for status in due),
         )
 
     def _troubles(self, key: str, status: MemberStatus) -> Iterator[tuple[str, bool]]:

@@ -9,7 +9,7 @@ from typing import Any
 from .model import PHASE_ORDER, Member, PhaseName, PoolRecord, Step
 
 #: A member that no run is at work on.
-AT_REST: Mapping[str, Any] = {"phase": "", "drained": False, "owners": (), "held": False}
+AT_REST: Mapping[str, Any] = {"phase": "", "drained": False, "awaited": False, "owners": (), "held": False}
 
 
 def with_changes(record: PoolRecord, changes: Mapping[str, Mapping[str, Any]]) -> PoolRecord:
@@ -38,7 +38,9 @@ def before_work(record: PoolRecord, steps: Iterable[Step]) -> PoolRecord:
         elif step.verb == "join" and not (member and member.counts):
             members[step.machine] = Member(step.machine, step.node, "joining", surge=step.surge, phase="work")
         elif step.verb == "retire" and member:
-            members[step.machine] = replace(member, state="retiring", surge=False, idle_since=0, **AT_REST)
+            failed = record.spec.host_settings.identity if member.unverified else ""
+            retiring = replace(member, state="retiring", surge=False, idle_since=0, failed=failed)
+            members[step.machine] = replace(retiring, **AT_REST)
             size -= step.shrinks
         elif step.restarts_to_heal and member:
             members[step.machine] = replace(member, restarted=True)
@@ -57,7 +59,10 @@ def after_success(record: PoolRecord, steps: Iterable[Step]) -> PoolRecord:
         if step.work == "apply":
             applied = record.settings_for(step).digest
             member = replace(member, state="active", adopted=False, applied=applied, failed="")
-            proven = proven if step.uses_proven else None
+            # A spare that has joined for a roll has run none of the pool's workloads yet.
+            proven = None if step.wait and not step.uses_proven and not member.surge else proven
+        elif step.replaced:
+            proven = None
         members[step.machine] = member
         retired |= step.verb == "retire"
         if step.verb == "retire" and (step.work or member.adopted):

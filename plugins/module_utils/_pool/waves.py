@@ -49,14 +49,17 @@ class Schedule:
         self.blocked = [step for queue in self._queues.values() for step in queue]
 
     def _next_wave(self) -> list[Step]:
+        replacement_waits = any(step.heals for step in self._queues["join"])
         return (
             self._additions(safe_only=bool(self._queues["resume"]))
             # After its replacement, which is verified before a member is given up for it.
-            or self._take("dead", len(self._queues["dead"]))
+            or self._take("dead", 0 if replacement_waits else len(self._queues["dead"]))
             or self._resumed()
             or self._retirements(needed_only=True)
+            or self._take("dead", len(self._queues["dead"]))
             or self._updates()
             or self._retirements()
+            or self._more_surge()
             # A former member that has come back may still run pods, which need the room that the rest has made.
             or self._take("clean", len(self._queues["clean"]))
         )
@@ -93,7 +96,7 @@ class Schedule:
         # A dead member runs nothing, so its replacement need not wait for its place.
         room = self._budget.size + self._budget.surge - len(self._members - {s.machine for s in self._queues["dead"]})
         wave += (joins := self._take("join", room))
-        wave += self._take("surge", self._canary("surge", room - len(joins)))
+        wave += self._take("surge", self._surge_width(room - len(joins)))
         unsafe = [step for step in wave if step.work == "apply" and not step.uses_proven and not step.heals]
         later = unsafe if safe_only else unsafe[self._canary("join", len(unsafe)) :]
         for step in reversed(later):
@@ -102,6 +105,15 @@ class Schedule:
         self._tried.update(["join"] if len(later) < len(unsafe) else [])
         self._tried.update(["surge"] if any(step.surge for step in wave) else [])
         return wave
+
+    def _surge_width(self, room: int) -> int:
+        """The first spare has proven the change only once a member's pods have moved."""
+        return room if "moved" in self._tried else 0 if "surge" in self._tried else min(room, 1)
+
+    def _more_surge(self) -> list[Step]:
+        """For when one spare does not give the room for any member's pods to move."""
+        self._tried.discard("surge")
+        return self._additions(safe_only=False)
 
     def _resumed(self) -> list[Step]:
         """These cost no availability. One goes ahead of the others, since they may bring a newer change."""
@@ -114,6 +126,8 @@ class Schedule:
         count = len(self._queues["retire"])
         if needed_only and (waiting or any(self._queues[kind] for kind in ("quiet", "drain", "restart"))):
             count = len(self._members) + waiting - self._budget.size - self._budget.surge
+        if "moved" not in self._tried and any(step.replaced for step in self._queues["retire"]):
+            count = min(count, 1)
         return self._within_budget("retire", count, self._budget.unavailable)
 
     def _updates(self) -> list[Step]:
@@ -141,7 +155,9 @@ class Schedule:
 
     def _rolled(self, kind: str, width: int, allowance: int) -> list[Step]:
         wave = self._within_budget(kind, self._canary(kind, width), allowance)
-        self._tried.update([kind] if wave else [])
+        # A step that only sets a taint proves nothing about a change to a host.
+        if any(step.work for step in wave) or (wave and not any(step.work for step in self._queues[kind])):
+            self._tried.add(kind)
         return wave
 
     def _within_budget(self, kind: str, count: int, allowance: int) -> list[Step]:
@@ -160,6 +176,8 @@ class Schedule:
 
     def _advance(self, wave: list[Step]) -> None:
         for step in wave:
+            if step.replaced or (step.verb == "drain" and step.work):
+                self._tried.add("moved")
             if step.verb == "retire":
                 self._members.discard(step.machine)
                 self._available.discard(step.machine)

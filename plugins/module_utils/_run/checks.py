@@ -93,10 +93,13 @@ def await_workloads(run: Rollout, visits: Sequence[Visit]) -> None:
             else:
                 for owner in own:
                     run.report.warn(f"{owner} has pods that fit on no node, now that {visit.step.node} is drained.")
+                visit.owners = tuple(owner for owner in visit.owners if owner not in own)
         return found
 
     if watched := [visit for visit in visits if _workloads([visit])]:
         _await(run, watched, lambda visit: max(visit.spec.wait_timeout, _STATUS_LAG + 1), troubles)
+    for visit in watched:
+        visit.lost_workloads = bool(visit.failure)
 
 
 def soak(run: Rollout, visits: Sequence[Visit]) -> None:

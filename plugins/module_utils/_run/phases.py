@@ -59,6 +59,8 @@ class OnController(Task):
 @dataclass(frozen=True)
 class OnHosts(Task):
     operation: Callable[[Visit], Operation]
+    #: It is left out unless one of the nodes needs it. The others then go along, or Ansible would list them as skipped.
+    needed: Callable[[Visit], object] = lambda visit: True
 
 
 @dataclass(frozen=True)
@@ -92,10 +94,6 @@ def _is_verified(visit: Visit) -> bool:
 
 def _starts_a_pod(visit: Visit) -> bool:
     return _stays(visit) and bool(visit.step.work) and visit.step.wait
-
-
-def _keeps_last_good_files(visit: Visit) -> bool:
-    return visit.step.work == "apply" and visit.step.verb != "join"
 
 
 def _is_observed(visit: Visit) -> bool:
@@ -171,6 +169,13 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
             checks.await_workloads,
             _wait_timeout,
         ),
+        OnController(
+            "close_spares",
+            "Drain the spares that joined with the same change",
+            lambda v: v.undoing and v.lost_workloads and v.spec.upgrade_policy.max_surge.number,
+            rollout.close_spares,
+            lambda v: v.spec.drain.timeout,
+        ),
         _hook("check", _forward),
         OnController("soak", "Watch the canary for the soak time", _soaks, checks.soak, lambda v: v.spec.soak),
         OnHosts(
@@ -182,7 +187,13 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
         _hook("check", _soaks, "check_after_soak"),
     ),
     "confirm": (
-        OnHosts("commit", "Make the change final on the hosts", _keeps_last_good_files, lambda v: _kubelet("confirm")),
+        OnHosts(
+            "commit",
+            "Make the change final on the hosts",
+            lambda v: _forward(v) and v.step.work == "apply",
+            lambda v: _kubelet("confirm"),
+            needed=lambda v: v.keeps_last_good_files,
+        ),
         OnController("confirm", "Record that the nodes have passed", _always, rollout.confirm),
     ),
 }
@@ -199,7 +210,8 @@ def due(wave: WaveState, task: Task) -> list[Visit]:
         return []
     visits = wave.visits if task is ON_FAILURE else [visit for visit in wave.visits if visit.active]
     visits = [visit for visit in visits if not visit.left_the_play]
-    return [visit for visit in visits if task.name not in visit.hooks_done and task.applies(visit)]
+    visits = [visit for visit in visits if task.name not in visit.hooks_done and task.applies(visit)]
+    return [] if isinstance(task, OnHosts) and not any(map(task.needed, visits)) else visits
 
 
 def tasks_for(wave: WaveState) -> list[Task]:
@@ -213,4 +225,8 @@ def hook_timeout(task: Hook, visit: Visit) -> int:
 
 def may_fail(task: Hook, visit: Visit) -> bool:
     """Whether the hook's failure is only a warning. No hook keeps a node broken, or on a change that has failed."""
-    return task is ON_FAILURE or visit.step.heals or (visit.undoing and task.hook in BEFORE_WORK)
+    return (
+        task is ON_FAILURE
+        or visit.step.heals
+        or ((visit.undoing or visit.step.restarts_to_heal) and task.hook in BEFORE_WORK)
+    )

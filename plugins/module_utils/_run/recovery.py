@@ -35,12 +35,12 @@ def decide(visit: Visit) -> Recovery:
         return "retiring"
     if holds:
         return "held"
-    if step.verb == "join":
+    if step.verb == "join" and not (visit.keeps_last_good_files and visit.changed):
         return "unverified"
     if step.verb == "heal" or not step.work:
         return "unfinished"
-    if visit.changed or unverified:
-        return "rolled_back"
+    if visit.changed or unverified or step.resumes:
+        return "rolled_back" if visit.keeps_last_good_files else "unverified"
     return "returned" if visit.out_of_service else "untouched"
 
 
@@ -54,7 +54,7 @@ def undoing_step(visit: Visit, recovery: Recovery) -> Step:
         work="revert" if reverts else "",
         min_available=None,
         canary=False,
-        wait=bool(visit.node and visit.node.ready),
+        wait=visit.was_working,
     )
 
 

@@ -136,10 +136,13 @@ def _targets(visits: Iterable[Visit], nodes: Mapping[str, Node]) -> dict[str, Ta
 
 
 def _remembered(visit: Visit) -> dict[str, Any]:
-    """What a later run needs to finish the visit. A quiet change to many nodes at once would overfill the record."""
+    """What a later run needs to finish the visit."""
     step = visit.step
-    drained = step.drains or bool(visit.member and visit.member.drained)
-    return {"drained": drained, **({"owners": visit.owners} if step.min_available is not None or step.canary else {})}
+    fields = {"drained": step.drains or bool(visit.member and visit.member.drained), "awaited": visit.was_working}
+    # A quiet change to many nodes at once would overfill the record.
+    if step.min_available is None and not step.canary:
+        return fields
+    return {**fields, "owners": () if step.may_strand_pods else visit.owners}
 
 
 def drain(run: Rollout, visits: Sequence[Visit]) -> None:
@@ -171,8 +174,9 @@ def drain(run: Rollout, visits: Sequence[Visit]) -> None:
 
 def begin_work(run: Rollout, visits: Sequence[Visit]) -> None:
     def record_intent(record: PoolRecord, own: list[Visit]) -> PoolRecord:
-        remembered = {visit.step.machine: _remembered(visit) for visit in own}
-        return progress.before_work(progress.with_changes(record, remembered), (visit.step for visit in own))
+        remembered = {visit.step.machine: _remembered(visit) for visit in own if visit.step.verb != "retire"}
+        record = progress.before_work(record, (visit.step for visit in own))
+        return progress.with_changes(record, remembered)
 
     if not run.wave.recovering:
         run.update_records(visits, record_intent)
@@ -214,9 +218,32 @@ def uncordon(run: Rollout, visits: Sequence[Visit]) -> None:
         visit.out_of_service = False
 
 
+def _with_spares_unverified(record: PoolRecord, _visits: Sequence[Visit]) -> PoolRecord:
+    fields = {"phase": "verify", "failed": record.spec.host_settings.identity}
+    return progress.with_changes(record, {key: fields for key, m in record.members.items() if m.surge and m.counts})
+
+
+def close_spares(run: Rollout, visits: Sequence[Visit]) -> None:
+    """The pods that did not come back may have moved to a spare that joined for this roll, and so has the change."""
+    for pool, own in _by_pool(visits):
+        record, spec = run.cluster.record(pool), own[0].spec
+        spares = [member.node for member in record.members.values() if member.surge and member.counts]
+        run.update_records(own, _with_spares_unverified)
+        nodes = run.cluster.nodes(spares)
+        run.cluster.edit_nodes(nodes.values(), marks.cordon)
+        try:
+            if nodes:
+                run.report.warn(f"{listed(nodes)} joined with the same change, and is drained until a run verifies it.")
+                run.cluster.drain({name: Target(spec.drain, node.ready, dead=False) for name, node in nodes.items()})
+        except LockLost:
+            raise
+        except MusterError as error:
+            run.report.warn(str(error))
+
+
 def confirm(run: Rollout, visits: Sequence[Visit]) -> None:
     if run.wave.recovering:
-        run.update_members(visits, lambda visit: progress.AT_REST)
+        run.update_members(visits, lambda visit: {k: v for k, v in progress.AT_REST.items() if k != "owners"})
     else:
         run.update_records(visits, lambda record, own: progress.after_success(record, (v.step for v in own)))
     for visit in visits:

@@ -25,6 +25,8 @@ from .wave import Failure, Visit, WaveState
 
 #: The check hook is tried about this often within wait_timeout.
 _CHECK_TRIES = 12
+#: Each failure costs an include for every host of the wave, so a hook that fails everywhere is given up.
+_MOST_HOOK_FAILURES = 5
 _LONGEST_POD_START = 120
 
 
@@ -112,16 +114,26 @@ class WaveRunner:
                 return
             cause = f"its check hook did not pass within {visit.spec.wait_timeout}s ({error.strip().rstrip('.')})"
         visit.hooks_done.add(task.name)
-        if error is not None and not tolerated:
-            self.fail(visit, task, cause)
-        elif error is not None:
-            self._report.warn(f"Pool '{visit.step.pool}' goes on with {visit.step.node}, although {cause}.")
+        if error is not None:
+            self._fail_hook(visit, task, cause)
+            wave.hook_failures[task.name] += 1
+        for other in phases.due(wave, task) if wave.hook_failures[task.name] >= _MOST_HOOK_FAILURES else ():
+            other.hooks_done.add(task.name)
+            self._fail_hook(
+                other, task, f"its {task.hook} hook was not run, since it had failed for {_MOST_HOOK_FAILURES} others"
+            )
         if task.hook == "before_drain" and not visit.failure:
             visit.out_of_service = True
         if task.hook == "check" and error is None:
             wave.check_failures = 0
         if task.hook == "check" and not phases.due(wave, task):
             wave.check_began = wave.check_failures = 0
+
+    def _fail_hook(self, visit: Visit, task: Hook, cause: str) -> None:
+        if phases.may_fail(task, visit):
+            self._report.warn(f"Pool '{visit.step.pool}' goes on with {visit.step.node}, although {cause}.")
+        else:
+            self.fail(visit, task, cause)
 
     def note_cut_hook(self, task: Hook) -> None:
         """A hook that has neither passed nor failed has taken its host out of the play."""
@@ -133,6 +145,7 @@ class WaveRunner:
         """Sets the visits that did not pass on their way back. `phases.tasks_for` then gives what that takes."""
         wave = self.wave
         wave.recovering = True
+        wave.hook_failures.clear()
         stopped = [visit for visit in wave.visits if not visit.active]
         wave.visits = stopped
         for visit in stopped:
@@ -160,6 +173,8 @@ class WaveRunner:
             fields["held"] = True
         elif visit.recovery == "untouched" or step.verb == "heal":
             fields.update({key: getattr(visit.member, key) for key in progress.AT_REST} if visit.member else {})
+            # The before_drain hook has run, so a later run owes the node its after_uncordon hook.
+            fields["phase"] = fields.get("phase") or ("admit" if visit.out_of_service else "")
         return fields
 
     def close(self) -> dict[str, str]:
@@ -233,7 +248,7 @@ def role_settings_for(visit: Visit) -> dict[str, Any]:
         # Should the host's variables have changed since the survey, the role refuses what would need a drain.
         "allow_upgrade": step.verb != "update",
         "in_wave": True,
-        "await_confirmation": step.work == "apply" and step.verb != "join",
+        "await_confirmation": visit.keeps_last_good_files,
         "keep_failure": visit.spec.on_failure == "hold",
         "pod_timeout": pod_timeout,
         "new_node": step.verb == "join",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -53,6 +54,8 @@ class Visit:
     #: The hook tasks of the table that it is through with.
     hooks_done: set[str] = field(default_factory=set)
 
+    #: Its workloads did not come back.
+    lost_workloads: bool = False
     passed: bool = False
     #: A hook has ended the host's part in the play, so nothing more can be run for it.
     left_the_play: bool = False
@@ -65,6 +68,18 @@ class Visit:
     planned_step: Step | None = None
     #: It was back in service when it failed, so the undoing takes it out again.
     leaves_again: bool = False
+
+    @property
+    def keeps_last_good_files(self) -> bool:
+        """A machine that joins for the first time has nothing to go back to."""
+        step = self.planned_step or self.step
+        return step.work == "apply" and bool(self.member and (self.member.applied or self.member.adopted))
+
+    @property
+    def was_working(self) -> bool:
+        """Before this run's work, or before an interrupted one's. A node that joins is meant to work."""
+        joins = self.step.verb == "join" and self.step.wait
+        return joins or bool(self.node and self.node.ready) or bool(self.member and self.member.awaited)
 
     @property
     def undoing(self) -> bool:
@@ -99,6 +114,8 @@ class WaveState:
     #: When the check hook was first tried, and how often it has failed since.
     check_began: float = 0
     check_failures: int = 0
+    #: For how many hosts each hook task of the table has failed for good.
+    hook_failures: Counter[str] = field(default_factory=Counter)
 
     def visit(self, host: str) -> Visit | None:
         return next((visit for visit in self.visits if visit.host == host), None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from .._clients.kubernetes import Cluster
@@ -12,13 +12,14 @@ from .._errors import MusterError
 from .._module import Reporter, Result
 from .._pool.describe import wave_title
 from .._values import listed
-from . import phases
+from . import phases, recovery
 from .backend import LiveBackend
 from .phases import TASKS, Hook, OnController
 from .runner import WaveRunner
 from .state import RunState, Settings
+from .wave import WaveState
 
-_NO_CAUSE = "a host or a delegate is unreachable, as shown above"
+_NO_CAUSE = "a host or a delegate is unreachable, or a file could not be included; see above"
 
 
 @dataclass
@@ -68,15 +69,15 @@ class WaveTasks:
             passed = any(visit.active for visit in runner.wave.visits)
         return {"changed": task.changes and passed} if ran else {"skipped": True}
 
-    def note_failure(self, name: str, host: str, cause: str | None) -> Result:
-        """After a failure in a hook Ansible sends every host of the wave here, and only one of them ran it."""
+    def note_failure(self, name: str, host: str, cause_for: Callable[[str], str | None]) -> Result:
+        """For a hook this runs once, for whichever host comes first, and notes the failure of the one that ran it."""
         task = TASKS[name]
         with self.runner() as runner:
-            visit = runner.wave.visit(host)
-            if visit and isinstance(task, Hook) and runner.wave.hook_host == host:
-                runner.end_hook(visit, task, cause or _NO_CAUSE)
-            elif visit and not isinstance(task, Hook):
-                runner.fail(visit, task, cause or _NO_CAUSE)
+            if isinstance(task, Hook):
+                if visit := runner.wave.visit(runner.wave.hook_host):
+                    runner.end_hook(visit, task, cause_for(visit.host) or _NO_CAUSE)
+            elif visit := runner.wave.visit(host):
+                runner.fail(visit, task, cause_for(host) or _NO_CAUSE)
         return {}
 
     def begin_hook(self, name: str, host: str) -> Result:
@@ -131,7 +132,12 @@ def refuse_to_go_on(state: RunState) -> None:
     """Ansible goes on to the next batch when a hook ends the part of every host in this one, as `end_host` does."""
     if errors := state.progress.read().errors:
         raise MusterError(next(iter(errors.values())))
-    if state.wave.exists() and (cut := state.wave.read().unfinished):
+    wave = state.wave.read() if state.wave.exists() else WaveState([])
+    if failures := [recovery.explain(visit) for visit in wave.visits if recovery.stops_the_roll(visit)]:
+        raise MusterError(failures[0])
+    if wave.aborted:
+        raise MusterError(wave.aborted)
+    if cut := wave.unfinished:
         raise MusterError(
             f"The wave of {listed(visit.step.node for visit in cut)} was cut short, so the roll stops here. If a hook "
             "has a `meta` task that ends its host or batch, take that out. Then run again."

@@ -117,9 +117,17 @@ def test_a_check_that_never_passes_stops_the_roll_and_is_what_the_next_run_does_
 
 @pytest.mark.parametrize("pools", [[WEB], [DB, WEB]], ids=["alone in its wave", "with another"])
 def test_a_hook_that_ends_its_hosts_play_stops_the_roll(user, nodes, cluster, pools):
-    ending = user.hooks("web", before_drain=[{"meta": "end_host"}])
+    user.write("hooks/end.yml", [{"meta": "end_host"}])
+    ending = user.hooks("web", before_drain=[{"include_tasks": "end.yml"}])
     user.run([pool | {"taints": TAINT} | (ending if pool is WEB else {}) for pool in pools]).fails("w1", "stops here")
     assert (nodes.taints("w1"), nodes.taints("w2"), nodes.cordoned(), cluster.find(LEASE)) == ([], [], [], None)
+
+
+def test_a_failure_stops_the_roll_even_if_the_on_failure_hook_ends_its_hosts_play(user, nodes, cluster):
+    user.write("hooks/end.yml", [{"meta": "end_host"}])
+    hooks = user.hooks("web", before_drain=[{"fail": {}}], on_failure=[{"include_tasks": "end.yml"}])
+    run = user.run([WEB | {"taints": TAINT} | hooks]).fails("could not update w1: its before_drain hook failed")
+    assert ("Wave 2" in run.output, cluster.find(LEASE)) == (False, None)
 
 
 def test_hold_leaves_the_node_cordoned_and_status_says_so(user, nodes):
@@ -137,6 +145,9 @@ def test_hold_leaves_the_node_cordoned_and_status_says_so(user, nodes):
         (None, "there is no file hooks/x.yml"),
         ("- debug: [", "is not a usable task file"),
         ("- hosts: all\n  tasks: []", "it holds a play"),
+        ("- meta: end_play", "would end the wave"),
+        ("- import_tasks: other.yml", "it includes other.yml, which does not exist"),
+        ("- {debug: {}, notify: reload}", "it notifies a handler"),
         ("- block:\n    - no_such_module: {}", "couldn't resolve module/action 'no_such_module'"),
     ],
 )
@@ -197,4 +208,6 @@ def test_a_slip_in_the_name_of_a_variable_that_is_not_set_is_refused(user, clust
 
 
 def test_a_slip_beside_the_variable_itself_is_a_warning(user):
-    assert "muster_kubconfig is not a variable" in user.run([DB], muster_kubconfig="x").succeeds().output
+    assert (
+        "muster_kubconfig is not a variable" in user.run([DB], muster_kubconfig="x", master_zone="a").succeeds().output
+    )

@@ -161,7 +161,7 @@ def test_a_pool_that_the_record_cannot_hold_is_refused_before_anything_is_writte
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        ({"data": {"format": "2"}}, "has format 2"),
+        ({"data": {"format": "3"}}, "has format 3"),
         ({"data": {"format": None}}, "is damaged"),
         ({"data": {"options": "{"}}, "is damaged"),
         ({"data": {"options": '{"name": "web", "size": "many"}'}}, "is damaged"),

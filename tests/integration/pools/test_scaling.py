@@ -13,7 +13,7 @@ from ansible_collections.muster.kube.plugins.module_utils._cluster.records impor
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._pool.fleet import plan_fleet
 from ansible_collections.muster.kube.plugins.module_utils._pool.marks import cordon
-from ansible_collections.muster.kube.plugins.module_utils._pool.model import Host, World
+from ansible_collections.muster.kube.plugins.module_utils._pool.model import RECONCILER, Host, World
 from support import until
 from support.pool_storage import HOSTNAME, LOCAL, STATIC, ZONE, Volumes, documented_account, ephemeral, mounting
 
@@ -41,7 +41,7 @@ class Decision:
     def __init__(self, cluster, nodes):
         self.cluster, self.warnings, self.nodes = cluster, [], nodes.all()
         records = Records(cluster).own
-        world = World(self.nodes, {name: Host(name, name) for name in ZONES}, time.time(), "reconcile")
+        world = World(self.nodes, {name: Host(name, name) for name in ZONES}, time.time(), RECONCILER)
         workload = read_workload(cluster, [], self.warnings.append)
         self.fleet = plan_fleet([records["web"].spec], records, world, workload)
         self.plan = self.fleet.plans["web"]
@@ -49,7 +49,7 @@ class Decision:
         self.notes = "\n".join(self.plan.notes)
 
     def drain(self, lines=None):
-        targets = drain.targets_of(self.plan.steps, self.fleet.records, self.nodes)
+        targets = drain.targets_of(self.plan.steps, {"web": self.plan.record.spec}, self.nodes)
         drain.refuse_losses(drain.tenants(self.cluster, targets), targets)
         edit_nodes(self.cluster, [self.nodes[name] for name in targets], cordon)
         drain.drain(self.cluster, targets, ([] if lines is None else lines).append, lambda: None)

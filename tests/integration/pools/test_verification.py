@@ -11,6 +11,7 @@ import pytest
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import ApiError, Cluster, path
 from ansible_collections.muster.kube.plugins.module_utils._cluster import drain
 from ansible_collections.muster.kube.plugins.module_utils._cluster.lock import Holder, Lock, Locked
+from ansible_collections.muster.kube.plugins.module_utils._cluster.records import Records
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import RECONCILER
 from support import released, until
@@ -96,10 +97,26 @@ def test_a_change_under_which_an_evicted_workload_does_not_return_is_rolled_back
 
 
 @pytest.mark.usefixtures("serving")
-def test_a_member_is_kept_if_its_workloads_do_not_work_on_the_spare_that_would_replace_it(site, nodes):
-    with pytest.raises(MusterError, match=r"(?s)could not retire m1.*back in service"):
-        site.play(NEW | {"size": 1, "upgrade_policy": {"max_surge": 1, "max_unavailable": 0}})
-    assert (site.installed["m1"], nodes["m1"].available) == (EARLIER, True)
+def test_a_member_is_kept_if_its_workloads_do_not_work_on_the_spare_that_would_replace_it(site, nodes, apps):
+    for _ in range(2):
+        with pytest.raises(MusterError, match=r"(?s)could not retire m1.*back in service"):
+            site.play(NEW | {"size": 1, "upgrade_policy": {"max_surge": 1, "max_unavailable": 0}})
+        assert (site.installed["m1"], nodes["m1"].available, nodes.cordoned()) == (EARLIER, True, ["m2"])
+        apps.await_status("deployments", "app", "availableReplicas", 1)
+    assert Records(site.api.cluster).own["web"].proven
+    site.play(OLD | {"size": 1})
+    assert (site.installed, nodes.cordoned()) == ({"m1": EARLIER}, [])
+
+
+@pytest.mark.usefixtures("serving")
+def test_pods_that_a_new_taint_leaves_without_a_node_fail_neither_the_soak_nor_a_rerun(site):
+    site.play(OLD)
+    tainted = OLD | {"taints": ["t:NoExecute"], "soak": 1, "hooks": {"check": "check.yml"}}
+    site.when["check m2"] = site.kill
+    assert site.play(tainted) is None
+    site.when.clear()
+    site.play(tainted)
+    assert set(site.members().values()) == {"ready"}
 
 
 @pytest.mark.usefixtures("serving")

@@ -6,7 +6,7 @@ from ansible_collections.muster.kube.plugins.module_utils._pool.hooks import HOO
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import PHASE_ORDER, RECONCILER, Node, World
 from ansible_collections.muster.kube.plugins.module_utils._pool.plan import plan_pool
 from ansible_collections.muster.kube.plugins.module_utils._run.phases import PHASES
-from support.pool_model import BAD_CONFIG, rack, verbs
+from support.pool_model import BAD_CONFIG, FATAL_CONFIG, rack, verbs
 
 OLD = {"size": 2, "version": "1.33.4"}
 NEW = OLD | {"version": "1.34.3"}
@@ -183,3 +183,114 @@ def test_a_member_with_a_local_volume_is_not_the_one_to_go(change, retired):
     hosts = {key: built._survey(key, usual.record.spec) for key in built.machines}
     world = World({name: Node(name, version="v1.33.4") for name in ("m1", "m2")}, hosts, 0, with_local_volumes={"m2"})
     assert [step.node for step in plan_pool(usual.record, world).steps if step.verb == "retire"] == [retired]
+
+
+def killed_with(pool, *, machines=4, before=None):
+    """A rack whose run was killed once m1 had the pool's change, and its kubelet had started with it."""
+    for stop in range(1, 99):
+        built = rack(machines, before or OLD)
+        built.run(pool, stop_after=stop)
+        if built.records["pool"].members["m1"].phase == "verify":
+            return built
+    raise AssertionError("m1 was never verified")
+
+
+@pytest.mark.parametrize("waits", [True, False], ids=["wait_for_pool_ready", "no wait"])
+def test_a_change_that_left_its_node_not_ready_is_rolled_back_and_verified_by_the_next_run(waits):
+    pool = NEW | {"kubelet_config": FATAL_CONFIG, "wait_for_pool_ready": waits}
+    built = killed_with(pool)
+    built.run(pool)
+    assert done_on(built, "m1").endswith("revert verify")
+    assert (built.installed["m1"][1], built.available(), bool(built.records["pool"].proven)) == ({}, ["m1", "m2"], True)
+
+
+def test_the_reconciler_does_not_put_a_node_with_an_unverified_change_in_service():
+    pool = NEW | HEALING | {"kubelet_config": FATAL_CONFIG}
+    built = killed_with(pool)
+    built.fail("m1", 900)
+    assert verbs(built.run(scope=RECONCILER)) == []
+    built.now += 900
+    assert verbs(built.run(scope=RECONCILER)) == ["join m3", "retire m1"]
+
+
+@pytest.mark.parametrize("access", ["unreachable", "hidden"])
+def test_a_change_goes_no_further_while_its_canary_is_out_of_reach(access):
+    pool = NEW | {"upgrade_policy": {"max_unavailable": 2}}
+    built = killed_with(pool)
+    built.access["m1"] = access
+    plan = built.plan(pool)
+    assert verbs(plan) == []
+    assert "does not go on to m2" in " ".join(plan.obstacles if access == "unreachable" else plan.warnings)
+
+
+def test_a_change_that_fails_on_a_member_that_joins_again_is_rolled_back_and_proves_nothing():
+    built = rack(2, OLD)
+    del built.nodes["m1"]
+    built.run(OLD | BAD)
+    assert (built.installed["m1"][1], built.available(), bool(built.records["pool"].proven)) == ({}, ["m1", "m2"], True)
+
+
+def test_a_new_node_is_never_rolled_back_to_settings_that_failed_on_it():
+    built = rack(1)
+    for config in (BAD_CONFIG, FATAL_CONFIG):
+        built.run({"size": 1, "kubelet_config": config})
+    assert ("revert m1" in built.log, built.nodes["m1"].cordoned) == (False, True)
+
+
+def test_a_change_to_the_hosts_variables_has_a_canary_among_the_joins_too():
+    built = rack(5, OLD)
+    for name in built.members():
+        built.installed[name] = ("1.33.4", {}, ["by a host variable"])
+    assert verbs(built.plan(OLD | {"size": 5}))[:2] == ["join m3", "join m4 + join m5"]
+
+
+def test_further_spares_join_only_once_a_members_pods_have_moved_to_the_first():
+    plan = rack(4, OLD).plan(NEW | {"upgrade_policy": {"max_surge": 2, "max_unavailable": 0}})
+    assert verbs(plan) == ["join m3", "retire m2", "join m4", "retire m1"]
+
+
+def test_the_reconciler_gives_up_a_spare_that_does_not_join_and_keeps_the_dead_member_until_another_has():
+    built = rack(4, OLD | HEALING)
+    built.fail("m2", 9999, dead=True)
+    built.incurable = {"m3"}
+    built.run(scope=RECONCILER)
+    built.edit("m3", created=built.now)
+    assert (verbs(built.run(scope=RECONCILER)), built.members()) == (["join m3", "retire m2"], ["m1", "m2", "m3"])
+    built.now += 1800
+    assert verbs(built.run(scope=RECONCILER)) == ["retire m3", "join m4", "retire m2"]
+    assert built.available() == ["m1", "m4"]
+
+
+def test_a_held_member_whose_machine_has_died_is_replaced_by_the_users_next_run():
+    pool = NEW | HEALING | {"on_failure": "hold"}
+    built = rack(3, OLD)
+    built.run(pool | BAD)
+    built.fail("m1", 9999, dead=True)
+    built.run(pool)
+    assert built.available() == ["m2", "m3"]
+
+
+def test_a_hook_cannot_veto_the_change_that_stands_for_a_healing_restart():
+    built = rack(2, OLD | HEALING)
+    built.fail("m1", 900)
+    built.failing = {"before_drain m1": 1}
+    built.run(NEW | HEALING | HOOKED)
+    assert (built.errors, built.available()) == ({}, ["m1", "m2"])
+
+
+def test_a_node_that_recovers_after_a_restart_has_not_healed_it_gets_its_after_uncordon_hook():
+    built = rack(2, OLD | HEALING | HOOKED)
+    built.fail("m1", 900)
+    built.incurable = {"m1"}
+    built.run(scope=RECONCILER)
+    built.incurable = set()
+    built.edit("m1", ready=True)
+    built.run(OLD | HEALING | HOOKED)
+    assert "after_uncordon m1" in built.log
+
+
+def test_a_hook_that_fails_for_host_after_host_is_given_up():
+    built = rack(9)
+    built.failing = {f"after_uncordon {name}": 1 for name in built.machines}
+    built.run({"size": 9} | HOOKED)
+    assert (sum(entry.startswith("after_uncordon") for entry in built.log), len(built.errors)) == (5, 9)
