@@ -1,4 +1,4 @@
-"""Fetches Kubernetes, etcd and the CNI plugins from conda-forge into a cache."""
+"""Fetches Kubernetes, etcd, the CNI plugins and helm from conda-forge into a cache."""
 
 from __future__ import annotations
 
@@ -93,3 +93,7 @@ def node(cache: Path, release: str = RELEASES[-1]) -> Bundle:
 def cni(cache: Path) -> Bundle:
     """The binaries are in lib/cni."""
     return Bundle(cache, "cni", ("cni-plugins==1.3.0",))
+
+
+def helm(cache: Path, series: str = "3.19") -> Bundle:
+    return Bundle(cache, f"helm-{series}", (f"kubernetes-helm={series}",))

@@ -18,6 +18,7 @@ LAYERS = [
     "_agent _clients _pool",
     "_cluster _module",
     "_host _job _kapsule _lab",
+    "_addon",
     "_run",
 ]
 #: Of each package, the files that are pure. A folder stands for all of its files.
@@ -25,6 +26,7 @@ PURE = {
     "": "_disruption _errors _formats _labels _locality _marks _secrets _spelling _terminal _values _pool",
     "_job": """cautions clone containers diagnose graph injected logtext manifest merge names outcome outputs patience
         proxies sensitive sets spec startup views""",
+    "_addon": "changes objects ownership readiness record release sensitive spec",
     "_kapsule": "plan pool spec",
     "_lab": "spec",
     "_cluster": "migrations",
