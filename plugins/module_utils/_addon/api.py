@@ -13,6 +13,7 @@ from .objects import Kind, Object, Ref
 
 _APPLY_PATCH = "application/apply-patch+yaml"
 _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+_MALFORMED = ("failed to create typed patch object", "failed to convert new object", "strict decoding error")
 _API_VERSION = re.compile(r"(?:[a-z0-9][a-z0-9.-]*/)?[a-z0-9][a-z0-9-]*")
 
 
@@ -35,7 +36,7 @@ def _root(api_version: str) -> str:
 
 def is_malformed(error: ApiError) -> bool:
     """Server-side apply answers 500 to an unknown field or a wrong type, although trying again cannot help."""
-    return "failed to create typed patch object" in error.detail or "strict decoding error" in error.detail
+    return any(words in error.detail for words in _MALFORMED)
 
 
 class Api:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._clients.kubernetes import path
@@ -15,8 +15,9 @@ from . import documents, removal
 from .bystanders import at_stake
 from .changes import Change
 from .helm import Helm, HelmFailed, chart_digest
-from .objects import ADDON_LABEL, NAMESPACE, Object, Ref, dig, namespace_object, with_metadata
+from .objects import ADDON_LABEL, NAMESPACE, Object, Ref, namespace_object, with_metadata
 from .ownership import (
+    NEVER_PRUNED,
     RELEASE_NAME,
     RELEASE_NAMESPACE,
     SHIELD,
@@ -27,6 +28,7 @@ from .ownership import (
     release_of,
 )
 from .placement import by_ref
+from .readiness import cleans_up_after_itself
 from .record import Record, ReleaseNote
 from .release import Release
 from .run import Run
@@ -40,56 +42,75 @@ SILENCE = 10
 PATIENCE = SILENCE + 5
 
 
-def apply_chart(run: Run, chart: Chart) -> dict[Ref, Object]:
+@dataclass(frozen=True)
+class _Plan:
+    #: The chart's folder or archive, and its digest.
+    file: Path
+    digest: str
+    #: The record, with the objects of a release that was handed over.
+    known: Record
+    #: The release's namespace, if it must be created.
+    home: Mapping[Ref, Object]
+    wanted: Mapping[Ref, Object]
+    changes: list[Change]
+    leaving: list[Change]
+
+
+def apply_chart(run: Run, chart: Chart) -> Mapping[Ref, Object]:
     """Returns the objects to wait for."""
-    namespace = run.spec.namespace
+    namespace, record = run.spec.namespace, run.store.record
     with _helm(run, namespace) as helm:
         _check_record(run)
         file = helm.fetch(chart)
         digest = chart_digest(file)
         release = _own_release(run)
         installed = _objects(run, release.manifest, namespace, release.values) if release else {}
-        missing = {ref for ref, body in installed.items() if not run.api.find(ref, body["apiVersion"])}
-        # A Job that cleans up after itself is meant to be gone.
-        missing = {ref for ref in missing if dig(installed[ref], "spec", "ttlSecondsAfterFinished") is None}
-        if release and release.is_current(run.store.record.release, digest, chart.values) and not missing:
-            run.note([Change(ref, "unchanged") for ref in installed])
-            left = removal.plan_pruning(run, [*installed], run.store.record)
-            run.note(change for change in left if change.action == "kept")
+        present = {ref: body for ref, body in installed.items() if _is_present(run, ref, body)}
+        if release and release.is_current(record.release, digest, chart.values) and present == installed:
+            run.note(Change(ref, "unchanged") for ref in installed)
+            run.note(change for change in removal.plan_pruning(run, installed, record) if not change.changes)
             return installed
         wanted, crds = _render(run, helm, file, chart, release)
-        changes = [Change(ref, "created", None, body) for ref, body in crds.items()]
-        changes += [
-            Change.between(ref, None if ref in missing else installed.get(ref), body) for ref, body in wanted.items()
-        ]
-        # A release that was handed over has objects that no record lists yet.
-        known = replace(run.store.record, release=run.store.record.release or ReleaseNote(namespace))
-        leaving = removal.plan_pruning(run, wanted, known.including(installed))
         home = _namespace_to_create(run, wanted)
-        if run.check_mode:
-            run.ran_helm = True
-            run.note(Change(ref, "created", None, body) for ref, body in home.items() if ref not in wanted)
-            run.note([*changes, *leaving])
-            return wanted
-        release = _clear_the_way(run, helm, release)
-        note = ReleaseNote(namespace, release.revision + 1 if release else 1)
-        run.store.save(replace(known.including([*installed, *wanted, *home]), release=note))
-        for ref, body in home.items():
-            run.api.apply(body, run.manager)
-            run.note([] if ref in wanted else [Change(ref, "created", None, body)])
-        _shield(run, leaving)
-        run.ran_helm = True
-        run.store.beat()
-        helm.upgrade(file, run.store.beat)
-    run.note(changes)
+        changes = [Change.between(ref, present.get(ref), body) for ref, body in {**home, **crds, **wanted}.items()]
+        known = replace(record, release=ReleaseNote(namespace)).including(installed)
+        plan = _Plan(file, digest, known, home, wanted, changes, removal.plan_pruning(run, wanted, known))
+        if not run.check_mode:
+            return _carry_out(run, helm, plan, _clear_the_way(run, helm, release))
+    run.ran_helm = True
+    run.note([*plan.changes, *plan.leaving])
+    return wanted
+
+
+def _carry_out(run: Run, helm: Helm, plan: _Plan, release: Release | None) -> Mapping[Ref, Object]:
+    note = ReleaseNote(run.spec.namespace, release.revision + 1 if release else 1)
+    run.store.save(replace(plan.known.including([*plan.wanted, *plan.home]), release=note))
+    run.ran_helm = True
+    for body in plan.home.values():
+        run.api.apply(body, run.manager)
+    _shield(run, plan.leaving)
+    run.store.beat()
+    helm.upgrade(plan.file, run.store.beat)
+    run.note(plan.changes)
     run.api.forget()
     # helm has pruned these already, but for what a killed revision left.
-    removal.carry_out(run, leaving)
-    release = _latest(run, namespace)
-    wanted = _objects(run, release.manifest, namespace, chart.values) if release else wanted
-    kept = [change.ref for change in leaving if change.action == "kept"]
-    run.store.save(Record(release=replace(note, chart=digest)).including([*wanted, *home, *kept]))
-    return wanted
+    removal.carry_out(run, plan.leaving)
+    # A template may make up names, so that the rehearsal's differ from the real ones.
+    release = _latest(run, note.namespace)
+    applied = _objects(run, release.manifest, note.namespace, release.values) if release else plan.wanted
+    staying = [change.ref for change in plan.leaving if not change.changes]
+    run.store.save(Record(release=replace(note, chart=plan.digest)).including([*applied, *plan.home, *staying]))
+    return applied
+
+
+def _is_present(run: Run, ref: Ref, body: Object) -> bool:
+    return cleans_up_after_itself(body) or run.api.find(ref, body["apiVersion"]) is not None
+
+
+def refuse_if_installed(run: Run) -> None:
+    note = run.store.record.release
+    if note and revisions(run, note.namespace):
+        raise InputError("manifest", f"'{run.spec.name}' is installed as a chart. Remove it first, with state: absent.")
 
 
 def plan_uninstalling(run: Run, note: ReleaseNote) -> list[Change] | None:
@@ -134,9 +155,10 @@ def _helm(run: Run, namespace: str) -> Iterator[Helm]:
 
 def _check_record(run: Run) -> None:
     note, name = run.store.record.release, run.spec.name
-    if run.store.record.objects and not note:
+    # What a removal had to keep is no obstacle.
+    if not note and any(ref.group_kind not in NEVER_PRUNED for ref in run.store.record.objects):
         raise InputError("chart", f"'{name}' is installed from a manifest. Remove it first, with state: absent.")
-    if note and note.namespace != run.spec.namespace:
+    if note and note.namespace != run.spec.namespace and revisions(run, note.namespace):
         raise InputError(
             "namespace",
             f"'{name}' is installed in {note.namespace}, and helm cannot move a release. Name that namespace, or "
@@ -242,10 +264,5 @@ def _clear_the_way(run: Run, helm: Helm, release: Release | None) -> Release | N
 def _shield(run: Run, leaving: list[Change]) -> None:
     """helm would prune a namespace, a CRD or a claim like anything else."""
     for change in leaving:
-        if (
-            change.action == "kept"
-            and change.before
-            and release_of(change.before)
-            and not chart_asks_to_keep(change.before)
-        ):
+        if not change.changes and change.before and release_of(change.before) and not chart_asks_to_keep(change.before):
             run.api.cluster.patch(run.api.path_of(change.before), {"metadata": {"annotations": SHIELD}})

@@ -78,7 +78,10 @@ class Helm:
             }
             files = {"--repository-config": {"repositories": [entry]}}
             cache = f"--repository-cache={self._scratch / 'indexes'}"
-            self._run(["repo", "update", cache], "read the repository", "Check repo.", files=files)
+            said = self._run(["repo", "update", cache], "read the repository", "Check repo.", files=files)
+            # helm 3 reports this failure and exits with 0.
+            if not (self._scratch / "indexes" / "repo-index.yaml").exists():
+                raise HelmFailed("read the repository", self._cause(said, ""), "Check repo.")
             self._run([*pull, cache, "--", f"repo/{chart.reference}"], "fetch it", remedy, files=files)
         else:
             self._run([*pull, "--", chart.reference], "fetch it", remedy)
@@ -164,17 +167,16 @@ class Helm:
                 if beat:
                     beat()
         if process.returncode:
-            # `repo update` gives the cause among its progress lines.
-            raise HelmFailed(doing, self._cause(output if words[0] == "repo" else "", errors), remedy)
+            raise HelmFailed(doing, self._cause(output, errors), remedy)
         return output
 
     def _cause(self, output: str, errors: str) -> str:
         values = Secrets()
         values.add(*all_text(self._values))
-        said = errors.partition("Error: ")[2] or errors
-        return (
-            " ".join(values.scrub(f"{output.partition('...Unable')[2].partition(':')[2]} {said}").split()) or "it died"
-        )
+        # `repo update` gives the cause among its progress lines, and the other commands after their warnings.
+        of_repository = re.search(r"^\.\.\.Unable to get an update .*\n(.*)", output, re.MULTILINE)
+        said = of_repository[1] if of_repository else errors.partition("Error: ")[2] or errors
+        return " ".join(values.scrub(said).split()) or "it gave no reason"
 
     @contextlib.contextmanager
     def _private(self, content: object) -> Iterator[tuple[int, str]]:

@@ -23,8 +23,6 @@ _SETTLING = 10
 
 def apply_manifest(run: Run, objects: Sequence[Object]) -> dict[Ref, Object]:
     """Returns the objects to wait for."""
-    if run.store.record.release:
-        raise InputError("manifest", f"'{run.spec.name}' is installed as a chart. Remove it first, with state: absent.")
     run.secrets.add(*secrets_in_objects(objects))
     check_manifest(run.api, objects, run.spec.namespace)
     wanted = by_ref(run.api, objects, run.spec.namespace)
@@ -83,9 +81,10 @@ def _foresee(run: Run, body: Object, live: Object | None, earlier: Sequence[Chan
     guess = Change(ref, "updated" if live else "created", live, body)
     if ref.kind not in run.api.resources(body["apiVersion"]):
         return guess
+    home = Ref(*NAMESPACE, "", ref.namespace)
     new_schema = any(c.after and c.ref.group_kind == CRD and defined_by(c.after) == ref.group_kind for c in earlier)
     try:
-        if any(change.ref == Ref(*NAMESPACE, "", ref.namespace) and change.action == "created" for change in earlier):
+        if any(change.ref == home and change.action == "created" for change in earlier):
             if not new_schema:
                 _validate_elsewhere(run, body)
             return guess

@@ -112,6 +112,7 @@ def objects_in(document: object, option: str, where: str) -> Iterator[Object]:
 def _problem(body: Object) -> str | None:
     if body.get("kind") == "Kustomization" and str(body.get("apiVersion")).startswith("kustomize.config.k8s.io/"):
         return "is a kustomization, which is not built here. Name the output of kubectl kustomize instead."
+    keys: tuple[str, ...]
     for keys in (("apiVersion",), ("kind",), ("metadata", "name")):
         if not isinstance(dig(body, *keys), str) or not dig(body, *keys):
             return f"has no {'.'.join(keys)}, or one that is not text. Every object needs one; quote a number."
@@ -121,7 +122,7 @@ def _problem(body: Object) -> str | None:
     if any(word in (".", "..") or "/" in word or "%" in word or not word.isprintable() for word in (name, namespace)):
         return "has a name or a namespace that Kubernetes does not allow. Use letters, digits, '-' and '.'."
     maps = [("metadata", "labels"), ("metadata", "annotations")]
-    for keys in (*maps, ("data",), ("stringData",)) if kind_of(body) == SECRET else maps:  # type: ignore[assignment]
+    for keys in (*maps, ("data",), ("stringData",)) if kind_of(body) == SECRET else maps:
         found = dig(body, *keys) or {}
         if not isinstance(found, dict) or not all(isinstance(item, (str, type(None))) for item in found.values()):
             return f"({Ref.of(body)}) has {'.'.join(keys)} that are not a map of text. Quote numbers and booleans."

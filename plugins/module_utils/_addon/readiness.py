@@ -64,6 +64,11 @@ def _of_workload(live: Object) -> Lack | None:
     return Lack(f"{running - wanted} old pods are still running") if running > wanted else None
 
 
+def cleans_up_after_itself(body: Object) -> bool:
+    """Such a Job is meant to be gone once it has finished."""
+    return dig(body, "spec", "ttlSecondsAfterFinished") is not None
+
+
 def pod_selector(live: Object) -> str | None:
     labels = dig(live, "spec", "selector", "matchLabels") if kind_of(live) in (*_WORKLOADS, _JOB) else None
     return ",".join(f"{key}={value}" for key, value in labels.items()) if labels else None

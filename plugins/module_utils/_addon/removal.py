@@ -26,12 +26,13 @@ def still_ours(run: Run, record: Record, but: Iterable[Ref] = ()) -> dict[Ref, O
 
 
 def plan_pruning(run: Run, wanted: Collection[Ref], record: Record) -> list[Change]:
-    # A namespace that objects are still in has not left, so it is kept without a warning.
-    homes = {*(ref.namespace for ref in wanted), record.release.namespace if record.release else ""}
-    in_use = {Ref(*NAMESPACE, "", name) for name in homes}
+    # A namespace that objects are still in is kept without a warning.
+    in_use = {Ref(*NAMESPACE, "", ref.namespace) for ref in wanted}
     changes = []
     for ref, live in still_ours(run, record, but=wanted).items():
-        if ref.group_kind in NEVER_PRUNED and not is_going(live):
+        if record.release and ref == Ref(*NAMESPACE, "", record.release.namespace):
+            changes.append(Change(ref, "unchanged", live))
+        elif ref.group_kind in NEVER_PRUNED and not is_going(live):
             why = "it has left the add-on, but may hold data. Delete it yourself, or state: absent will."
             changes.append(Change(ref, "kept", live, reason="" if ref in in_use else why))
         elif not is_going(live):

@@ -33,6 +33,7 @@ def ensure(cluster: Cluster, spec: AddonSpec, check_mode: bool, report: Reporter
             run.secrets.add(*secret_values(spec.source.values))
             applied = charts.apply_chart(run, spec.source)
         else:
+            charts.refuse_if_installed(run)
             applied = apply_manifest(run, objects)
         if spec.wait and not check_mode:
             await_ready(run, applied)

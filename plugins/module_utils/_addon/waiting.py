@@ -8,7 +8,7 @@ from .. import _values as values
 from .._clients.kubernetes import if_permitted, path
 from .._errors import MusterError
 from .objects import Object, Ref, dig
-from .readiness import Lack, lack_of, pod_selector, trouble_of
+from .readiness import Lack, cleans_up_after_itself, lack_of, pod_selector, trouble_of
 from .run import Run
 
 
@@ -43,7 +43,9 @@ def await_gone(run: Run, objects: Iterable[Object]) -> None:
     reasons = {}
     for live in left:
         finalizers = live["metadata"].get("finalizers") or dig(live, "spec", "finalizers")
-        reasons[Ref.of(live)] = f"it waits for the finalizers {values.listed(finalizers)}" if finalizers else "it stops"
+        reasons[Ref.of(live)] = (
+            f"it waits for the finalizers {values.listed(finalizers)}" if finalizers else "it is still stopping"
+        )
     raise _gave_up(
         run,
         reasons,
@@ -55,8 +57,7 @@ def await_gone(run: Run, objects: Iterable[Object]) -> None:
 def _lack(run: Run, ref: Ref, body: Object) -> Lack | None:
     live = run.api.find(ref, body["apiVersion"])
     if live is None:
-        cleans_up_after_itself = dig(body, "spec", "ttlSecondsAfterFinished") is not None
-        return None if cleans_up_after_itself else Lack("it does not exist")
+        return None if cleans_up_after_itself(body) else Lack("it does not exist")
     return lack_of(live)
 
 
