@@ -8,6 +8,7 @@ import yaml
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from support import ROOT
 from support.addons import done, live, record, write
+from support.api_tier import MINOR
 
 ADDONS = ROOT.parent / "shared" / "addons"
 pytestmark = pytest.mark.skipif(not ADDONS.is_dir(), reason="Flannel's and Calico's files are not in ../shared/addons")
@@ -15,6 +16,8 @@ pytestmark = pytest.mark.skipif(not ADDONS.is_dir(), reason="Flannel's and Calic
 
 @pytest.mark.parametrize(("file", "count"), [("flannel/kube-flannel.yml", 6), ("calico/calico.yaml", 38)])
 def test_a_networks_manifest_is_applied_diffed_pruned_and_removed(addon, cluster, name, tmp_path, file, count):
+    if "calico" in file and MINOR == "1.29":
+        pytest.skip("Calico's CRDs call the CEL function isIP, which Kubernetes 1.29 lacks")
     options = {"manifest": str(ADDONS / file), "wait": False}
     foreseen = addon(**options, check_mode=True)
     assert list(done(foreseen).values()) == ["created"] * count
