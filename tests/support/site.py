@@ -15,8 +15,8 @@ ROLE = [{"hosts": "workers", "gather_facts": False, "roles": ["muster.kube.kubel
 _EVERYTHING = "/etc /opt /usr/local /var/lib/kubelet/config.yaml /var/lib/muster"
 
 
-def entry_point(name, *then):
-    task = {"include_role": {"name": "muster.kube.kubelet", "tasks_from": name}}
+def entry_point(name, *then, **options):
+    task = {"include_role": {"name": "muster.kube.kubelet", "tasks_from": name, **options}}
     return [{"hosts": "workers", "gather_facts": False, "tasks": [task, *then]}]
 
 
@@ -60,14 +60,12 @@ class Site:
 
     def survey(self, *names, once=None):
         report = self.directory / "survey.json"
-        content = (
-            "{{ dict(ansible_play_hosts | zip(ansible_play_hosts | map('extract', hostvars, '__kubelet_survey'))) }}"
-        )
+        content = "{{ dict(ansible_play_hosts | zip(ansible_play_hosts | map('extract', hostvars, 'survey'))) }}"
         save = {"copy": {"dest": str(report), "content": content}, "delegate_to": "localhost", "run_once": True}
-        assert (
-            self.run(*names, play=entry_point("survey", {**save, "changed_when": False}), once=once).succeeds().changed
-            == 0
-        )
+        # The entry point hands its findings to the pools' run alone, so its one task is repeated to see them.
+        repeat = {"muster.kube.internal_node_kubelet": {"step": "survey"}, "become": True, "register": "survey"}
+        play = entry_point("survey", repeat, {**save, "changed_when": False}, public=True)
+        assert self.run(*names, play=play, once=once).succeeds().changed == 0
         return json.loads(report.read_text())
 
     def file(self, name, content):

@@ -66,20 +66,14 @@ class Connections:
             # Servers read a header as UTF-8, and Python writes it as Latin-1.
             fields.add(name, value.encode().decode("latin-1"))
         timeout = urllib3.Timeout(connect=CONNECT_TIMEOUT, read=silence)
+        # A proxy tunnels HTTPS. Plain HTTP it forwards, and so it must be told the whole URL.
+        target = url if self.proxy and url.startswith("http:") else urllib3.util.parse_url(url).request_uri
+        options: dict[str, Any] = {"body": body, "timeout": timeout, "preload_content": preload}
+        options.update(redirect=False, retries=False, assert_same_host=False)
 
         def through(pool: urllib3.PoolManager) -> urllib3.BaseHTTPResponse:
-            # ProxyManager's own urlopen would fold a repeated header into one, and so two groups into one name.
-            return urllib3.PoolManager.urlopen(
-                pool,
-                method,
-                url,
-                redirect=False,
-                body=body,
-                headers=fields,
-                timeout=timeout,
-                retries=False,
-                preload_content=preload,
-            )
+            # A ProxyManager's own request would fold a repeated header into one, and so two groups into one name.
+            return pool.connection_from_url(url).request_encode_url(method, target, headers=fields, **options)
 
         try:
             return through(self._pool)
