@@ -65,4 +65,4 @@ runtime:
 	@tools/setup.sh meta/requirements.txt
 
 toolchain:
-	@tools/setup.sh tests/requirements.txt git zstd docker-registry
+	@tools/setup.sh tests/requirements.txt git zstd busybox docker-registry

@@ -65,6 +65,10 @@ for program in "$@"; do
     (cd "$scratch" && apt download "$program" && dpkg-deb --extract ./*.deb .)
     cp "$scratch/usr/bin/$program" $venv/bin/
     rm -r "$scratch"
+  elif [ "$program" = busybox ]; then
+    # The tests' images hold it with no libraries.
+    echo "Installing busybox-static with apt"
+    apt install busybox-static
   else
     echo "Installing $program with apt"
     apt install "$program"
