@@ -85,6 +85,7 @@ def _change(transaction: files.Transaction, before: KubeletNotes, touched: set[s
         touched.add(KUBELET)
         system.run("systemctl", "stop", KUBELET)
         _clear_pods(before, warn)
+    touched.update(_stop_removed(change))
     # A running kubelet starts a static pod at once, so those wait for their images.
     manifests = [path for path in change.write if os.path.dirname(path) == layout.MANIFESTS]
     transaction.lay(path for path in change.write if path not in manifests)
@@ -100,6 +101,10 @@ def _change(transaction: files.Transaction, before: KubeletNotes, touched: set[s
     if containerd and CONTAINERD in change.restart:
         touched.add(CONTAINERD)
         services.CONTAINERD.start(containerd["notes"], change.timeout)
+    for service in services.CLUSTER_SERVICES:
+        if service.unit in change.restart and change.parts.get(service.name):
+            touched.add(service.unit)
+            service.start({}, change.timeout)
     if not kubelet:
         return
     notes = kubelet["notes"]
@@ -118,6 +123,14 @@ def _change(transaction: files.Transaction, before: KubeletNotes, touched: set[s
     if change.bootstrap:
         # The kubelet has written its own spelling of the same settings.
         transaction.lay([layout.KUBECONFIG])
+
+
+def _stop_removed(change: HostChange) -> list[str]:
+    """While their files are still there, since stopping is what takes away their routes and addresses."""
+    units = [each.unit for each in services.CLUSTER_SERVICES if change.parts.get(each.name, True) is None]
+    for unit in units:
+        system.attempt("systemctl", "disable", "--now", unit)
+    return units
 
 
 def _check_version(wanted: str) -> None:
@@ -152,6 +165,9 @@ def _restore(transaction: files.Transaction, touched: set[str], warn: Warn) -> l
     if KUBELET in transaction.restarted and "kubelet" not in good:
         ours = [TARGET] if KUBELET in last_good["active"] else [TARGET, KUBELET]
         system.attempt("systemctl", "disable", *ours)
+    for service in services.CLUSTER_SERVICES:
+        if service.name in record.parts and service.name not in good:
+            system.attempt("systemctl", "disable", "--now", service.unit)
     if record.unconfirmed and last_good["cleared_pods"]:
         # Pods that started under the new settings can no more carry over than the old ones could.
         system.run("systemctl", "stop", KUBELET)
@@ -206,6 +222,7 @@ def _remove(record: HostRecord, change: HostChange, warn: Warn) -> None:
         if runtime.name():
             images.release(runtime, record, keep=())
         record.images = {}
+    _stop_removed(change)
     if f"{layout.UNITS}/{CONTAINERD}" in change.remove:
         system.attempt("systemctl", "disable", "--now", CONTAINERD)
     transaction = files.Transaction(record, change)
@@ -222,4 +239,7 @@ def _restart(record: HostRecord, change: HostChange) -> None:
         raise MusterError("This host has no kubelet of the role's to restart. Run the role first.")
     if record.kubelet["runtime"] == "containerd":
         services.CONTAINERD.start(record.containerd, change.timeout)
+    for service in services.CLUSTER_SERVICES:
+        if service.name in record.parts:
+            service.start({}, change.timeout, "start")
     services.KUBELET.start(record.kubelet, change.timeout)

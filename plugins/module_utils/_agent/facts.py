@@ -9,16 +9,18 @@ import os
 import re
 import socket
 import stat
+import time
 from typing import Any
 
 from .._errors import MusterError
 from . import firewalls, foreign, layout, probe, swap, system
-from .model import Facts, FactsRequest, Seen
+from .control_plane import member_record, run_lock
+from .model import Facts, FactsRequest, Network, Seen
 from .record import HostRecord, locked
 from .runtime import Runtime
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-_CONTROL_PLANE = (f"{layout.PKI}/ca.key", f"{layout.MANIFESTS}/kube-apiserver.yaml")
+_CONTROL_PLANE = (f"{layout.PKI}/ca.key", f"{layout.MANIFESTS}/kube-apiserver.yaml", layout.MEMBER_RECORD)
 _LONGEST_TEXT = 1 << 17
 
 
@@ -33,7 +35,8 @@ def gather(request: FactsRequest) -> Facts:
 
 def _gather(request: FactsRequest, record: HostRecord) -> Facts:
     notes = record.kubelet
-    units = system.units([layout.KUBELET, layout.CONTAINERD, layout.TARGET])
+    added = [f"{name}.service" for name in layout.CLUSTER_SERVICES if name in record.parts]
+    units = system.units([layout.KUBELET, layout.CONTAINERD, layout.TARGET, *added])
     kubelet = units[layout.KUBELET]
     other = None if notes else foreign.kubelet(kubelet)
     hostname = socket.gethostname().strip().lower()
@@ -41,7 +44,7 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
     asked = request.probe or notes.get("probe")
     endpoint = request.endpoint or record.containerd.get("endpoint", layout.CONTAINERD_ENDPOINT)
     files = _files(record, request.watch)
-    absent = system.absent_modules()
+    absent, links = system.absent_modules(), _links()
     return Facts(
         hostname=hostname,
         node_name=node_name,
@@ -55,12 +58,16 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         swap_at_boot=swap.at_boot(),
         firewalls=firewalls.found(),
         resolved_stub=uses_stub(system.read("/etc/resolv.conf")) and os.path.exists("/run/systemd/resolve/resolv.conf"),
-        addresses=_addresses(request.addresses),
+        addresses=_addresses(links, request.addresses),
+        networks=networks(links or [], system.read("/proc/net/route")),
         ports=_ports(kubelet["MainPID"]),
-        missing_tools=[tool for tool in (*layout.TOOLS, "runc") if not system.which(tool)],
+        missing_tools=[tool for tool in (*layout.TOOLS, "runc", "haproxy", "keepalived") if not system.which(tool)],
         unloadable_modules=[module for module in absent if system.attempt("modprobe", "--dry-run", module) is None],
         kernel_ready=not absent and not system.unset_sysctls(),
         control_plane=any(map(os.path.exists, _CONTROL_PLANE)),
+        membership=member_record.describe(),
+        has_etcd_data=member_record.has_etcd_data(request.etcd_data),
+        lock_holder=run_lock.holder(),
         parts=record.parts,
         interrupted=record.last_good is not None and not record.unconfirmed,
         unconfirmed=record.unconfirmed,
@@ -80,6 +87,7 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         owned_images=list(record.images),
         api=probe.api_server(asked, node_name) if asked else {},
         **_runtime(endpoint, pins=bool(record.images)),
+        clock=time.time(),
     )
 
 
@@ -124,13 +132,33 @@ def _certificates(paths: list[str]) -> dict[str, str]:
     return {path: f"{pem}\n" for path, pem in found.items() if pem}
 
 
-def _addresses(claimed: list[str]) -> list[str]:
+def _links() -> list[dict[str, Any]] | None:
     listed = system.attempt("ip", "-json", "address")
-    if listed is None:
-        return [address for address in claimed if _can_bind(address)]
     # kube-proxy gives this interface the address of every Service, on every node.
-    links = [link for link in json.loads(listed) if link.get("ifname") != "kube-ipvs0"]
+    return None if listed is None else [link for link in json.loads(listed) if link.get("ifname") != "kube-ipvs0"]
+
+
+def _addresses(links: list[dict[str, Any]] | None, claimed: list[str]) -> list[str]:
+    if links is None:
+        return [address for address in claimed if _can_bind(address)]
     return [address["local"] for link in links for address in link.get("addr_info", []) if "local" in address]
+
+
+def networks(links: list[dict[str, Any]], route_table: str) -> list[Network]:
+    """From the output of `ip -json address`, and the text of /proc/net/route."""
+    routes = [row.split() for row in route_table.splitlines()[1:]]
+    defaults = sorted((int(row[6]), row[0]) for row in routes if row[1] == row[7] == "00000000")
+    return [
+        Network(
+            interface=f"{address['local']}/{address['prefixlen']}",
+            device=link["ifname"],
+            mtu=link["mtu"],
+            default=bool(defaults) and defaults[0][1] == link["ifname"],
+        )
+        for link in links
+        for address in link.get("addr_info", [])
+        if address.get("family") == "inet" and address.get("scope") == "global" and link["ifname"] != "lo"
+    ]
 
 
 def _can_bind(address: str) -> bool:

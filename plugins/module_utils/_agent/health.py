@@ -70,10 +70,27 @@ def runtime(notes: ContainerdNotes, since: float, timeout: float) -> None:
     _wait(layout.CONTAINERD, missing, since, timeout)
 
 
-def _listens(path: str) -> bool:
-    with socket.socket(socket.AF_UNIX) as connection:
+def _listens(address: str | tuple[str, int]) -> bool:
+    with socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET) as connection:
         connection.settimeout(1)
-        return connection.connect_ex(path) == 0
+        return connection.connect_ex(address) == 0
+
+
+def api_proxy(_notes: object, since: float, timeout: float) -> None:
+    def missing() -> str | None:
+        return None if _listens(("127.0.0.1", layout.API_PROXY_PORT)) else "it does not listen"
+
+    _wait(f"{layout.API_PROXY}.service", missing, since, timeout)
+
+
+def stays_up(name: str, seconds: float) -> Callable[[object, float, float], None]:
+    """For a service that answers no question, and exits at once if it cannot work."""
+
+    def wait(_notes: object, since: float, timeout: float) -> None:
+        settling = Deadline(min(seconds, timeout))
+        _wait(f"{name}.service", lambda: None if settling.passed else "it is still starting", since, timeout)
+
+    return wait
 
 
 def kubelet(notes: KubeletNotes, since: float, timeout: float) -> None:
@@ -84,7 +101,7 @@ def kubelet(notes: KubeletNotes, since: float, timeout: float) -> None:
             return "healthz does not answer"
         if not _listens(_LAST_SOCKET) and not settling.passed:
             return "it is still starting"
-        if not notes["probe"]:
+        if not notes["probe"] or notes.get("control_plane"):
             return None
         api = probe.api_server(notes["probe"], notes["node_name"])
         if "error" in api:

@@ -7,14 +7,22 @@ RECORD = f"{STATE_DIR}/node.json"
 LAST_GOOD = f"{STATE_DIR}/last-good"
 STAGED = f"{STATE_DIR}/staged"
 ORIGINALS = f"{STATE_DIR}/originals"
+MEMBER_RECORD = f"{STATE_DIR}/control-plane.json"
+RUN_LOCK = "/run/muster-control-plane.lock"
 
 UNITS = "/etc/systemd/system"
 KUBELET = "kubelet.service"
 CONTAINERD = "containerd.service"
 TARGET = "kubernetes.target"
+#: The services that only a node of a cluster from muster_cluster has, by the names of their parts in the record.
+API_PROXY, ROUTES, VIRTUAL_IP = CLUSTER_SERVICES = ("muster-api-proxy", "muster-routes", "muster-virtual-ip")
+CLUSTER_SERVICE_FILES = "/etc/muster"
+API_PORT = 6443
+API_PROXY_PORT = 7445
 
 BIN_DIR = "/usr/local/bin"
 BINARY = f"{BIN_DIR}/kubelet"
+KUBEADM = f"{BIN_DIR}/kubeadm"
 KUBELET_HOME = "/var/lib/kubelet"
 CONFIG = f"{KUBELET_HOME}/config.yaml"
 CERT_DIR = f"{KUBELET_HOME}/pki"
@@ -25,6 +33,10 @@ BOOTSTRAP_KUBECONFIG = "/etc/kubernetes/bootstrap-kubelet.conf"
 KUBELET_ENVIRONMENT = "/etc/kubernetes/kubelet-proxy.env"
 PKI = "/etc/kubernetes/pki"
 CA = f"{PKI}/ca.crt"
+ENCRYPTION = f"{PKI}/encryption.yaml"
+#: The audit policy and the OIDC issuer's CA.
+API_SERVER_FILES = "/etc/kubernetes/apiserver"
+ETCD_DATA = "/var/lib/etcd"
 MANIFESTS = "/etc/kubernetes/manifests"
 CNI_BIN = "/opt/cni/bin"
 CNI_CONFIG = "/etc/cni/net.d"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Optional, TypedDict
 
+from . import layout
+
 
 class Owned(TypedDict):
     """A file that we laid down."""
@@ -21,6 +23,8 @@ class Probe(TypedDict, total=False):
     """How to ask an API server about this node. `ca` is PEM text, used when there is no `ca_file`."""
 
     server: str
+    #: Tried when `server` does not answer, as a node's proxy does not before it is installed.
+    other_servers: list[str]
     ca: str
     ca_file: str
     cert_file: str
@@ -40,6 +44,8 @@ class KubeletNotes(TypedDict, total=False):
     runtime: str
     endpoint: str
     data_dir: str
+    #: This kubelet runs an API server, and so must start without one.
+    control_plane: bool
 
 
 class ContainerdNotes(TypedDict, total=False):
@@ -68,6 +74,40 @@ class Seen(TypedDict):
     root: bool
 
 
+class Network(TypedDict):
+    """One of the host's IPv4 addresses, loopback aside."""
+
+    #: Such as 10.0.0.5/24.
+    interface: str
+    device: str
+    mtu: int
+    #: The default route leaves by this device.
+    default: bool
+
+
+class Membership(TypedDict):
+    """What a host of a control plane from muster_cluster tells of it."""
+
+    cluster: str
+    address: str
+    #: The digest of the cluster's CA, once the host holds all the shared keys.
+    ca: Optional[str]  # noqa: UP045
+    #: Addresses by inventory name.
+    members: dict[str, str]
+    #: The settings that cannot change once etcd has run.
+    fixed: dict[str, Any]
+    etcd_has_run: bool
+    #: kubeadm's documents, as they were when all four static pods last came up. Empty until then.
+    applied: dict[str, Any]
+    #: The API server's version, by its manifest.
+    version: str
+    #: The static pods whose manifests are not as they were then.
+    altered: list[str]
+    #: The digest of kubeadm, if it is still the one that was installed.
+    kubeadm: Optional[str]  # noqa: UP045
+    api_ready: bool
+
+
 @dataclass(frozen=True)
 class FactsRequest:
     node_name: str | None = None
@@ -76,6 +116,7 @@ class FactsRequest:
     #: Files that the variables name and that should be on the host.
     watch: list[str] = field(default_factory=list)
     addresses: list[str] = field(default_factory=list)
+    etcd_data: str = layout.ETCD_DATA
     #: Also return the text of our files, for --diff.
     texts: bool = False
 
@@ -99,12 +140,19 @@ class Facts:
     firewalls: dict[str, list[list[int]]] = field(default_factory=dict)
     resolved_stub: bool = False
     addresses: list[str] = field(default_factory=list)
+    networks: list[Network] = field(default_factory=list)
+    #: The host's time, at the end of the look.
+    clock: float = 0
     #: TCP ports on which something other than the kubelet listens.
     ports: list[int] = field(default_factory=list)
     missing_tools: list[str] = field(default_factory=list)
     unloadable_modules: list[str] = field(default_factory=list)
     kernel_ready: bool = True
     control_plane: bool = False
+    membership: Membership | None = None
+    has_etcd_data: bool = False
+    #: The run that has locked this control-plane host.
+    lock_holder: str | None = None
 
     parts: dict[str, Part] = field(default_factory=dict)
     interrupted: bool = False

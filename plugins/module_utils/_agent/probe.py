@@ -68,6 +68,30 @@ def _connect_by_any_ca(probe: Probe) -> tuple[http.client.HTTPSConnection, bool]
 
 def api_server(probe: Probe, node_name: str) -> dict[str, Any]:
     """Any of: error, skew (seconds), version, refused (our certificate is), and node (None if it is not registered)."""
+    found, errors = _ask(probe, node_name), []
+    for server in probe.get("other_servers", []) if "error" in found else ():
+        found = _ask({**probe, "server": server}, node_name)
+        if "error" not in found:
+            return found
+        errors.append(f"{urlsplit(server).netloc}: {found['error']}")
+    return {"error": "; ".join(errors)} if errors else found
+
+
+def status(address: str, port: int, path: str, timeout: float = 3) -> int | None:
+    """Of a control-plane component's health endpoint. Nothing secret is sent, so its certificate is not checked."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    connection = http.client.HTTPSConnection(address, port, timeout=timeout, context=context)
+    try:
+        connection.request("GET", path)
+        return connection.getresponse().status
+    except (OSError, http.client.HTTPException):
+        return None
+    finally:
+        connection.close()
+
+
+def _ask(probe: Probe, node_name: str) -> dict[str, Any]:
     url = urlsplit(probe["server"])
     found: dict[str, Any] = {}
     try:

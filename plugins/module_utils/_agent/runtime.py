@@ -13,6 +13,7 @@ from . import grpc, system
 
 PIN_LABEL = "io.cri-containerd.pinned"
 TRANSFER_TIMEOUT = 1800
+RUNNING, EXITED = 1, 2
 
 
 class Runtime:
@@ -58,6 +59,23 @@ class Runtime:
     def remove_pod(self, pod: bytes) -> None:
         for method in ("StopPodSandbox", "RemovePodSandbox"):
             self._call(f"RuntimeService/{method}", grpc.encode(1, pod), 120)
+
+    def containers(self, namespace: str, pod: str, state: int) -> list[bytes]:
+        """The ids of the pod's containers that are RUNNING, or have EXITED."""
+        labels = {"io.kubernetes.pod.namespace": namespace, "io.kubernetes.pod.name": pod}
+        wanted = grpc.encode(2, bytes([1 << 3, state])) + b"".join(
+            grpc.encode(4, grpc.encode(1, key.encode()) + grpc.encode(2, value.encode()))
+            for key, value in labels.items()
+        )
+        listed = self._call("RuntimeService/ListContainers", grpc.encode(1, wanted))[1]
+        return [grpc.decode(container)[1][0] for container in listed]
+
+    def output(self, container: bytes) -> list[str]:
+        """The container's log, or else the runtime's words on why it did not start."""
+        status = grpc.decode(self._call("RuntimeService/ContainerStatus", grpc.encode(1, container))[1][0])
+        log = system.read(b"".join(status[15]).decode())
+        # Each line starts with the time, the stream and a flag.
+        return [line.split(" ", 3)[-1] for line in log.splitlines()[-2000:]] or [b"".join(status[11]).decode()]
 
     def pinned(self) -> list[str]:
         """From containerd's own API, since before 1.6.22 the CRI does not know the label."""

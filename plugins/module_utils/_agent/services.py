@@ -27,7 +27,15 @@ class Service:
 
 CONTAINERD = Service("containerd", layout.CONTAINERD, health.runtime)
 KUBELET = Service("kubelet", layout.KUBELET, health.kubelet)
-SERVICES = (CONTAINERD, KUBELET)
+CLUSTER_SERVICES = tuple(
+    Service(name, f"{name}.service", await_health)
+    for name, await_health in (
+        (layout.API_PROXY, health.api_proxy),
+        (layout.ROUTES, health.stays_up(layout.ROUTES, 0)),
+        (layout.VIRTUAL_IP, health.stays_up(layout.VIRTUAL_IP, 0.5)),
+    )
+)
+SERVICES = (CONTAINERD, *CLUSTER_SERVICES, KUBELET)
 
 
 def active_units() -> list[str]:

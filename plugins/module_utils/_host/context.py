@@ -7,6 +7,7 @@ from typing import Any
 
 from .._agent.model import Facts
 from .._values import Version
+from .built import BuiltCluster
 from .containerd.spec import ContainerdSpec
 from .kubelet.spec import KubeletSpec
 
@@ -22,6 +23,15 @@ class ClusterView:
 
 
 @dataclass(frozen=True)
+class ControlPlaneHost:
+    """What the control_plane role adds to a node."""
+
+    #: Stands in for the cluster's shared KubeletConfiguration, which cannot be read while no API server runs.
+    kubelet_config: dict[str, Any]
+    virtual_ip: str | None = None
+
+
+@dataclass(frozen=True)
 class HostContext:
     spec: KubeletSpec
     containerd: ContainerdSpec
@@ -32,6 +42,9 @@ class HostContext:
     cluster: ClusterView | None = None
     #: A pool is running the role, as opposed to having done so once.
     by_pool: bool = False
+    #: Set in a cluster from muster_cluster.
+    built: BuiltCluster | None = None
+    control_plane: ControlPlaneHost | None = None
 
     @property
     def notes(self) -> dict[str, Any]:

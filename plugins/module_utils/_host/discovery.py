@@ -8,6 +8,8 @@ from .._agent.model import Facts
 from .._clients.kubernetes import Cluster, if_permitted, path
 from .._cluster import tokens
 from .._errors import MusterError
+from .._labels import SYSTEM_NAMESPACE
+from .built import RECORD, BuiltCluster, read_record
 from .context import ClusterView
 from .preflight import machine_id
 
@@ -17,6 +19,14 @@ def view(cluster: Cluster, node_name: str) -> ClusterView:
     with if_permitted():
         config = _shared_config(cluster)
     return ClusterView(cluster.version(), cluster.find(path("nodes", node_name)), config)
+
+
+def built(cluster: Cluster) -> BuiltCluster | None:
+    """None for a cluster that was built elsewhere."""
+    with if_permitted():
+        if stored := cluster.find(path("configmaps", RECORD, namespace=SYSTEM_NAMESPACE)):
+            return read_record(stored)
+    return None
 
 
 def _shared_config(cluster: Cluster) -> dict[str, Any]:

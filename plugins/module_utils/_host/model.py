@@ -6,7 +6,7 @@ import posixpath
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._agent.layout import KUBELET, TARGET
+from .._agent.layout import CONTAINERD, KUBELET, TARGET
 from .._agent.model import Facts
 from .._disruption import Disruption, most_disruptive
 from .parts import ServiceChange
@@ -46,7 +46,8 @@ class HostPlan:
             self.reasons[what or f"{change.name}: {unfinished}"] = "restart"
         elif what or notes_differ or facts.interrupted:
             self.reasons[what or "the host's record is out of date"] = "quiet"
-        down = unit not in facts.active or not (facts.healthy if unit == KUBELET else facts.runtime_name)
+        answers = {KUBELET: facts.healthy, CONTAINERD: bool(facts.runtime_name)}.get(unit, True)
+        down = unit not in facts.active or not answers
         if down and change.name in facts.parts:
             self.reasons[f"{change.name} is not running"] = "restart"
         if change.restart or down:

@@ -9,7 +9,7 @@ from .._agent import layout
 from .._agent.layout import KUBELET, TARGET
 from .._agent.model import Facts
 from .._values import Version
-from . import advice, parts, preflight, seeding, versions
+from . import advice, cluster_services, parts, preflight, seeding, versions
 from . import cni as cni_check
 from .containerd import config as containerd_config
 from .containerd import files as containerd_files
@@ -53,6 +53,8 @@ def for_kubelet(context: HostContext, supplies: Supplies, render: Render, findin
     spec, facts = context.spec, context.facts
     if spec.state == "present":
         return _present(context, supplies, render, findings)
+    if context.notes.get("control_plane"):
+        findings.problems.append(preflight.WORKERS_ONLY)
     if not context.notes:
         if facts.foreign:
             findings.warnings.append("This host's kubelet is not the role's, so it was left alone.")
@@ -63,7 +65,7 @@ def for_kubelet(context: HostContext, supplies: Supplies, render: Render, findin
         up = {KUBELET, TARGET} & {*facts.active, *facts.enabled}
         return HostPlan(goal="stopped", reasons={"the kubelet is to be stopped": "drain"} if up else {})
     shared = "containerd" in facts.parts and facts.parts["containerd"]["notes"]["wanted_alone"]
-    return _removal(facts, ["kubelet"] if shared else ["kubelet", "containerd"])
+    return _removal(facts, ["kubelet", *layout.CLUSTER_SERVICES, *([] if shared else ["containerd"])])
 
 
 def _pools_own(context: HostContext, what: str) -> str:
@@ -92,7 +94,8 @@ def _include_packages(plan: HostPlan, facts: Facts, findings: Findings) -> None:
 
 def _present(context: HostContext, supplies: Supplies, render: Render, findings: Findings) -> HostPlan:
     spec, facts = context.spec, context.facts
-    findings.problems += [*preflight.ownership(context), *preflight.host(context), *preflight.connection(context)]
+    findings.problems += [*preflight.ownership(context), *preflight.host(context)]
+    findings.problems += [] if context.control_plane else preflight.connection(context)
     program, inherited, held, cni = None, None, credentials.Credentials(), []
     with findings.collected():
         program = binary.find(spec, facts.arch, context.installed_version, context.server_version, supplies)
@@ -104,7 +107,9 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
     with findings.collected():
         cni = kubelet_files.cni_files(context, supplies)
     version = program.version if program else spec.version or context.server_version or Version(1, 34)
-    plan = HostPlan(packages=preflight.tool_packages(facts), bootstrap=held.needs_bootstrap)
+    # kubeadm issues a control-plane kubelet's first certificate.
+    bootstrap = held.needs_bootstrap and not context.control_plane
+    plan = HostPlan(packages=preflight.tool_packages(facts), bootstrap=bootstrap)
     plan.config = config.build(
         spec,
         version,
@@ -121,6 +126,7 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
     findings.problems += preflight.settings(context, plan.config, version, arguments)
     with findings.collected():
         _include_runtime(plan, context, supplies, render, findings)
+    cluster_services.include(plan, context, render, findings)
     if not facts.kernel_ready:
         plan.reasons["a kernel module or sysctl is not set"] = "quiet"
     if program:
@@ -155,7 +161,8 @@ def _include_runtime(
     sandbox = spec.sandbox_image
     if ours and [source.location for source in sandbox] == [DEFAULT_SANDBOX]:
         configs = (context.containerd.config, containerd_files.inherited_config(facts))
-        named = next(filter(None, map(containerd_config.sandbox_image, configs)), DEFAULT_SANDBOX)
+        usual = context.built.mirrored(DEFAULT_SANDBOX) if context.built else DEFAULT_SANDBOX
+        named = next(filter(None, map(containerd_config.sandbox_image, configs)), usual)
         sandbox = [Source("kubelet_sandbox_image", named)]
     plan.seeding = images = seeding.plan(sandbox, spec.seed_images, facts, supplies, findings)
     pins = ours or facts.runtime_name == "containerd"
@@ -183,7 +190,7 @@ def _include_joining(plan: HostPlan, context: HostContext) -> None:
     """Joining, joining again, and taking over."""
     spec, facts = context.spec, context.facts
     plan.takeover = bool(facts.foreign or facts.overriding or (spec.takeover and facts.edited_runtime_config))
-    unregistered = spec.register_node and context.node is None
+    unregistered = spec.register_node and context.node is None and not context.control_plane
     if not (context.notes or facts.foreign):
         plan.reasons = {"the host has no kubelet": "join"}
     elif unregistered:

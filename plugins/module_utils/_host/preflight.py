@@ -14,6 +14,7 @@ from .reading import Findings
 
 #: Certificates are backdated by five minutes, and tokens and leases mind less than that.
 MOST_SKEW = 120
+WORKERS_ONLY = "This is a control-plane host, and the role manages workers only. Take it out of the play."
 _PACKAGES = {
     "debian": {"ip": "iproute2", "nsenter": "util-linux"},
     "redhat": {"ip": "iproute", "nsenter": "util-linux", "mount": "util-linux", "conntrack": "conntrack-tools"},
@@ -53,8 +54,9 @@ def ownership(context: HostContext) -> Iterator[str]:
     """Whether the host is ours to change at all."""
     spec, facts = context.spec, context.facts
     labels = (context.node or {}).get("metadata", {}).get("labels", {})
-    if facts.control_plane or (facts.foreign and "node-role.kubernetes.io/control-plane" in labels):
-        yield "This is a control-plane host, and the role manages workers only. Take it out of the play."
+    serves = facts.control_plane or (facts.foreign and "node-role.kubernetes.io/control-plane" in labels)
+    if serves and not context.control_plane:
+        yield WORKERS_ONLY
         return
     if facts.foreign and not context.may_take_over:
         yield (
@@ -101,7 +103,12 @@ def _module_remedy(facts: Facts) -> str:
 
 def connection(context: HostContext) -> Iterator[str]:
     facts, api, node = context.facts, context.facts.api, context.node
-    if "error" in api:
+    if "error" in api and context.built and not context.spec.api_server:
+        yield (
+            f"The host reaches no API server ({api['error']}). Check that the control plane is up, and that "
+            f"{layout.API_PORT}/tcp is open to this host."
+        )
+    elif "error" in api:
         yield (
             f"The host cannot reach the API server at {context.server} ({api['error']}). "
             "Check the route and firewall, or set kubelet_api_server and kubelet_ca_cert to what the host should use."

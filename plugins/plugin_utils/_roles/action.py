@@ -18,6 +18,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ...module_utils._agent import layout
+from ...module_utils._agent.control_plane.request import MemberRequest
 from ...module_utils._agent.files import BUNDLE
 from ...module_utils._agent.model import Facts, FactsRequest, HostChange, Import
 from ...module_utils._errors import InputError, MusterError
@@ -67,8 +68,7 @@ class NodeAction(ActionBase):
                 "msg": f"On the controller, {error.filename}: {error.strerror}.",
             }
         except AnsibleConnectionFailure as error:
-            # A pool ignores unreachable hosts so that it can clean up after them, and must still hear of it.
-            if "__kubelet_pool" not in self.task_vars and self._task.args["step"] != "restart":
+            if not self.fails_when_unreachable():
                 raise
             result = {"changed": False, "failed": True, "msg": f"The host is unreachable: {error.message}"}
         with contextlib.suppress(AnsibleConnectionFailure):
@@ -78,6 +78,10 @@ class NodeAction(ActionBase):
         if not self._task.diff:
             result.pop("diff", None)
         return {**self.report.secrets.scrub(result), **self._discovered}
+
+    def fails_when_unreachable(self) -> bool:
+        """A pool ignores unreachable hosts so that it can clean up after them, and must still hear of it."""
+        return "__kubelet_pool" in self.task_vars or self._task.args["step"] == "restart"
 
     def variable(self, name: str) -> Any:
         try:
@@ -100,7 +104,7 @@ class NodeAction(ActionBase):
     def _check_spelling(self, name: str, role: str, defaults: Mapping[str, Any]) -> None:
         """Other tools use the role's prefix too, so only a slip that leaves a variable at its default is refused."""
         meant = None if name in defaults else slip_of(name, defaults)
-        if meant and not is_task_result(self.task_vars[name]) and self.task_vars.get(meant) == defaults[meant]:
+        if meant and not is_task_result(self.task_vars[name]) and self.task_vars.get(meant, defaults[meant]) == defaults[meant]:
             raise misspelt(name, meant, f"the {role} role")
         if name.startswith(f"{role}_"):
             endings = [each[len(role) :] for each in defaults]
@@ -108,7 +112,7 @@ class NodeAction(ActionBase):
                 self.report.warn(f"{name} is not a variable of the {role} role. Did you mean {role}{close}?")
 
     def look(self, request: FactsRequest) -> Facts:
-        reply = self._call("internal_node_facts", replace(request, texts=bool(self._task.diff)))
+        reply = self.call("internal_node_facts", replace(request, texts=bool(self._task.diff)))
         facts = Facts(**json.loads(reply["facts"]))
         if not facts.systemd:
             raise MusterError("This host does not run systemd, which the role needs. Leave it out of the play.")
@@ -147,7 +151,7 @@ class NodeAction(ActionBase):
         )
 
     def carry_out(self, change: HostChange) -> None:
-        for warning in self._call("internal_node_change", change)["notices"]:
+        for warning in self.call("internal_node_change", change)["notices"]:
             self.report.warn(warning)
 
     def outcome(self, plan: HostPlan, facts: Facts) -> Result:
@@ -164,7 +168,7 @@ class NodeAction(ActionBase):
     def host(self) -> str:
         return str(self.task_vars["inventory_hostname"])
 
-    def _call(self, module: str, request: FactsRequest | HostChange) -> dict[str, Any]:
+    def call(self, module: str, request: FactsRequest | HostChange | MemberRequest) -> dict[str, Any]:
         with self._unlogged():
             reply = self._execute_module(
                 f"muster.kube.{module}", {"request": json.dumps(asdict(request))}, task_vars=self.task_vars

@@ -17,7 +17,8 @@ from ...module_utils._clients.kubeconfig import CONNECTION_OPTIONS, NoCredential
 from ...module_utils._clients.kubernetes import Cluster
 from ...module_utils._disruption import Disruption
 from ...module_utils._errors import InputError
-from ...module_utils._host import discovery, plan
+from ...module_utils._host import cluster_services, discovery, plan
+from ...module_utils._host.built import PROXY_URL, BuiltCluster
 from ...module_utils._host.containerd.spec import ContainerdSpec
 from ...module_utils._host.context import HostContext
 from ...module_utils._host.kubelet import credentials
@@ -67,15 +68,16 @@ class Surveyor:
             spec = KubeletSpec.parse(self.variables, self.pool)
         with findings.collected():
             containerd = ContainerdSpec.parse(self.variables)
-        cluster, server, ca = None, None, None
+        cluster, server, ca, built = None, None, None, None
         with findings.collected():
             if spec and not spec.standalone:
                 cluster, server, ca = self._reach(spec)
+                built = discovery.built(cluster) if cluster and spec.state == "present" else None
         if findings.problems or spec is None or containerd is None:
             # A pool still needs to know which node this is.
             survey.facts = self.look(FactsRequest(node_name=spec.hostname if spec else None)) if self.for_pool else None
             return
-        survey.facts = facts = self.look(self._facts_request(spec, server, ca))
+        survey.facts = facts = self.look(self._facts_request(spec, server, ca, built))
         spec = replace(spec, allow_upgrade=spec.allow_upgrade or self.for_pool)
         context = HostContext(spec, containerd, facts, time.time(), server, ca, by_pool=bool(self.pool))
         if cluster and (spec.state == "present" or not self.pool):
@@ -83,7 +85,7 @@ class Surveyor:
         if context.notes.get("pool") and context.node and not self.pool:
             context = replace(context, spec=KubeletSpec.parse(self.variables, context.notes["pool"]))
         if spec.state == "present" and not spec.standalone:
-            context = _with_server(context)
+            context = _with_server(cluster_services.in_built_cluster(context, built, findings))
         survey.context = context
         survey.plan = plan.for_kubelet(context, self.supplies, render, findings)
         findings.problems += _joining_problems(context, survey.plan, cluster)
@@ -109,12 +111,14 @@ class Surveyor:
             return None, spec.api_server, ca
         return cluster, spec.api_server or cluster.access.server, ca if spec.ca_cert else "".join(own) or None
 
-    def _facts_request(self, spec: KubeletSpec, server: str | None, ca: str | None) -> FactsRequest:
+    def _facts_request(self, spec: KubeletSpec, server: str | None, ca: str | None, built: BuiltCluster | None) -> FactsRequest:
         probe = None
         if server and spec.state == "present":
             cert, key = credentials.client_paths(spec, self.supplies)
             probe = Probe(server=server, cert_file=cert, key_file=key)
             probe.update({"ca": ca} if ca else {"ca_file": spec.ca_cert or layout.CA})
+            if built and not spec.api_server:
+                probe.update({"server": PROXY_URL, "other_servers": built.urls})
         bound = [spec.settings.get(key) for key in ("address", "healthzBindAddress")]
         return FactsRequest(
             node_name=spec.hostname,

@@ -13,7 +13,7 @@ kubelet_kubeconfig: null
 kubelet_client_ca_file: null
 kubelet_tls_cert_file: null
 kubelet_tls_key_file: null
-kubelet_serving_certificate: self_signed
+kubelet_serving_certificate: null
 kubelet_hostname: null
 kubelet_node_ip: null
 kubelet_address: 0.0.0.0

@@ -42,7 +42,8 @@ argument_specs:
       kubelet_api_server:
         type: str
         description: >-
-          The URL at which the host reaches the API server. Unset, it comes from the controller's kubeconfig.
+          The URL at which the host reaches the API server. Unset, it comes from the controller's kubeconfig; in a
+          cluster from C(muster_cluster), it is the node's own proxy.
       kubelet_ca_cert:
         type: str
         description: >-
@@ -73,9 +74,9 @@ argument_specs:
           That certificate's key. Set both or neither.
       kubelet_serving_certificate:
         type: str
-        default: self_signed
         description: >-
-          C(self_signed), or C(cluster) to request one from the cluster's CA and approve it.
+          C(self_signed), or C(cluster) to request one from the cluster's CA and approve it. Unset, it is C(cluster) in
+          a cluster from C(muster_cluster), and C(self_signed) in any other.
       kubelet_hostname:
         type: str
         description: >-

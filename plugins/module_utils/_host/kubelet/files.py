@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from ..._agent import layout
 from ..._agent.model import Probe
 from ..._errors import InputError
+from .. import routed
 from ..context import HostContext
 from ..parts import File, Render, Wanted
 from ..sources import Source, for_arch
@@ -88,7 +89,8 @@ def cni_files(context: HostContext, supplies: Supplies) -> list[File]:
         plugins = _reference_plugins(context, supplies)
     else:
         plugins = _plugins(for_arch(spec.cni_packages, arch), arch, supplies, yields=False)
-    texts = {name: json.dumps(config, indent=2) + "\n" for name, config in spec.cni_config.items()}
+    documents = spec.cni_config or routed.cni_config(context)
+    texts = {name: json.dumps(config, indent=2) + "\n" for name, config in documents.items()}
     if spec.cni_config_dir:
         texts = supplies.directory(spec.cni_config_dir, "kubelet_cni_config_dir")
     return [
@@ -213,12 +215,16 @@ def wanted(
         "masked": masked,
         "marks": _remembered_marks(context),
         "pool": spec.pool,
+        **({"built": context.built.as_json()} if context.built else {}),
+        **({"control_plane": True} if context.control_plane else {}),
     }
     return Wanted("kubelet", files, notes, also_reads=credentials.watched)
 
 
 def cluster_config(context: HostContext) -> configs.Config:
     """A run without the controller's credentials goes on with what the last one found."""
+    if context.control_plane:
+        return configs.cluster_layer(context.control_plane.kubelet_config)
     if context.cluster and context.cluster.config is not None:
         return configs.cluster_layer(context.cluster.config)
     return {} if context.spec.standalone else dict(context.notes.get("cluster_config", {}))

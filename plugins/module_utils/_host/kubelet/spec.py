@@ -55,6 +55,8 @@ class KubeletSpec:
     client_files: tuple[str, str] | None = field(repr=False)
     client_ca_file: str | None
     tls_files: tuple[str, str] | None = field(repr=False)
+    #: None leaves it to the cluster.
+    serving_certificate: str | None
     hostname: str | None
     node_ips: list[str]
     register_node: bool
@@ -90,7 +92,7 @@ class KubeletSpec:
         pooled = Reader({f"the pool's {key}": value for key, value in pool.items()}, "the pool's ")
         own_pki = read("kubeconfig", _own_pki, dict[str, str]())
         tls = [read.optional(name, _pem_or_path) for name in ("tls_cert_file", "tls_key_file")]
-        serving = read("serving_certificate", one_of("self_signed", "cluster"), "self_signed")
+        serving = read.optional("serving_certificate", one_of("self_signed", "cluster"))
         taints: tuple[Taint, ...] = read("taints", parse_taints, ())
         if read("unschedulable", values.boolean, False):
             taints = (*taints, Taint("unschedulable", "true", "NoSchedule"))
@@ -109,6 +111,7 @@ class KubeletSpec:
             client_files=(own_pki["cert_file"], own_pki["key_file"]) if own_pki else None,
             client_ca_file=read.optional("client_ca_file", _pem_or_path),
             tls_files=(tls[0], tls[1]) if tls[0] and tls[1] else None,
+            serving_certificate=serving,
             hostname=read.optional("hostname", node_name),
             node_ips=read("node_ip", _node_ips, []),
             register_node=read("register_node", values.boolean, True),
@@ -168,7 +171,7 @@ def _state(value: object, option: str) -> str:
     return values.choice(value, option, ("present", "stopped", "absent"))
 
 
-def _settings(read: Reader, serving: str) -> dict[str, Any]:
+def _settings(read: Reader, serving: str | None) -> dict[str, Any]:
     verbosity = read("verbosity", lambda value, option: values.integer(value, option, maximum=10), 0)
     settings = {
         "address": read.optional("address", reading.address),

@@ -1,0 +1,58 @@
+"""Runs kubeadm's phases."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+
+from ..._errors import MusterError
+from .. import layout, system
+
+TIMEOUT = 300
+
+
+class Kubeadm:
+    def __init__(self, documents: Mapping[str, Any], binary: str = layout.KUBEADM) -> None:
+        self._documents, self._binary = documents, binary
+
+    def run(self, *arguments: str) -> str:
+        with tempfile.NamedTemporaryFile("w", suffix=".yaml") as config:
+            config.write("\n---\n".join(map(json.dumps, self._documents.values())))
+            config.flush()
+            try:
+                done = subprocess.run(
+                    [self._binary, *arguments, f"--config={config.name}"],
+                    env=_environment(),
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    text=True,
+                    errors="replace",
+                    timeout=TIMEOUT,
+                    check=False,
+                )
+            except subprocess.TimeoutExpired:
+                raise MusterError(f"'kubeadm {' '.join(arguments)}' did not finish in {TIMEOUT} s.") from None
+        if done.returncode:
+            raise Refused(" ".join(arguments), done.stderr)
+        return done.stdout
+
+    def phase(self, *arguments: str) -> str:
+        return self.run("init", "phase", *arguments)
+
+
+class Refused(MusterError):
+    def __init__(self, command: str, said: str) -> None:
+        noise = r"[IW]\d{4} |To see the stack trace"
+        self.cause = " ".join(line.strip() for line in said.splitlines() if not re.match(noise, line))[-800:].rstrip(".")
+        super().__init__(f"'kubeadm {command}' failed: {self.cause}.")
+
+
+def _environment() -> dict[str, str]:
+    """kubeadm would copy the session's proxy settings into the static pods, which would then differ from run to run."""
+    unwanted = [name for name in os.environ if name.lower().endswith("_proxy") or name == "KUBECONFIG"]
+    return {name: value for name, value in system.environment().items() if name not in unwanted}

@@ -1,0 +1,127 @@
+"""Starts the control plane's static pods, says at once why one does not come up, and puts the last good one back."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from ..._clock import Deadline
+from ..._errors import MusterError
+from .. import files, health, layout, probe, system
+from ..runtime import EXITED, RUNNING, Runtime
+from . import etcd
+from .member_record import manifest_path, write_private
+from .request import API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER
+
+TIMEOUT = 240
+#: How long a pod may have no container running. The kubelet's first two restarts take 10 s together.
+AFTER_AN_EXIT, BEFORE_THE_FIRST = 15, 60
+PORTS = {API_SERVER: layout.API_PORT, CONTROLLER_MANAGER: 10257, SCHEDULER: 10259}
+
+#: Says what is not true of a component yet, or None.
+Check = Callable[[], "str | None"]
+
+
+@dataclass
+class _Watch:
+    """One pod, from before its manifest is written."""
+
+    component: str
+    runtime: Runtime
+    node_name: str
+    manifest: str = ""
+    old: set[bytes] = field(default_factory=set)
+    crashed: list[bytes] = field(default_factory=list)
+    last_running: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        self.manifest = system.read(manifest_path(self.component))
+        self.old = {*self._containers(RUNNING), *self._containers(EXITED)}
+
+    def _containers(self, state: int) -> list[bytes]:
+        return self.runtime.containers("kube-system", f"{self.component}-{self.node_name}", state)
+
+    def settle(self) -> None:
+        """Once the manifest is written. If that is as it was, the old containers are the ones to watch."""
+        if system.read(manifest_path(self.component)) == self.manifest:
+            self.old = set()
+        self.last_running = time.monotonic()
+
+    def runs(self, since: float) -> bool:
+        running = set(self._containers(RUNNING))
+        self.crashed += [each for each in self._containers(EXITED) if each not in (*self.old, *self.crashed)]
+        self.last_running = time.monotonic() if running else self.last_running
+        idle = time.monotonic() - self.last_running
+        if (len(self.crashed) > 1 and not running) or (self.crashed and idle > AFTER_AN_EXIT):
+            raise self.failure("exits as it starts")
+        if idle > BEFORE_THE_FIRST:
+            lines = [line for line in health.journal(layout.KUBELET, since) if self.component in line]
+            raise MusterError(f"The kubelet does not start {self.component}. Its journal says:{_quoted(lines)}")
+        return bool(running - self.old)
+
+    def failure(self, what: str) -> MusterError:
+        newest = (self._containers(RUNNING) or self._containers(EXITED))[-1:]
+        lines = [line for container in newest for line in self.runtime.output(container)]
+        return MusterError(f"{self.component} {what}. Its log says:{_quoted(lines)}")
+
+
+def _quoted(lines: list[str]) -> str:
+    return "".join(f"\n  {line}" for line in health.telling_lines(lines)) or " nothing."
+
+
+@dataclass(frozen=True)
+class StaticPods:
+    runtime: Runtime
+    node_name: str
+    address: str
+    #: The last good manifests.
+    good: Mapping[str, str]
+
+    def health(self, component: str) -> Check:
+        def missing() -> str | None:
+            if component == ETCD:
+                return None if etcd.is_healthy(self.address) else "it has no quorum"
+            address, path = (self.address, "/readyz") if component == API_SERVER else ("127.0.0.1", "/healthz")
+            return None if probe.status(address, PORTS[component], path) == 200 else f"{path} does not say ok"
+
+        return missing
+
+    def change(self, checks: Mapping[str, Check], write: Callable[[], object]) -> None:
+        """`write` writes the manifests of the components that `checks` names."""
+        try:
+            self._change(checks, write)
+        except MusterError as error:
+            raise MusterError(f"{error}\n{self._undo(list(checks))}".strip()) from None
+
+    def _change(self, checks: Mapping[str, Check], write: Callable[[], object]) -> None:
+        since, watches = time.time(), [_Watch(name, self.runtime, self.node_name) for name in checks]
+        write()
+        for watch in watches:
+            watch.settle()
+        for _attempt in Deadline(TIMEOUT).attempts(first=0.2, longest=0.3):
+            lacking = {w.component: checks[w.component]() if w.runs(since) else "it has not started" for w in watches}
+            watches = [watch for watch in watches if lacking[watch.component]]
+            if not watches:
+                return
+        raise watches[0].failure(f"is not healthy after {TIMEOUT} s: {lacking[watches[0].component]}")
+
+    def _undo(self, components: list[str]) -> str:
+        """Returns the sentence that says how the host was left."""
+        changed = [name for name in components if name in self.good]
+        changed = [name for name in changed if system.read(manifest_path(name)) != self.good[name]]
+        # A first etcd that has not come up may still hold a vote, so only its caller can take it away.
+        for name in set(components) - set(self.good) - {ETCD}:
+            files.discard(manifest_path(name))
+        if not changed:
+            return "Correct the cause, then run again."
+
+        def put_back() -> None:
+            for name in changed:
+                write_private(manifest_path(name), self.good[name])
+
+        try:
+            self._change({name: self.health(name) for name in changed}, put_back)
+        except MusterError as error:
+            return f"The last good manifests were put back, but that did not help: {error}"
+        return "The last good manifests were put back, and the host runs on them. Correct the cause, then run again."

@@ -1,0 +1,58 @@
+"""What every node must know of a cluster from muster_cluster. The cluster keeps it in a ConfigMap, and a node a copy."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from .._agent import layout
+from .._errors import MusterError
+from .._labels import SYSTEM_NAMESPACE
+
+RECORD = "cluster"
+FORMAT = 1
+PROXY_URL = f"https://127.0.0.1:{layout.API_PROXY_PORT}"
+UPSTREAM_IMAGES = "registry.k8s.io"
+
+
+@dataclass(frozen=True)
+class BuiltCluster:
+    name: str
+    #: The address of each candidate of the control plane, by its inventory name.
+    servers: dict[str, str]
+    provider: str
+    pod_subnet: str
+    service_subnet: str
+    #: Empty unless the provider is `routed`.
+    node_subnet: str
+    image_repository: str
+
+    @property
+    def addresses(self) -> list[str]:
+        return sorted(set(self.servers.values()))
+
+    @property
+    def urls(self) -> list[str]:
+        return [f"https://{address}:{layout.API_PORT}" for address in self.addresses]
+
+    def mirrored(self, image: str) -> str:
+        return image.replace(UPSTREAM_IMAGES, self.image_repository, 1)
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def record_data(built: BuiltCluster) -> dict[str, str]:
+    return {"format": str(FORMAT), "cluster": json.dumps(built.as_json(), sort_keys=True)}
+
+
+def read_record(config_map: Mapping[str, Any]) -> BuiltCluster:
+    where = f"The ConfigMap {SYSTEM_NAMESPACE}/{RECORD}"
+    try:
+        if int(config_map["data"]["format"]) > FORMAT:
+            raise MusterError(f"{where} was written by a newer muster.kube. Upgrade the collection.")
+        return BuiltCluster(**json.loads(config_map["data"]["cluster"]))
+    except (KeyError, TypeError, ValueError):
+        raise MusterError(f"{where} is damaged. Delete it, and run muster.kube.cluster to write it again.") from None

@@ -1,0 +1,112 @@
+"""What a node of a cluster from muster_cluster has beside its kubelet: the API proxy, the routes and the virtual IP."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from ipaddress import IPv4Address
+
+from .._agent import layout
+from . import parts, routed
+from .built import PROXY_URL, BuiltCluster
+from .context import HostContext
+from .model import HostPlan
+from .parts import File, Render, Wanted
+from .reading import Findings
+
+_PACKAGES = {layout.API_PROXY: "haproxy", layout.VIRTUAL_IP: "keepalived"}
+#: Marks our routes in the kernel's table. No routing daemon uses this number.
+_ROUTE_PROTOCOL = 107
+
+
+def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings: Findings) -> HostContext:
+    """With the defaults that such a cluster gives its nodes. A run that cannot read its record uses the node's copy."""
+    remembered = context.notes.get("built")
+    built = found or (BuiltCluster(**remembered) if remembered else None)
+    if built is None:
+        return context
+    spec, facts = context.spec, context.facts
+    if spec.serving_certificate is None and spec.register_node and not spec.tls_files:
+        spec = replace(spec, settings={**spec.settings, "serverTLSBootstrap": True})
+    if not context.notes:
+        findings.problems += routed.overlaps(facts, pod_subnet=built.pod_subnet, service_subnet=built.service_subnet)
+    if built.provider == "routed" and (spec.cni_config or spec.cni_config_dir):
+        findings.warnings.append(
+            "kubelet_cni_config replaces the cluster's routed network on this host, which then has no route to the "
+            "other nodes' pods. Remove it, or set muster_cluster.network.provider: addon."
+        )
+    # Without `ip` the host's addresses are unknown. The plan is made again once the package is there.
+    elif built.provider == "routed" and "ip" not in facts.missing_tools:
+        before = context.notes["node_ips"] if layout.ROUTES in facts.parts else []
+        kept = before if set(before) <= set(facts.addresses) else []
+        address = routed.address_of(routed.place(facts, built.node_subnet, spec.node_ips or kept))
+        if before and address not in before:
+            findings.problems.append(
+                f"This node's address changed from {before[0]} to {address}, and on the routed network its pods' "
+                "addresses follow from it. Give it the old address again, or retire the node and join it anew. "
+                "network.provider: addon has no such limit."
+            )
+        spec = replace(spec, node_ips=spec.node_ips or [address])
+    return replace(context, spec=spec, built=built, server=spec.api_server or PROXY_URL)
+
+
+def include(plan: HostPlan, context: HostContext, render: Render, findings: Findings) -> None:
+    facts = context.facts
+    wanted = {each.name: each for each in _wanted(context, render)}
+    for name in layout.CLUSTER_SERVICES:
+        if name in wanted:
+            plan.include(parts.compare(wanted[name], facts), facts, notes_differ=False)
+            plan.packages += [package for package in facts.missing_tools if package == _PACKAGES.get(name)]
+        elif name in facts.parts:
+            plan.changes.append(parts.removal(name, facts))
+            plan.restart.append(f"{name}.service")
+            plan.reasons[f"{name} is to be removed"] = "restart"
+    if layout.API_PROXY in wanted and layout.API_PROXY not in facts.parts and layout.API_PROXY_PORT in facts.ports:
+        findings.problems.append(
+            f"Something else listens on port {layout.API_PROXY_PORT}, where the node's proxy to the API servers "
+            "must. Stop it."
+        )
+
+
+def _wanted(context: HostContext, render: Render) -> Iterator[Wanted]:
+    built = context.built
+    if built is None:
+        return
+
+    def service(name: str, files: dict[str, int], **variables: object) -> Wanted:
+        """`files` gives the mode of each file beside the unit."""
+        paths = {f"{layout.CLUSTER_SERVICE_FILES}/{file}": (file, mode) for file, mode in files.items()}
+        paths[f"{layout.UNITS}/{name}.service"] = (f"{name}.service", 0o644)
+        variables.update(folder=layout.CLUSTER_SERVICE_FILES, api_port=layout.API_PORT, ca_file=ca_file)
+        rendered = [
+            File(path, render(f"kubelet/{file}.j2", **variables), mode, restarts=True)
+            for path, (file, mode) in paths.items()
+        ]
+        return Wanted(name, rendered, {}, also_reads=context.ca if name == layout.API_PROXY else None)
+
+    ca_file = layout.CA if context.ca else context.spec.ca_cert
+    if context.server == PROXY_URL:
+        yield service(layout.API_PROXY, {"api-proxy.cfg": 0o644}, port=layout.API_PROXY_PORT, servers=built.addresses)
+    if network := routed.own_place(context):
+        own, subnet = routed.address_of(network), routed.subnet_of(network)
+        reserved = {str(subnet.network_address), str(subnet.broadcast_address)} if subnet.prefixlen < 31 else set()
+        yield service(
+            layout.ROUTES,
+            {"routes": 0o644, "keep-routes": 0o755},
+            routes=[each for each in routed.routes(own, built.node_subnet, built.pod_subnet) if each[1] not in reserved],
+            own_pods=routed.pods_of(own, built.node_subnet, built.pod_subnet),
+            all_pods=built.pod_subnet,
+            protocol=_ROUTE_PROTOCOL,
+        )
+    if context.control_plane and (virtual_ip := context.control_plane.virtual_ip):
+        network = next(each for each in context.facts.networks if routed.address_of(each) in context.spec.node_ips)
+        own = routed.address_of(network)
+        yield service(
+            layout.VIRTUAL_IP,
+            {"keepalived.conf": 0o644, "api-ready": 0o755},
+            virtual_ip=virtual_ip,
+            router_id=int(IPv4Address(virtual_ip)) % 255 + 1,
+            device=network["device"],
+            address=own,
+            peers=[address for address in built.addresses if address != own],
+        )

@@ -1,0 +1,106 @@
+"""The `routed` pod network: a host's offset in the nodes' subnet picks its /24, and it has a route to every other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network, ip_network
+from typing import Any
+
+from .._agent.model import Facts, Network
+from .._errors import InputError
+from .context import HostContext
+
+BRIDGE = "cni0"
+PLUGINS = ("bridge", "host-local", "portmap")
+#: Each node holds a route for every address of the nodes' subnet.
+SHORTEST_NODE_PREFIX = 20
+_USE_AN_ADDON = "or set network.provider: addon, and declare a pod network among the addons"
+
+
+def address_of(network: Network) -> str:
+    return network["interface"].partition("/")[0]
+
+
+def subnet_of(network: Network) -> IPv4Network:
+    return IPv4Interface(network["interface"]).network
+
+
+def check_sizes(node_subnet: IPv4Network, pod_subnet: IPv4Network, prefix: str) -> None:
+    if node_subnet.prefixlen < SHORTEST_NODE_PREFIX:
+        raise InputError(
+            f"{prefix}node_subnet",
+            f"{node_subnet} would take {node_subnet.num_addresses} routes on each node. Name the part of it that "
+            f"holds the nodes, a /{SHORTEST_NODE_PREFIX} at most, {_USE_AN_ADDON}.",
+        )
+    needed = node_subnet.prefixlen - 8
+    if pod_subnet.prefixlen > needed:
+        raise InputError(
+            f"{prefix}pod_subnet",
+            f"{pod_subnet} is too small to give a /24 to each address of {node_subnet}. Use a /{needed}, or name a "
+            "smaller network.node_subnet.",
+        )
+
+
+def pods_of(address: str, node_subnet: str, pod_subnet: str) -> IPv4Network:
+    offset = int(IPv4Address(address)) - int(IPv4Network(node_subnet).network_address)
+    return IPv4Network((int(IPv4Network(pod_subnet).network_address) + offset * 256, 24))
+
+
+def routes(own: str, node_subnet: str, pod_subnet: str) -> list[tuple[IPv4Network, str]]:
+    """The pods' subnet of every other possible node, and that node's address."""
+    nodes = IPv4Network(node_subnet)
+    return [(pods_of(str(node), node_subnet, pod_subnet), str(node)) for node in nodes if str(node) != own]
+
+
+def place(facts: Facts, node_subnet: str, chosen: list[str]) -> Network:
+    """The host's address among the nodes. `chosen` is what kubelet_node_ip says."""
+    nodes = IPv4Network(node_subnet)
+    own = [each for each in facts.networks if not chosen or address_of(each) in chosen]
+    for network in own:
+        if IPv4Address(address_of(network)) in nodes and nodes.subnet_of(subnet_of(network)):
+            return network
+    has = ", ".join(each["interface"] for each in own) or "no IPv4 address"
+    raise InputError(
+        "kubelet_node_ip" if chosen else "muster_cluster.network",
+        f"the routed network needs every node on the one subnet {nodes}, and this host has {has}. Give it an "
+        f"address there, {_USE_AN_ADDON}.",
+    )
+
+
+def overlaps(facts: Facts, **subnets: str) -> Iterator[str]:
+    """A node that has had pods may still have their bridge, or a tunnel's single address."""
+    own = [each for each in facts.networks if each["device"] != BRIDGE and subnet_of(each).prefixlen < 32]
+    for option, written in subnets.items():
+        for subnet in map(ip_network, written.split(",")):
+            for network in own:
+                if subnet.version == 4 and subnet.overlaps(subnet_of(network)):
+                    yield (
+                        f"muster_cluster.network.{option}: {subnet} overlaps the host's own {subnet_of(network)} on "
+                        f"{network['device']}. Choose a subnet that no host uses."
+                    )
+
+
+def own_place(context: HostContext) -> Network | None:
+    """None unless the node is on this network. Its address is then the kubelet's."""
+    spec, built = context.spec, context.built
+    if not built or built.provider != "routed" or spec.cni_config or spec.cni_config_dir:
+        return None
+    return next((each for each in context.facts.networks if address_of(each) in spec.node_ips), None)
+
+
+def cni_config(context: HostContext) -> dict[str, dict[str, Any]]:
+    """By file name."""
+    built, network = context.built, own_place(context)
+    if not (built and network):
+        return {}
+    pods = pods_of(address_of(network), built.node_subnet, built.pod_subnet)
+    bridge = {
+        "type": "bridge",
+        "bridge": BRIDGE,
+        "isDefaultGateway": True,
+        "hairpinMode": True,
+        "mtu": network["mtu"],
+        "ipam": {"type": "host-local", "ranges": [[{"subnet": str(pods)}]]},
+    }
+    plugins = [bridge, {"type": "portmap", "capabilities": {"portMappings": True}}]
+    return {"10-muster.conflist": {"cniVersion": "1.0.0", "name": "muster", "plugins": plugins}}

@@ -1,0 +1,53 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: internal_control_plane
+short_description: Internal. One step on a control-plane host
+description:
+  - This module is internal to the C(muster.kube.control_plane) role, and carries no promise.
+author: The muster.kube maintainers (!UNKNOWN)
+extends_documentation_fragment: [muster.kube.attributes]
+options:
+  request:
+    description: The step and what it needs, as JSON.
+    type: str
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: The run's lock on the host is gone
+  muster.kube.internal_control_plane:
+    request: '{"step": "unlock", "holder": "laptop/4711/0a/0b"}'
+"""
+
+RETURN = r"""
+reply:
+  description: What the step found, as JSON.
+  returned: success
+  type: str
+"""
+
+import json
+
+from ..module_utils._agent.control_plane.request import MemberRequest
+from ..module_utils._agent.control_plane.steps import carry_out
+from ..module_utils._module import Module, Params, Reporter, Result
+
+
+def run(params: Params, check_mode: bool, report: Reporter) -> Result:
+    request = MemberRequest(**json.loads(params["request"]))
+    return {"reply": json.dumps({} if check_mode and request.step != "check" else carry_out(request))}
+
+
+MODULE = Module({"request": {"type": "str", "required": True, "no_log": True}}, run)
+
+
+def main() -> None:
+    MODULE.main()
+
+
+if __name__ == "__main__":
+    main()
