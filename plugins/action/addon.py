@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils import _values as values
@@ -8,17 +7,7 @@ from ..module_utils._errors import InputError
 from ..module_utils._module import Result
 from ..modules.addon import MODULE
 from ..plugin_utils._action import InProcessAction, plain
-from ..plugin_utils._paths import locate
-
-
-def with_located_source(entry: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
-    """The add-on with the path of its manifest or chart made absolute. One that is not found stays, to be reported."""
-    located = dict(entry)
-    for option in ("manifest",) if entry.get("repo") else ("manifest", "chart"):
-        written = entry.get(option)
-        if isinstance(written, str) and written.strip() and "://" not in written:
-            located[option] = str(locate(written, task_vars) or written)
-    return located
+from ..plugin_utils._paths import with_located_source
 
 
 class ActionModule(InProcessAction):

@@ -5,10 +5,14 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils._errors import InputError
+from ..module_utils._job.declared import parse_declared
 from ..module_utils._module import Result
+from ..module_utils._values import listed
 from ..modules.internal_job_declared import MODULE
 from ..plugin_utils._action import InProcessAction, plain
+from ..plugin_utils._connection import named_kubeconfig
 from ..plugin_utils._inventory import PlayInventory
+from ..plugin_utils._run_files import cluster_state
 from ..plugin_utils._variables import PlaybookVariables
 
 
@@ -21,11 +25,16 @@ class ActionModule(InProcessAction):
         task_vars = task_vars or {}
         inventory = PlayInventory(task_vars, self._templar, self._loader, plain(task_vars["ansible_play_hosts"]))
         variables = PlaybookVariables(task_vars, self._templar, inventory, Display().warning)
-        wanted = ("kubeconfig", "context", "pools") if self._task.check_mode else ("kubeconfig", "context")
+        wanted = ("context", "pools") if self._task.check_mode else ("context",)
         try:
             variables.check_spelling()
             found = {"jobs": variables.declaration("muster_jobs")}
             if found["jobs"]:
+                if self._task.check_mode and cluster_state().awaits_building:
+                    names = [job.name for job in parse_declared(found["jobs"]).jobs if job.present]
+                    Display().display(f"Jobs that would run: {listed(names)}")
+                    return {"changed": bool(names)}
+                found["kubeconfig"] = named_kubeconfig(variables.anywhere, task_vars)
                 found.update({option: variables.anywhere(f"muster_{option}") for option in wanted})
         except InputError as error:
             return {"changed": False, "failed": True, "msg": str(error)}

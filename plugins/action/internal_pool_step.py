@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import multiprocessing
-import os
 from collections.abc import Iterable
 
 from ..module_utils import _values as values
-from ..module_utils._cluster.lock import Holder
 from ..module_utils._module import Result
 from ..module_utils._pool.model import PLAYBOOK, RECONCILER
 from ..module_utils._run.pools import PoolsRun
@@ -17,7 +14,7 @@ from ..module_utils._run.status import show_status
 from ..plugin_utils._action import plain
 from ..plugin_utils._connection import connection_options, named_cluster
 from ..plugin_utils._pool_action import PoolAction
-from ..plugin_utils._run_files import run_state
+from ..plugin_utils._run_files import cluster_state, run_state
 
 
 class ActionModule(PoolAction):
@@ -37,6 +34,8 @@ class ActionModule(PoolAction):
             self.report.secrets.add(*provider.secrets(settings.muster_pools))
         connection = connection_options(settings.cluster, self.report.secrets)
         run = PoolsRun(state, settings, connection, self.inventory, check_mode, self.report)
+        if check_mode and cluster_state().awaits_building:
+            return run.foresee() if step == "declare" else {}
         return {"declare": run.declare, "plan": run.plan, "finish": run.finish}[step]()
 
     def visible_hosts(self) -> Iterable[str]:
@@ -46,12 +45,10 @@ class ActionModule(PoolAction):
     def _settings(self, playbook: str) -> Settings:
         variables = self.variables
         variables.check_spelling()
-        # This process ends with the task. The lock belongs to ansible-playbook, which forked it.
-        parent = multiprocessing.parent_process()
-        holder = Holder.of((parent and parent.pid) or os.getpid())
+        holder = self.holder()
         muster_pools = None if playbook == "reconcile" else variables.declaration("muster_pools")
         cluster = named_cluster(variables.for_pools, self.task_vars)
-        ignore_windows = self._flag("muster_ignore_windows")
+        ignore_windows = self.flag("muster_ignore_windows")
         if playbook == "reconcile":
             return Settings(RECONCILER, cluster, holder, ignore_windows=ignore_windows)
         only = values.sequence(variables.anywhere("muster_only"), "muster_only", commas=True)
@@ -62,9 +59,6 @@ class ActionModule(PoolAction):
             muster_pools,
             muster_jobs=variables.anywhere("muster_jobs") if playbook == "site" else None,
             only=tuple(values.text(name, "muster_only").strip() for name in only) or None,
-            force_unlock=self._flag("muster_force_unlock"),
+            force_unlock=self.flag("muster_force_unlock"),
             ignore_windows=ignore_windows,
         )
-
-    def _flag(self, name: str) -> bool:
-        return values.boolean(self.variables.for_pools(name) or False, name)

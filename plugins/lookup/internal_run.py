@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: internal_run
-short_description: Internal. Reads the state of a run of the pools playbook
+short_description: Internal. Reads the state of a run of the cluster or pools playbook
 description:
   - This lookup is internal to the collection's playbooks, and carries no promise. Use the playbooks.
 author: The muster.kube maintainers (!UNKNOWN)
@@ -39,7 +39,7 @@ from ..module_utils._run.phases import TASKS, Hook, OnController, OnHosts
 from ..module_utils._run.runner import role_settings_for
 from ..module_utils._run.state import Play
 from ..module_utils._run.wave import Visit
-from ..plugin_utils._run_files import run_state
+from ..plugin_utils._run_files import cluster_state, run_state
 
 _FILES = {OnController: "on_controller.yml", OnHosts: "on_hosts.yml", Hook: "hook.yml"}
 
@@ -54,6 +54,10 @@ class LookupModule(LookupBase):
 
     def _hosts(self, play: str) -> list[str]:
         return self._play(play).hosts or ["!all"]
+
+    def _cluster_hosts(self, play: str) -> list[str]:
+        plays = cluster_state().plays
+        return plays.get(play) or (plays.get("controller") if play == "unproven" else None) or ["!all"]
 
     def _sizes(self, play: str) -> list[int]:
         return self._play(play).sizes or [1]

@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..module_utils import _certificates as certificates
+from ..module_utils import _values as values
 from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS, FROM_VARIABLES, inline_secrets, resolve_access
+from ..module_utils._control_plane.spec import cluster_name, default_kubeconfig
 from ..module_utils._errors import InputError
 from ..module_utils._secrets import Secrets
-from ._paths import with_located_credentials
+from ._paths import place_for, with_located_credentials
 
 
 def _from_environment(option: str) -> str | None:
@@ -21,8 +23,19 @@ def _from_environment(option: str) -> str | None:
 def named_cluster(variable: Callable[[str], Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
     """muster_kubeconfig and muster_context, over the K8S_AUTH_* variables. The token is not among them."""
     options = {option: _from_environment(option) for option in CONNECTION_OPTIONS if option != "api_key"}
-    options.update({option: value for option in ("kubeconfig", "context") if (value := variable(f"muster_{option}"))})
+    named = {"kubeconfig": named_kubeconfig(variable, task_vars), "context": variable("muster_context")}
+    options.update({option: value for option, value in named.items() if value})
     return with_located_credentials(options, task_vars)
+
+
+def named_kubeconfig(variable: Callable[[str], Any], task_vars: Mapping[str, Any]) -> Any:
+    """With a muster_cluster and no muster_kubeconfig, it is that cluster's own, never the one that kubectl uses."""
+    if kubeconfig := variable("muster_kubeconfig"):
+        return kubeconfig
+    if declared := values.mapping(variable("muster_cluster"), "muster_cluster"):
+        name = cluster_name(declared.get("name") or "", "muster_cluster.name")
+        return str(place_for(default_kubeconfig(name), task_vars))
+    return None
 
 
 def connection_options(cluster: Mapping[str, Any], secrets: Secrets) -> dict[str, Any]:
@@ -36,7 +49,7 @@ def cluster_of_a_machine(
     variable: Callable[[str], Any], task_vars: Mapping[str, Any], pools: Mapping[str, Any]
 ) -> dict[str, Any]:
     """A pool's machine joins the pools' cluster. It may name another way there, but not another cluster."""
-    own = named_cluster(lambda name: variable(name) or pools[name.removeprefix("muster_")], task_vars)
+    own = named_cluster(lambda name: variable(name) or pools.get(name.removeprefix("muster_")), task_vars)
     if own != pools:
         ours, theirs = (resolve_access({**cluster, FROM_VARIABLES: True}) for cluster in (own, pools))
         mine, pools_own = (set(certificates.blocks(access.ca or "")) for access in (ours, theirs))

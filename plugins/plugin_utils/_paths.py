@@ -28,6 +28,11 @@ def locate(written: str, task_vars: Mapping[str, Any]) -> Path | None:
     return next((candidate for candidate in candidates if os.path.exists(candidate)), None)
 
 
+def place_for(written: str, task_vars: Mapping[str, Any]) -> Path:
+    """For a file that may have to be made. Then that is done beside the inventory."""
+    return locate(written, task_vars) or search_directories(task_vars)[0] / os.path.expanduser(written.strip())
+
+
 def with_located_credentials(args: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
     """Connection options with their relative paths made absolute. A path that is not found stays, to be reported."""
     located = dict(args)
@@ -36,4 +41,14 @@ def with_located_credentials(args: Mapping[str, Any], task_vars: Mapping[str, An
         if isinstance(written, str) and written and "\n" not in written:
             parts = filter(None, written.split(os.pathsep))
             located[option] = os.pathsep.join(str(locate(part, task_vars) or part) for part in parts)
+    return located
+
+
+def with_located_source(entry: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
+    """The add-on with the path of its manifest or chart made absolute. One that is not found stays, to be reported."""
+    located = dict(entry)
+    for option in ("manifest",) if entry.get("repo") else ("manifest", "chart"):
+        written = entry.get(option)
+        if isinstance(written, str) and written.strip() and "://" not in written:
+            located[option] = str(locate(written, task_vars) or written)
     return located

@@ -1,7 +1,9 @@
-"""What the pools' internal actions share."""
+"""What the playbooks' steps on the controller share."""
 
 from __future__ import annotations
 
+import multiprocessing
+import os
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -9,7 +11,9 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils import _values as values
 from ..module_utils._clients.kubernetes import Cluster
+from ..module_utils._cluster.lock import Holder
 from ..module_utils._module import Module, Reporter, Result
 from ._action import end_with_parent
 from ._connection import connection_options, named_cluster
@@ -48,6 +52,15 @@ class PoolAction(ActionBase):
     @cached_property
     def variables(self) -> PlaybookVariables:
         return PlaybookVariables(self.task_vars, self._templar, self.inventory, self.report.warn)
+
+    def flag(self, name: str) -> bool:
+        return values.boolean(self.variables.for_pools(name) or False, name)
+
+    @staticmethod
+    def holder() -> Holder:
+        """This process ends with the task. A lock belongs to ansible-playbook, which forked it."""
+        parent = multiprocessing.parent_process()
+        return Holder.of((parent and parent.pid) or os.getpid())
 
     def connect(self) -> Cluster:
         """To the pools' cluster, for a task that no step of the pools playbook comes before."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ansible import constants
 
+from ..module_utils._control_plane.state import ClusterState
 from ..module_utils._run.state import RunState
 
 
@@ -18,3 +19,7 @@ def run_directory() -> Path:
 
 def run_state() -> RunState:
     return RunState(run_directory() / "pools")
+
+
+def cluster_state() -> ClusterState:
+    return ClusterState(run_directory() / "cluster")

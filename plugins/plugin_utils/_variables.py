@@ -23,7 +23,7 @@ from ._inventory import PlayInventory
 #: Groups of hosts to look at in turn. The first in which a host has the variable decides.
 Places = Iterable[Iterable[str]]
 _OF_THE_PLAYBOOKS = (
-    *("muster_pools", "muster_jobs", "muster_kubeconfig", "muster_context"),
+    *("muster_cluster", "muster_pools", "muster_jobs", "muster_kubeconfig", "muster_context"),
     *("muster_only", "muster_force_unlock", "muster_ignore_windows"),
 )
 _OF_A_HOST = tuple(f"muster_{trait}" for trait in TRAITS)
@@ -92,6 +92,8 @@ class PlaybookVariables:
 
     def for_pools(self, name: str) -> Any:
         """For muster_kubeconfig and the like. A host that has no part in the pools may belong to another cluster."""
+        if name == "muster_cluster":
+            return self.anywhere(name)
         if name not in self._task_vars and not self._first_holders(name, self._everywhere()):
             return None
         value = self._find(name, self._places_of_the_pools())

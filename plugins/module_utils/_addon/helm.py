@@ -41,18 +41,29 @@ class HelmFailed(MusterError):
         self.cause = cause
 
 
+def find_program() -> str:
+    program = shutil.which("helm")
+    if not program:
+        raise InputError(
+            "chart", "needs helm, which is not on the PATH where this task runs. Install helm 3.13 or newer."
+        )
+    return os.path.abspath(program)
+
+
+def local_path(chart: Chart) -> Path:
+    path = Path(os.path.abspath(os.path.expanduser(chart.reference)))
+    if not os.path.exists(path):
+        raise InputError("chart", f"there is no {chart.reference}. Correct the path, or give repo too.")
+    return path
+
+
 class Helm:
     """For one release. `scratch` is a private folder."""
 
     def __init__(self, cluster: Cluster, spec: AddonSpec, namespace: str, scratch: Path) -> None:
         self._cluster, self._spec, self._namespace, self._scratch = cluster, spec, namespace, scratch
         self._values = spec.source.values if isinstance(spec.source, Chart) else {}
-        program = shutil.which("helm")
-        if not program:
-            raise InputError(
-                "chart", "needs helm, which is not on the PATH where this task runs. Install helm 3.13 or newer."
-            )
-        self._program = os.path.abspath(program)
+        self._program = program = find_program()
         told = self._run(["version", "--template={{.Version}}"], "tell its version", "Install it again.")
         found = re.match(r"v?([0-9]+)\.([0-9]+)", told)
         self._version = (int(found[1]), int(found[2])) if found else (0, 0)
@@ -62,10 +73,7 @@ class Helm:
     def fetch(self, chart: Chart) -> Path:
         """Once, so that the chart that is compared is the one that is installed."""
         if chart.is_local:
-            path = Path(os.path.abspath(os.path.expanduser(chart.reference)))
-            if not os.path.exists(path):
-                raise InputError("chart", f"there is no {chart.reference}. Correct the path, or give repo too.")
-            return path
+            return local_path(chart)
         pull = ["pull", f"--destination={self._scratch}", *([f"--version={chart.version}"] if chart.version else [])]
         remedy = "Check chart, repo and version."
         if chart.repo:

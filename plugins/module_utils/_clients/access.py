@@ -39,6 +39,8 @@ class Access:
     """Certificates are PEM text, so no key is left in a temporary file."""
 
     server: str = ""
+    #: More addresses of the same cluster, for when `server` does not answer.
+    other_servers: tuple[str, ...] = ()
     ca: str | None = None
     cert: str | None = None
     key: str | None = field(default=None, repr=False)

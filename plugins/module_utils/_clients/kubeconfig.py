@@ -23,6 +23,8 @@ from .kubeconfig_files import Entry, Kubeconfig
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 #: Among the connection options, this marks those that came from muster_kubeconfig and muster_context.
 FROM_VARIABLES = "from_variables"
+#: The extension of a kubeconfig's cluster that lists its API servers.
+OTHER_SERVERS = "muster.kube/servers"
 
 
 def _option(variable: str, kind: str, **more: Any) -> dict[str, Any]:
@@ -128,6 +130,7 @@ def _with_kubeconfig(access: Access, kubeconfig: Kubeconfig, named: str | None, 
     access = replace(
         access,
         server=access.server or _server_url(cluster.text("server"), cluster.origin("server"), secure=bool(secured)),
+        other_servers=() if access.server else _other_servers(cluster),
         verify=not cluster.flag("insecure-skip-tls-verify"),
         tls_server_name=cluster.text("tls-server-name") or None,
         proxy=cluster.text("proxy-url") or None,
@@ -149,6 +152,16 @@ def _with_kubeconfig(access: Access, kubeconfig: Kubeconfig, named: str | None, 
         # Calling anonymously would only hide a mistyped name behind a 403.
         user = kubeconfig.entry("user", context.text("user"))
     return kubeconfig_user.with_token(kubeconfig_user.with_certificate(access, user), user, cluster)
+
+
+def _other_servers(cluster: Entry) -> tuple[str, ...]:
+    extensions = cluster.fields.get("extensions")
+    for extension in extensions if isinstance(extensions, list) else ():
+        if isinstance(extension, Mapping) and extension.get("name") == OTHER_SERVERS:
+            listed = replace(cluster, fields=extension).inner("extension").texts("servers")
+            urls = (_server_url(each, cluster.origin("extensions")) for each in listed)
+            return tuple(url for url in urls if url.startswith("https:"))
+    return ()
 
 
 def _in_a_pod() -> bool:

@@ -270,6 +270,7 @@ class Cluster:
         pause, renewed, repeated = 0.1, False, False
         right = (method, url_path, preload)
         refused: Line | None = None
+        untried = set(self.access.other_servers)
         while True:
             line, refused = self._line(method, url_path, refused), None
             access = line.access
@@ -289,6 +290,10 @@ class Cluster:
                 failure = refusal = ApiError(method, url_path, reply.status, reply.data, repeated=repeated)
             except (urllib3.exceptions.HTTPError, OSError) as error:
                 failure, repeated = self._unreachable(error), True
+                untried.discard(access.server)
+                self._session.move_on(line)
+                if untried:
+                    continue
                 if not self._answered and first_contact.passed:
                     raise failure from None
                 self._warming_up = self._was_down = Deadline(WARM_UP)
@@ -312,7 +317,9 @@ class Cluster:
                     continue
                 if reply.status not in (429, 500, 502, 503, 504):
                     raise failure
-                repeated = repeated or reply.status != 429
+                if reply.status != 429:
+                    repeated = True
+                    self._session.move_on(line)
                 asked = reply.headers.get("Retry-After", "")
                 pause = max(pause, min(int(asked), 10)) if asked.isdigit() else pause
             if deadline.passed:

@@ -55,6 +55,14 @@ class Session:
                     raise
             return self.line
 
+    def move_on(self, failed: Line) -> None:
+        """To the cluster's next API server, if the kubeconfig lists more than one."""
+        with self._lock:
+            others = [server for server in failed.access.other_servers if server != failed.access.server]
+            if others and self.line is failed:
+                access = replace(failed.access, server=others[0], other_servers=(*others[1:], failed.access.server))
+                self.line = Line(access, Connections(access))
+
     def _read_again(self) -> Access:
         """The user may have put new credentials in the kubeconfig. If it is gone, a plugin can still be asked."""
         with contextlib.suppress(InputError):

@@ -93,7 +93,9 @@ def _wanted(context: HostContext, render: Render) -> Iterator[Wanted]:
         yield service(
             layout.ROUTES,
             {"routes": 0o644, "keep-routes": 0o755},
-            routes=[each for each in routed.routes(own, built.node_subnet, built.pod_subnet) if each[1] not in reserved],
+            routes=[
+                each for each in routed.routes(own, built.node_subnet, built.pod_subnet) if each[1] not in reserved
+            ],
             own_pods=routed.pods_of(own, built.node_subnet, built.pod_subnet),
             all_pods=built.pod_subnet,
             protocol=_ROUTE_PROTOCOL,

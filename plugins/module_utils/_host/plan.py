@@ -190,7 +190,8 @@ def _include_joining(plan: HostPlan, context: HostContext) -> None:
     """Joining, joining again, and taking over."""
     spec, facts = context.spec, context.facts
     plan.takeover = bool(facts.foreign or facts.overriding or (spec.takeover and facts.edited_runtime_config))
-    unregistered = spec.register_node and context.node is None and not context.control_plane
+    # A control-plane host may be seen to while no API server runs.
+    unregistered = spec.register_node and context.node is None and bool(context.cluster or not context.control_plane)
     if not (context.notes or facts.foreign):
         plan.reasons = {"the host has no kubelet": "join"}
     elif unregistered:

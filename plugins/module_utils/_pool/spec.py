@@ -236,6 +236,12 @@ def with_kubelet_config(entry: Mapping[str, Any], prefix: str = "") -> dict[str,
     return {"kubelet_config": entry.get("kubelet_args"), **entry}
 
 
+def with_cluster_version(options: Mapping[str, Any], server: Callable[[], Version | None]) -> dict[str, Any]:
+    """`version: cluster` stands for the API server's release."""
+    follows = str(options.get("version")).strip().lower() == "cluster"
+    return {**options, "version": (release := server()) and str(release)} if follows else dict(options)
+
+
 def parse_state(value: object, option: str) -> str:
     return values.choice(value, option, ("present", "absent"))
 

@@ -20,9 +20,10 @@ from .._pool.spec import (
     Machine,
     PoolSpec,
     parse_state,
+    with_cluster_version,
     with_kubelet_config,
 )
-from .._values import listed
+from .._values import Version, listed
 from .providers import PROVIDERS
 
 _KEYS = ("provider", "kubelet_args", *OPTIONS)
@@ -63,8 +64,10 @@ class Declared:
     #: `machines`, as one Ansible pattern.
     pattern: str = ""
 
-    def spec(self, current: PoolSpec | None) -> PoolSpec:
-        return PoolSpec.parse(self.options, f"{self.option}.", current=current, whole=True)
+    def spec(self, current: PoolSpec | None, server: Callable[[], Version | None] = lambda: None) -> PoolSpec:
+        return PoolSpec.parse(
+            with_cluster_version(self.options, server), f"{self.option}.", current=current, whole=True
+        )
 
     def refuse_retiring_by_a_typo(self, plan: PoolPlan, inventory: Inventory) -> None:
         """Ansible passes over a misspelt name in a pattern, and the member that it meant would then be retired."""

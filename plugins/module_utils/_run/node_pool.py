@@ -26,7 +26,7 @@ from .._pool.describe import describe, diff, plan_rows, wave_title
 from .._pool.model import MODULE, Host, Node, PoolPlan, Wave, World
 from .._pool.names import pool_name
 from .._pool.postpone import Postponed
-from .._pool.spec import PoolSpec
+from .._pool.spec import PoolSpec, with_cluster_version
 from .backend import LiveBackend, stored_records
 from .planning import plan_around_volumes
 from .runner import WaveRunner
@@ -83,7 +83,7 @@ def _look(
     """No plan means that the pool is absent, as wanted."""
     name = pool_name(params["name"], "name")
     current = records.current_spec(name)
-    spec = PoolSpec.parse(params, current=current)
+    spec = PoolSpec.parse(with_cluster_version(params, cluster.version), current=current)
     if spec != current:
         spec.check_time_zones()
         check_kubelet(cluster, spec, current)

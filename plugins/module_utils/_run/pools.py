@@ -109,6 +109,14 @@ class PoolsRun:
         self.state.progress.write(Progress(active=True, hook_files=hook_files))
         return {}
 
+    def foresee(self) -> Result:
+        """For --check, when the cluster itself is still to be built."""
+        for pool in (pool for pool in self.declared if pool.present and pool.provider == OWN):
+            spec = pool.spec(None)
+            machines = listed(machine.name for machine in spec.candidates.values())
+            self.report.progress(f"Pool '{pool.name}' would join {spec.size} of: {machines}")
+        return {"changed": bool(self.declared)}
+
     def _may_go_ahead(self) -> bool:
         try:
             if not self.settings.force_unlock:
@@ -141,7 +149,11 @@ class PoolsRun:
         return found
 
     def _specs(self, records: Records) -> list[PoolSpec]:
-        specs = [pool.spec(records.current_spec(pool.name)) for pool in self.declared if pool.provider == OWN]
+        specs = [
+            pool.spec(records.current_spec(pool.name), self.cluster.version)
+            for pool in self.declared
+            if pool.provider == OWN
+        ]
         if self._from_records:
             specs = [record.spec for record in records.own.values() if record.spec.present]
         hidden = {name.lower() for name in self.inventory.names} - {name.lower() for name in self.inventory.visible}

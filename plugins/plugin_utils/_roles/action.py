@@ -104,7 +104,11 @@ class NodeAction(ActionBase):
     def _check_spelling(self, name: str, role: str, defaults: Mapping[str, Any]) -> None:
         """Other tools use the role's prefix too, so only a slip that leaves a variable at its default is refused."""
         meant = None if name in defaults else slip_of(name, defaults)
-        if meant and not is_task_result(self.task_vars[name]) and self.task_vars.get(meant, defaults[meant]) == defaults[meant]:
+        if (
+            meant
+            and not is_task_result(self.task_vars[name])
+            and self.task_vars.get(meant, defaults[meant]) == defaults[meant]
+        ):
             raise misspelt(name, meant, f"the {role} role")
         if name.startswith(f"{role}_"):
             endings = [each[len(role) :] for each in defaults]

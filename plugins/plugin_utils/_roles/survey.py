@@ -111,7 +111,9 @@ class Surveyor:
             return None, spec.api_server, ca
         return cluster, spec.api_server or cluster.access.server, ca if spec.ca_cert else "".join(own) or None
 
-    def _facts_request(self, spec: KubeletSpec, server: str | None, ca: str | None, built: BuiltCluster | None) -> FactsRequest:
+    def _facts_request(
+        self, spec: KubeletSpec, server: str | None, ca: str | None, built: BuiltCluster | None
+    ) -> FactsRequest:
         probe = None
         if server and spec.state == "present":
             cert, key = credentials.client_paths(spec, self.supplies)

@@ -20,6 +20,7 @@ LAYERS = [
     "_host _job _kapsule _lab",
     "_addon",
     "_run",
+    "_control_plane",
 ]
 #: Of each package, the files that are pure. A folder stands for all of its files.
 PURE = {
@@ -27,6 +28,7 @@ PURE = {
     "_job": """cautions clone containers diagnose graph injected logtext manifest merge names outcome outputs patience
         proxies sensitive sets spec startup views""",
     "_addon": "changes objects ownership readiness record release sensitive spec",
+    "_control_plane": "addressing kubeadm_config network overrides preflight roster spec work",
     "_kapsule": "plan pool spec",
     "_lab": "spec",
     "_cluster": "migrations",
@@ -94,7 +96,7 @@ def test_a_spec_or_decision_reaches_neither_ansible_nor_a_client(file):
 
 
 def test_what_runs_on_a_node_needs_only_the_standard_library():
-    files = list((UTILS / "_agent").glob("*.py"))
+    files = list((UTILS / "_agent").rglob("*.py"))
     assert files
     assert {name for file in files for name in outside_the_standard_library(reach(file))} <= {"ansible"}
 

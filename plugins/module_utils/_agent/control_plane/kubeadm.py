@@ -48,7 +48,9 @@ class Kubeadm:
 class Refused(MusterError):
     def __init__(self, command: str, said: str) -> None:
         noise = r"[IW]\d{4} |To see the stack trace"
-        self.cause = " ".join(line.strip() for line in said.splitlines() if not re.match(noise, line))[-800:].rstrip(".")
+        self.cause = " ".join(line.strip() for line in said.splitlines() if not re.match(noise, line))[-800:].rstrip(
+            "."
+        )
         super().__init__(f"'kubeadm {command}' failed: {self.cause}.")
 
 

@@ -39,7 +39,9 @@ class ControlPlaneMember:
             return
         voters = [each.address for each in Etcd([self._request.address]).members() if not each.learner]
         down = [f"etcd at {each}" for each in voters if not etcd.is_healthy(each)]
-        down += [f"the API server at {each}" for each in serving if probe.status(each, layout.API_PORT, "/readyz") != 200]
+        down += [
+            f"the API server at {each}" for each in serving if probe.status(each, layout.API_PORT, "/readyz") != 200
+        ]
         if down:
             raise MusterError(
                 f"This host's control plane must restart, and {down[0]} is not healthy, so it was left as it is. "
@@ -87,7 +89,9 @@ class ControlPlaneMember:
         """etcd reads these two flags only while it has no data. They are kept, so that nothing restarts for them."""
         request = self._request
         manifest = system.read(manifest_path(ETCD)) or self._record.manifests.get(ETCD, "")
-        kept = re.findall(r"--initial-cluster=(\S+)", manifest) or [f"{request.node_name}={etcd.peer_url(request.address)}"]
+        kept = re.findall(r"--initial-cluster=(\S+)", manifest) or [
+            f"{request.node_name}={etcd.peer_url(request.address)}"
+        ]
         documents = copy.deepcopy(request.documents)
         local = documents["ClusterConfiguration"].setdefault("etcd", {}).setdefault("local", {})
         local["extraArgs"] = [

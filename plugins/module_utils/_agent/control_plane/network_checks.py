@@ -30,7 +30,9 @@ def answering(targets: Sequence[tuple[str, int, float]]) -> list[bool]:
 
 def resolves(server: str, name: str) -> bool:
     labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
-    query = os.urandom(2) + struct.pack(">5H", 0x0100, 1, 0, 0, 0) + labels + struct.pack(">B2H", 0, _A_RECORD, _INTERNET)
+    query = (
+        os.urandom(2) + struct.pack(">5H", 0x0100, 1, 0, 0, 0) + labels + struct.pack(">B2H", 0, _A_RECORD, _INTERNET)
+    )
     family = socket.AF_INET6 if ":" in server else socket.AF_INET
     with contextlib.suppress(OSError, struct.error), socket.socket(family, socket.SOCK_DGRAM) as connection:
         connection.settimeout(1)

@@ -55,7 +55,9 @@ def _check(request: MemberRequest) -> Reply:
                     "config", "validate"
                 )
             except Refused as error:
-                raise InputError("muster_cluster.kubeadm_config", f"kubeadm refuses it: {error.cause}. Correct that.") from None
+                raise InputError(
+                    "muster_cluster.kubeadm_config", f"kubeadm refuses it: {error.cause}. Correct that."
+                ) from None
     return {"answering": network_checks.answering(request.arguments["targets"])}
 
 

@@ -1,0 +1,27 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: internal_node_control_plane
+short_description: Internal. A host's part of building a cluster
+description:
+  - This action is internal to the C(muster.kube.control_plane) role, and carries no promise. Use the role.
+author: The muster.kube maintainers (!UNKNOWN)
+extends_documentation_fragment: [muster.kube.attributes]
+options:
+  step:
+    description: The part of the role to run.
+    type: str
+    required: true
+    choices: [look, check, lock, keys, prepare, first, change, join, serve, publish, unlock, resolve]
+"""
+
+EXAMPLES = r"""
+- name: Find out what the host holds
+  muster.kube.internal_node_control_plane:
+    step: look
+"""
+
+RETURN = r""" # """

@@ -1,0 +1,18 @@
+---
+argument_specs:
+  main:
+    short_description: A highly available Kubernetes control plane
+    description:
+      - Builds the cluster that O(muster_cluster) declares, writes its kubeconfig, and applies its add-ons.
+      - The play must hold every host of the control plane, with the linear strategy and no C(serial).
+      - Each host is also a node, and takes the variables of the C(kubelet) and C(containerd) roles.
+    options:
+      muster_cluster:
+        description: The cluster's name, version, machines, network and add-ons. See docs/cluster.md.
+        type: raw
+      muster_kubeconfig:
+        description: The file to write. Defaults to C(.muster/<name>/kubeconfig) beside the inventory.
+        type: raw
+      muster_force_unlock:
+        description: Takes the hosts' lock from a run that has died on another controller.
+        type: raw
