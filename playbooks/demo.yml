@@ -25,6 +25,7 @@
           needs: [compile]
   roles:
     - role: muster.kube.lab
+      lab_blank: true
   tasks:
     - name: Write the demo's pools and jobs to a file, to edit and run again
       ansible.builtin.copy:

@@ -11,6 +11,7 @@ from support import lab as harness
 
 
 def _blank(lab, workers):
+    lab.as_if_built_elsewhere()
     lab.forget_pools()
     lab.reset(*[name for name in lab.workers if name in workers or lab.node(name)])
     for name in workers:

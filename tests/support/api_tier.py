@@ -17,9 +17,9 @@ from cryptography.hazmat.primitives import serialization
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster, path
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._lab import packages
-from ansible_collections.muster.kube.plugins.module_utils._lab.servers import Servers
 from ansible_collections.muster.kube.plugins.module_utils._lab.spec import RELEASES
 from support import until
+from support.api_servers import Servers
 from support.pki import Authority, key_pem, new_key
 
 #: The control plane's version. Kubelets in tests have it too, or EARLIER, a release of the minor before.

@@ -6,6 +6,7 @@ import os
 import shlex
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
 import yaml
@@ -52,26 +53,56 @@ def condition(node, kind="Ready"):
     return next((each["status"] for each in node["status"].get("conditions", []) if each["type"] == kind), None)
 
 
+def pod_network(machine):
+    """For a cluster that was built elsewhere. The control plane's routes lead to it."""
+    addresses = {"type": "host-local", "subnet": machine.pod_subnet, "routes": [{"dst": "0.0.0.0/0"}]}
+    bridge = {"type": "bridge", "bridge": "cni0", "isGateway": True, "ipam": addresses}
+    return {"cniVersion": "1.0.0", "name": "lab", "plugins": [bridge]}
+
+
 class RunningLab:
-    def __init__(self):
+    """Its inventory is that of a user who has a cluster of their own, unless `ours` is true."""
+
+    def __init__(self, *, ours=False):
+        self._ours = ours
         description = Path(os.environ.get("MUSTER_LAB_DIR") or ROOT / ".lab") / "lab.json"
         assert description.exists(), "the lab is not running; start it with `make lab-up`"
         self.spec = spec.Lab.parse(json.loads(description.read_text()))
-        self._machines = {machine.name: machine for machine in (self.spec.control_plane, *self.spec.workers)}
+        self._machines = {machine.name: machine for machine in (*self.spec.control_planes, *self.spec.workers)}
         #: The workers that the tests may use. MUSTER_TEST_WORKERS narrows them, to leave others alone.
         chosen = os.environ.get("MUSTER_TEST_WORKERS")
         self.workers = chosen.split(",") if chosen else [machine.name for machine in self.spec.workers]
         self.control_plane = spec.CONTROL_PLANE
         self.kubeconfig = self.spec.kubeconfig
-        self.cluster = Cluster.connect({"kubeconfig": str(self.kubeconfig)})
         self._scratch = tempfile.TemporaryDirectory(prefix="muster-lab-")
         self.inventory = self.write_inventory(Path(self._scratch.name) / "hosts.yml")
+
+    @cached_property
+    def cluster(self):
+        return Cluster.connect({"kubeconfig": str(self.kubeconfig)})
+
+    def as_if_built_elsewhere(self):
+        """Leaves what `kubeadm init` with no add-ons would: no record of ours, and no proxy in the way of a join."""
+        self.kubectl(
+            "delete", "--ignore-not-found", "--namespace=kube-system", "daemonset/kube-proxy", "deployment/coredns"
+        )
+        self.cluster.delete(path("configmaps", "cluster", namespace="muster-system"))
+        proxy, direct = "127.0.0.1:7445", f"{self.address(self.control_plane)}:6443"
+        self.sh(self.control_plane, f"sed -i s/{proxy}/{direct}/ /etc/kubernetes/admin.conf")
+        for namespace, name in (("kube-public", "cluster-info"), ("kube-system", "kubeadm-config")):
+            where = path("configmaps", name, namespace=namespace)
+            data = {key: text.replace(proxy, direct) for key, text in self.cluster.get(where)["data"].items()}
+            self.cluster.patch(where, {"data": data})
 
     def inventory_data(self, workers=None):
         """The lab's inventory with only these workers, to change and write anywhere."""
         data = json.loads(json.dumps(inventory.build(self.spec)))
         group = data["all"]["children"]["workers"]
         group["hosts"] = {name: group["hosts"][name] for name in workers or self.workers}
+        if not self._ours:
+            group["vars"]["kubelet_sandbox_image"] = str(self.spec.files / "pause.tar")
+            for name, variables in group["hosts"].items():
+                variables["kubelet_cni_config"] = [pod_network(self._machines[name])]
         return data
 
     def write_inventory(self, file, workers=None, host_vars=None, **all_vars):
@@ -136,7 +167,7 @@ class RunningLab:
         suite = suite or self.spec.suite
         machine_image.build(suite, self.spec.cache)
         machines.remove(self.spec, chosen)
-        for machine in chosen:
+        for machine in chosen if self.kubeconfig.exists() else ():
             self.cluster.delete(path("nodes", machine.name))
             self.kubectl(
                 "delete", "pods", "-A", "--force", "--wait=false", f"--field-selector=spec.nodeName={machine.name}"
@@ -166,7 +197,7 @@ class RunningLab:
             "/etc/default/kubelet": f"KUBELET_EXTRA_ARGS=--node-ip={self.address(name)}\n",
             "/etc/containerd/config.toml": CONTAINERD_CONFIG,
             "/etc/systemd/system/containerd.service.d/lab.conf": CONTAINERD_DROP_IN,
-            "/etc/cni/net.d/10-lab.conflist": json.dumps(inventory.pod_network(self._machines[name])),
+            "/etc/cni/net.d/10-lab.conflist": json.dumps(pod_network(self._machines[name])),
         }.items():
             self.write(name, file, content)
         self.copy(name, self.kubelet(release), "/usr/bin/kubelet")

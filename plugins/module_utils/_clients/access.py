@@ -39,8 +39,6 @@ class Access:
     """Certificates are PEM text, so no key is left in a temporary file."""
 
     server: str = ""
-    #: More addresses of the same cluster, for when `server` does not answer.
-    other_servers: tuple[str, ...] = ()
     ca: str | None = None
     cert: str | None = None
     key: str | None = field(default=None, repr=False)
@@ -48,6 +46,8 @@ class Access:
     verify: bool = True
     tls_server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)
+    #: More addresses of the same cluster, for when `server` does not answer.
+    other_servers: tuple[str, ...] = ()
     #: The Impersonate-* headers. A name may come more than once.
     impersonation: tuple[tuple[str, str], ...] = ()
     #: The context's namespace, else the service account's.

@@ -42,7 +42,7 @@ def check(addons: Iterable[Addon]) -> None:
 
 def apply(cluster: Cluster, addons: Iterable[Addon], check_mode: bool, report: Reporter, *, wait: bool) -> Result:
     """In order. With `wait`, each is ready before the next, unless it says not to wait."""
-    changed, diff = False, []
+    changed, diff = False, list[object]()
     for addon in addons:
         with _naming(addon):
             result = ensure(cluster, replace(addon.spec, wait=wait and addon.spec.wait), check_mode, report)

@@ -114,5 +114,5 @@ def _place(candidate: Candidate, facts: Facts, spec: ClusterSpec, node_subnet: s
             return fitting[0]
     raise InputError(
         f"kubelet_node_ip of {host}",
-        f"is not set, and no default route picks one of its IPv4 addresses ({', '.join(own) or 'it has none'}). Set it.",
+        f"is not set, and no default route picks one of its addresses ({', '.join(own) or 'it has no IPv4'}). Set it.",
     )

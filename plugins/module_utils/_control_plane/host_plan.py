@@ -47,7 +47,7 @@ class HostPlanner:
             time.time(),
             PROXY_URL,
             "".join(certificates.blocks(ca)) if ca else "(the new cluster's CA)\n",
-            cluster=cluster and discovery.view(cluster, facts.node_name),
+            cluster=discovery.view(cluster, facts.node_name) if cluster else None,
             control_plane=ControlPlaneHost(kubeadm.shared["KubeletConfiguration"], kubeadm.spec.virtual_ip),
         )
         context = cluster_services.in_built_cluster(context, design.built, self.findings)

@@ -75,7 +75,7 @@ def _subnets(value: object, option: str) -> list[Subnet]:
 def _check(subnets: dict[str, list[Subnet]], provider: str, option: str) -> None:
     named = [(key, subnet) for key, found in subnets.items() for subnet in found]
     for (key, one), (other_key, other) in itertools.combinations(named, 2):
-        if one.version == other.version and one.overlaps(other):  # type: ignore[arg-type]
+        if one.version == other.version and one.overlaps(other):
             raise InputError(f"{option}.{key}", f"{one} overlaps {other_key} ({other}). Change one of them.")
     for key, subnet in named:
         if subnet.version == 6 and (provider == "routed" or key == "node_subnet"):

@@ -128,7 +128,7 @@ def _refuse_removals(spec: ClusterSpec, recorded: list[str], holders: dict[str, 
     if missing := [host for host in recorded if host not in hosts]:
         raise InputError(
             f"{option}.machines",
-            f"leaves out {listed(missing)}, and this release cannot remove or rename a control-plane host. Put it back.",
+            f"leaves out {listed(missing)}, and this release cannot remove or rename a member. Put it back.",
         )
     for host in (host for host, membership in holders.items() if host not in membership["members"]):
         raise InputError(f"{option}.machines", f"{host} joined the control plane under another name. Use that name.")

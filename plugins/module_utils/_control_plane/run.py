@@ -44,7 +44,7 @@ class ClusterRun:
         found = kubeconfig.find(declaration)
         addressing.refuse_changes({"etcd_data": spec.etcd_data, "provider": spec.network.provider}, candidates)
         try:
-            chosen = roster.decide(spec, candidates, kubeconfig=found and str(declaration.kubeconfig))
+            chosen = roster.decide(spec, candidates, kubeconfig=str(declaration.kubeconfig) if found else None)
         except OutOfSight:
             if not (found and self._answers_by_name()):
                 raise
@@ -119,9 +119,8 @@ class ClusterRun:
             if each.changes or each.outstanding
         ]
         if publishes:
-            lines.append(
-                f"store kubeadm's configuration, and apply {' and '.join(publishing.wanted_addons(self.declaration.spec))}"
-            )
+            addons = " and ".join(publishing.wanted_addons(self.declaration.spec))
+            lines.append(f"store kubeadm's configuration, and apply {addons}")
         works = bool(lines)
         lines += self._see_to_the_kubeconfig(design, now=not works)
         verb = "change" if design.ca else "build"

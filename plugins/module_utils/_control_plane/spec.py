@@ -149,6 +149,7 @@ class ClusterSpec:
     def parse(cls, value: object, *, has_pools: bool) -> ClusterSpec:
         read = _reader(value, OPTION, _KEYS, _UNSUPPORTED, required=("name", "version", "control_plane"))
         official = Source(f"{OPTION}.kubeadm_binary", OFFICIAL_KUBEADM, f"sha256:{OFFICIAL_KUBEADM}.sha256")
+        audit = read.optional("audit", _audit)
         nobody = ControlPlaneSpec("", 0, False, Marks({}, {}), {}, [])
         spec = cls(
             name=read("name", cluster_name, ""),
@@ -166,7 +167,7 @@ class ClusterSpec:
             addons=read("addons", _addons, []),
             oidc=read.optional("oidc", Oidc.parse),
             encrypt_secrets=read("encrypt_secrets", values.boolean, True),
-            audit=read("audit", _audit, True),
+            audit=True if audit is None else audit,
             image_repository=read("image_repository", _repository, UPSTREAM_IMAGES),
             kubeadm_binary=read("kubeadm_binary", sources.alternatives, [official]),
             kubeadm_config=read("kubeadm_config", overrides.parse, {}),

@@ -1,4 +1,4 @@
-"""What every node must know of a cluster from muster_cluster. The cluster keeps it in a ConfigMap, and a node a copy."""
+"""What every node must know of a cluster from muster_cluster. A ConfigMap holds it, and each node a copy."""
 
 from __future__ import annotations
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-from . import packages
+from . import cluster, packages
+from .cluster_images import ClusterImages
 from .spec import CONTAINERD_SERVICE, CRI_SETTINGS, KUBELET_SETTINGS, Lab, Machine
 
 
@@ -22,20 +23,25 @@ def build(lab: Lab) -> dict[str, Any]:
         "ansible_python_interpreter": "/usr/bin/python3",
     }
     roles = {
-        "kubelet_binary": str(packages.node(lab.cache, "{version}").bin / "kubelet"),
         "kubelet_cni_packages": [str(lab.files / "cni")],
-        "kubelet_sandbox_image": str(lab.files / "pause.tar"),
+        # With kube-proxy and CoreDNS, which a host must have whatever its own kubelet_seed_images are.
+        "kubelet_sandbox_image": str(ClusterImages(lab.cache).of_every_node),
         "kubelet_seed_images": [str(lab.files / "busybox.tar")],
         "kubelet_config": KUBELET_SETTINGS,
         "containerd_config": {"plugins": {"io.containerd.grpc.v1.cri": CRI_SETTINGS}},
         "containerd_service_overrides": CONTAINERD_SERVICE,
     }
-    control_plane = {lab.control_plane.name: {"ansible_host": lab.control_plane.address}}
+
+    def group(machines: list[Machine], kubelets: packages.Bundle) -> dict[str, Any]:
+        hosts = {each.name: {"ansible_host": each.address, "kubelet_node_ip": each.address} for each in machines}
+        return {"vars": {**connection, "kubelet_binary": str(kubelets.bin / "kubelet"), **roles}, "hosts": hosts}
+
     groups = {
-        "control_plane": {"vars": connection, "hosts": control_plane},
-        "workers": {"vars": {**connection, **roles}, "hosts": {each.name: _worker(each) for each in lab.workers}},
+        "control_plane": group(lab.control_planes, packages.server(lab.cache, "{version}")),
+        "workers": group(lab.workers, packages.node(lab.cache, "{version}")),
     }
-    return {"all": {"vars": {"muster_kubeconfig": str(lab.kubeconfig)}, "children": groups}}
+    shared = {"muster_kubeconfig": str(lab.kubeconfig), "lab_cluster": cluster.declaration(lab)}
+    return {"all": {"vars": shared, "children": groups}}
 
 
 def flatten(inventory: dict[str, Any]) -> list[dict[str, Any]]:
@@ -45,17 +51,3 @@ def flatten(inventory: dict[str, Any]) -> list[dict[str, Any]]:
         for group_name, group in inventory["all"]["children"].items()
         for name, variables in group["hosts"].items()
     ]
-
-
-def pod_network(machine: Machine) -> dict[str, Any]:
-    addresses = {"type": "host-local", "subnet": machine.pod_subnet, "routes": [{"dst": "0.0.0.0/0"}]}
-    bridge = {"type": "bridge", "bridge": "cni0", "isGateway": True, "ipam": addresses}
-    return {"cniVersion": "1.0.0", "name": "lab", "plugins": [bridge]}
-
-
-def _worker(machine: Machine) -> dict[str, Any]:
-    return {
-        "ansible_host": machine.address,
-        "kubelet_node_ip": machine.address,
-        "kubelet_cni_config": [pod_network(machine)],
-    }

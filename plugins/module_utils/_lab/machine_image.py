@@ -1,4 +1,4 @@
-"""The image that every lab machine starts from: Debian with systemd, sshd and an unconfigured containerd."""
+"""The image that every lab machine starts from: Debian with systemd, sshd and the packages that the roles need."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .shell import run
 
 PACKAGES = (
     "systemd,systemd-sysv,dbus,python3,python3-apt,containerd,runc,iptables,iproute2,procps,kmod,util-linux,mount,"
-    "ca-certificates,openssh-server,sudo,socat,ethtool,conntrack"
+    "ca-certificates,openssh-server,sudo,socat,ethtool,conntrack,haproxy,keepalived"
 )
 
 _SYSTEMD_FROM_TRIXIE = (
@@ -40,6 +40,7 @@ for unit in systemd-binfmt.service proc-sys-fs-binfmt_misc.automount proc-sys-fs
     apt-daily.timer apt-daily-upgrade.timer fstrim.timer e2scrub_all.timer e2scrub_reap.service; do
   ln -sf /dev/null "/etc/systemd/system/$unit"
 done
+systemctl disable haproxy keepalived
 useradd --create-home --password '*' ops
 echo 'ops ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/ops
 printf '%s\\n' 'HostKey /run/lab/host_key' 'AuthorizedKeysFile /run/lab/authorized_keys' 'UsePAM no' \\
@@ -96,6 +97,10 @@ def present(suite: str) -> bool:
     return run("podman", "image", "exists", reference(suite), check=False).returncode == 0
 
 
+def mirror_options() -> list[str]:
+    return ["--keyring=/usr/share/keyrings/debian-archive-keyring.gpg", *apt_options()]
+
+
 def apt_options() -> list[str]:
     """mmdebstrap ignores the host's apt settings. A host that is set up for a snapshot mirror needs this one."""
     name = "Acquire::Check-Valid-Until"
@@ -114,8 +119,7 @@ def build(suite: str, cache: Path) -> None:
             "mmdebstrap",
             "--variant=minbase",
             f"--include={PACKAGES}",
-            "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
-            *apt_options(),
+            *mirror_options(),
             f'--customize-hook=install -m 755 {entry} "$1{ENTRY_PATH}"',
             f'--customize-hook=chroot "$1" sh < {customise}',
             suite,

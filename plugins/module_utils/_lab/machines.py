@@ -7,6 +7,7 @@ import json
 import shutil
 import socket
 import subprocess
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +16,13 @@ from .._clock import Deadline
 from .._errors import InputError, MusterError
 from . import machine_image, packages
 from .shell import run
-from .spec import CONTROL_PLANE, MOST_WORKERS, Lab, Machine
+from .spec import CONTROL_PLANE, MOST_CONTROL_PLANES, MOST_WORKERS, Lab, Machine
 
 BINARIES = "/opt/lab/bin"
 BOOT_TIMEOUT = 120
 _DIRECTORY_LABEL = "muster.kube/lab-directory"
+#: A lab without it has a control plane that muster.kube.cluster did not build, and cannot see to.
+_FORMAT_LABEL = "muster.kube/lab-format"
 
 
 def podman(*arguments: object, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
@@ -61,6 +64,8 @@ def check_same(lab: Lab) -> None:
     if owned(lab, "network"):
         network = json.loads(podman("network", "inspect", lab.name).stdout)[0]
         directory, subnet = network["labels"].get(_DIRECTORY_LABEL), network["subnets"][0]["subnet"]
+        if _FORMAT_LABEL not in network["labels"]:
+            raise InputError("lab_name", f"the lab '{lab.name}' is an earlier release's. Take it down with lab_down.")
         if (directory, subnet) != (str(lab.directory), lab.machine_subnet) or not (lab.ssh / "id").exists():
             raise InputError(
                 "lab_name",
@@ -70,16 +75,23 @@ def check_same(lab: Lab) -> None:
 
 
 def as_found(lab: Lab) -> Lab:
-    """The lab with every worker that it already has: a lower lab_workers removes none."""
+    """The lab with every machine that it already has: a lower number removes none."""
     existing = owned(lab, "container")
-    found = (number for number in range(1, MOST_WORKERS + 1) if container(lab, lab.worker(number)) in existing)
-    return replace(lab, worker_count=max((lab.worker_count, *found)))
+
+    def count(wanted: int, most: int, machine: Callable[[int], Machine]) -> int:
+        return max((wanted, *(number for number in range(1, most + 1) if container(lab, machine(number)) in existing)))
+
+    return replace(
+        lab,
+        worker_count=count(lab.worker_count, MOST_WORKERS, lab.worker),
+        control_plane_count=count(lab.control_plane_count, MOST_CONTROL_PLANES, lab.control_plane_host),
+    )
 
 
 def pending(lab: Lab) -> list[Machine]:
     """The machines that are not running."""
     running = owned(lab, "container", running=True)
-    return [machine for machine in (lab.control_plane, *lab.workers) if container(lab, machine) not in running]
+    return [machine for machine in (*lab.control_planes, *lab.workers) if container(lab, machine) not in running]
 
 
 def start(lab: Lab, machines: list[Machine], suite: str) -> None:
@@ -134,14 +146,15 @@ def _create_network(lab: Lab) -> None:
         f"--subnet={lab.machine_subnet}",
         f"--label={lab.label}",
         f"--label={_DIRECTORY_LABEL}={lab.directory}",
+        f"--label={_FORMAT_LABEL}=2",
         lab.name,
     )
 
 
 def _create(lab: Lab, machine: Machine, suite: str) -> None:
     name = container(lab, machine)
-    others = (lab.worker(number) for number in range(1, MOST_WORKERS + 1))
-    routes = " ".join(f"{other.pod_subnet}={other.address}" for other in others if other != machine)
+    # With no default route, a host could not even begin to call a Service.
+    routes = f"{lab.service_subnet}={lab.gateway}"
     options = [
         *("--detach", "--pull=never", f"--name={name}", f"--hostname={machine.name}", f"--label={lab.label}"),
         *("--systemd=false", "--cgroupns=private", "--stop-signal=SIGKILL", "--env=container=podman"),
@@ -152,7 +165,7 @@ def _create(lab: Lab, machine: Machine, suite: str) -> None:
         "--cap-add=SYS_ADMIN,NET_ADMIN,NET_RAW,SYS_PTRACE,MKNOD,AUDIT_WRITE",
         *("--ulimit=nofile=20000:20000", "--ulimit=nproc=30000:30000", "--pids-limit=-1"),
     ]
-    if machine.name == CONTROL_PLANE:
+    if machine.name.startswith(CONTROL_PLANE):
         options.append(f"--volume={packages.server(lab.cache).bin}:{BINARIES}:ro")
     if Path("/sys/kernel/security/apparmor").exists():
         # podman's profile forbids every mount, and a container runtime cannot work without them.

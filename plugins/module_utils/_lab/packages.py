@@ -1,4 +1,4 @@
-"""Fetches Kubernetes, etcd, the CNI plugins and helm from conda-forge into a cache."""
+"""Fetches Kubernetes, etcd, the CNI plugins, CoreDNS and helm from conda-forge into a cache."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from .shell import run, users_directory
 from .spec import RELEASES
 
 INSTALLER = "py-rattler==0.30.0"
+COREDNS = "1.8.4"
 #: Longer than any one download or image build may take.
 LOCK_TIMEOUT = 2500
 
@@ -93,6 +94,10 @@ def node(cache: Path, release: str = RELEASES[-1]) -> Bundle:
 def cni(cache: Path) -> Bundle:
     """The binaries are in lib/cni."""
     return Bundle(cache, "cni", ("cni-plugins==1.3.0",))
+
+
+def coredns(cache: Path) -> Bundle:
+    return Bundle(cache, "coredns", (f"coredns=={COREDNS}",))
 
 
 def helm(cache: Path, series: str = "3.19") -> Bundle:

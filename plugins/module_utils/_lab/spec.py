@@ -18,8 +18,12 @@ SUITES = ("bookworm", "trixie", "forky")
 #: The newest release of each minor that the lab can get, oldest first.
 RELEASES = ("1.29.4", "1.30.3", "1.31.4", "1.32.3", "1.33.4", "1.34.3")
 MOST_WORKERS = 20
-WORKLOAD_IMAGE = "localhost/muster/busybox:lab"
-SANDBOX_IMAGE = "localhost/muster/pause:lab"
+#: The third number of the pods' first address.
+_FIRST_PODS = 64
+MOST_CONTROL_PLANES = 5
+IMAGE_REPOSITORY = "localhost/muster"
+WORKLOAD_IMAGE = f"{IMAGE_REPOSITORY}/busybox:lab"
+SANDBOX_IMAGE = f"{IMAGE_REPOSITORY}/pause:lab"
 
 #: What a kubelet needs to run in a container on someone's own machine.
 KUBELET_SETTINGS = {
@@ -45,6 +49,7 @@ CONTAINERD_SERVICE = {
 class Machine:
     name: str
     address: str
+    #: What the routed network gives it.
     pod_subnet: str
 
 
@@ -54,9 +59,10 @@ class Lab:
     directory: Path
     cache: Path
     worker_count: int
+    control_plane_count: int
     suite: str
     kubelets: tuple[str, ...]
-    #: A /16. Machines take its first /24, services its last, and each worker's pods one between.
+    #: A /16. Machines take its first /24, services its last, and pods a /18 between.
     subnet: IPv4Network
 
     @classmethod
@@ -75,6 +81,9 @@ class Lab:
             directory=_directory(params["directory"], "lab_dir"),
             cache=_directory(params["cache"], "lab_cache_dir"),
             worker_count=values.integer(params["workers"], "lab_workers", minimum=1, maximum=MOST_WORKERS),
+            control_plane_count=values.integer(
+                params.get("control_planes", 1), "lab_control_planes", minimum=1, maximum=MOST_CONTROL_PLANES
+            ),
             suite=values.choice(params["suite"], "lab_suite", SUITES),
             kubelets=tuple(_release(each) for each in values.sequence(params["kubelets"], "lab_kubelets", commas=True)),
             subnet=subnet,
@@ -85,6 +94,7 @@ class Lab:
         return {
             "name": self.name,
             "workers": self.worker_count,
+            "control_planes": self.control_plane_count,
             "suite": self.suite,
             "kubelets": self.kubelets,
             **places,
@@ -102,6 +112,15 @@ class Lab:
         return f"{self._address(0, 0)}/24"
 
     @property
+    def node_subnet(self) -> str:
+        """The part of that which machines are in."""
+        return f"{self._address(0, 0)}/26"
+
+    @property
+    def pod_subnet(self) -> str:
+        return f"{self._address(_FIRST_PODS, 0)}/18"
+
+    @property
     def gateway(self) -> str:
         """The controller's address, as machines see it."""
         return self._address(0, 1)
@@ -114,16 +133,31 @@ class Lab:
     def dns_address(self) -> str:
         return self._address(255, 10)
 
+    def _machine(self, name: str, place: int) -> Machine:
+        return Machine(name, self._address(0, place), f"{self._address(_FIRST_PODS + place, 0)}/24")
+
+    def control_plane_host(self, number: int) -> Machine:
+        return self._machine(CONTROL_PLANE if number == 1 else f"{CONTROL_PLANE}-{number}", 1 + number)
+
+    @property
+    def control_planes(self) -> list[Machine]:
+        return [self.control_plane_host(number) for number in range(1, self.control_plane_count + 1)]
+
     @property
     def control_plane(self) -> Machine:
-        return Machine(CONTROL_PLANE, self._address(0, 2), f"{self._address(254, 0)}/24")
+        return self.control_plane_host(1)
+
+    @property
+    def control_plane_size(self) -> int:
+        """Of an even number of machines, one is a spare."""
+        return self.control_plane_count if self.control_plane_count % 2 else self.control_plane_count - 1
 
     @property
     def server(self) -> str:
         return f"https://{self.control_plane.address}:6443"
 
     def worker(self, number: int) -> Machine:
-        return Machine(f"worker-{number}", self._address(0, 10 + number), f"{self._address(number, 0)}/24")
+        return self._machine(f"worker-{number}", 10 + number)
 
     @property
     def workers(self) -> list[Machine]:

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._agent import system
-from . import busybox, control_plane, host, inventory, machine_image, machines, packages
+from . import busybox, host, inventory, machine_image, machines, packages
+from .cluster_images import ClusterImages
 from .shell import run, users_directory
 from .spec import SANDBOX_IMAGE, WORKLOAD_IMAGE, Lab
 
-CNI_PLUGINS = ("bridge", "host-local", "loopback")
+CNI_PLUGINS = ("bridge", "host-local", "loopback", "portmap")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def _host(lab: Lab) -> Work:
 
 
 def _binaries(lab: Lab) -> Work:
-    bundles = [packages.server(lab.cache), packages.cni(lab.cache)]
+    bundles = [packages.server(lab.cache), packages.cni(lab.cache), packages.coredns(lab.cache)]
     bundles += [packages.node(lab.cache, release) for release in lab.kubelets]
     missing = [bundle for bundle in bundles if not bundle.present]
     return Work(
@@ -53,6 +54,14 @@ def _binaries(lab: Lab) -> Work:
 def _image(lab: Lab) -> Work:
     changes = [] if machine_image.present(lab.suite) else [f"build {machine_image.reference(lab.suite)}"]
     return Work(changes, lambda: machine_image.build(lab.suite, lab.cache))
+
+
+def _cluster_images(lab: Lab) -> Work:
+    images = ClusterImages(lab.cache)
+    return Work(
+        [] if images.present else [f"build the images of Kubernetes, etcd and CoreDNS in {images.directory}"],
+        images.build,
+    )
 
 
 def _machines(lab: Lab) -> Work:
@@ -70,24 +79,14 @@ def _machines(lab: Lab) -> Work:
     return Work([f"start {machine.name}" for machine in pending], start)
 
 
-def _control_plane(lab: Lab) -> Work:
-    if lab.control_plane not in machines.pending(lab) and control_plane.present(lab):
-        control_plane.await_ready(lab)
-        return Work([])
-    return Work(
-        ["start etcd, the API server, the controller manager and the scheduler"], lambda: control_plane.create(lab)
-    )
-
-
 def _files(lab: Lab) -> Work:
     import yaml
 
-    if lab.control_plane in machines.pending(lab):
+    if lab.control_plane in machines.pending(lab) or not ClusterImages(lab.cache).present:
         # Only in check mode, where the earlier steps made nothing.
-        return Work([f"write {lab.inventory}", f"write {lab.kubeconfig}"])
+        return Work([f"write {lab.inventory}"])
     plugins = packages.cni(lab.cache).prefix / "lib" / "cni"
     wanted: dict[Path, tuple[bytes, int]] = {
-        lab.kubeconfig: (control_plane.admin_kubeconfig(lab).encode(), 0o600),
         lab.inventory / "hosts.yml": (
             yaml.safe_dump(json.loads(json.dumps(inventory.build(lab))), sort_keys=False).encode(),
             0o644,
@@ -146,8 +145,8 @@ STEPS: dict[str, Callable[[Lab], Work]] = {
     "host": _host,
     "binaries": _binaries,
     "image": _image,
+    "cluster_images": _cluster_images,
     "machines": _machines,
-    "control_plane": _control_plane,
     "files": _files,
     "advice": _advice,
     "down": _down,

@@ -15,6 +15,14 @@ argument_specs:
         description: How many workers, up to 20. A higher number adds workers to a running lab.
         type: int
         default: 3
+      lab_control_planes:
+        description: How many hosts the group C(control_plane) has, up to 5. Of an even number, one stays a spare.
+        type: int
+        default: 1
+      lab_blank:
+        description: Builds no cluster. The inventory's C(lab_cluster) is the C(muster_cluster) that would.
+        type: bool
+        default: false
       lab_suite:
         description: The Debian release of new machines, V(bookworm), V(trixie) or V(forky).
         type: str

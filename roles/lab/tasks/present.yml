@@ -4,7 +4,7 @@
     lab: "{{ __lab_spec }}"
     step: host
 
-- name: Fetch Kubernetes, etcd and the CNI plugins from conda-forge
+- name: Fetch Kubernetes, CoreDNS and the CNI plugins from conda-forge
   muster.kube.internal_lab:
     lab: "{{ __lab_spec }}"
     step: binaries
@@ -14,18 +14,38 @@
     lab: "{{ __lab_spec }}"
     step: image
 
+- name: Build the images of Kubernetes, etcd and CoreDNS
+  muster.kube.internal_lab:
+    lab: "{{ __lab_spec }}"
+    step: cluster_images
+
 - name: Start the machines, and wait for ssh
   muster.kube.internal_lab:
     lab: "{{ __lab_spec }}"
     step: machines
 
-- name: Start the control plane
-  muster.kube.internal_lab:
-    lab: "{{ __lab_spec }}"
-    step: control_plane
-
-- name: Write the inventory, the kubeconfig and the images to preload
+- name: Write the inventory and the images to preload
   muster.kube.internal_lab:
     lab: "{{ __lab_spec }}"
     step: files
   register: __lab_files
+
+# A playbook of its own, because the lab's machines are not in this run's inventory.
+- name: Build the cluster with muster.kube.cluster (about a minute)
+  ansible.builtin.command:
+    argv:
+      - "{{ ansible_playbook_python }}"
+      - -m
+      - ansible.cli.playbook
+      - muster.kube.cluster
+      - --inventory={{ __lab_files.directory }}/inventory/hosts.yml
+      - "--extra-vars={{ {'muster_cluster': '{{ lab_cluster }}'} | to_json }}"
+  environment:
+    ANSIBLE_COLLECTIONS_PATH: "{{ __lab_collections | join(':') }}"
+    ANSIBLE_STDOUT_CALLBACK: default
+    ANSIBLE_FORCE_COLOR: "false"
+  vars:
+    ansible_become: false
+  register: __lab_build
+  changed_when: __lab_build.stdout is search("changed=[1-9]")
+  when: not lab_blank | bool

@@ -3,9 +3,11 @@
 __lab_spec:
   name: "{{ lab_name }}"
   workers: "{{ lab_workers }}"
+  control_planes: "{{ lab_control_planes }}"
   suite: "{{ lab_suite }}"
   kubelets: "{{ lab_kubelets }}"
   subnet: "{{ lab_subnet }}"
   directory: "{{ lab_dir | expanduser | realpath }}"
   cache: "{{ lab_cache_dir | expanduser | realpath }}"
 __lab_needs_sudo: "{{ lookup('ansible.builtin.pipe', 'id -u') != '0' }}"
+__lab_collections: "{{ [role_path | regex_replace('/ansible_collections/.*', '')] + lookup('ansible.builtin.config', 'COLLECTIONS_PATHS') }}"

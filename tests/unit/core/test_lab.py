@@ -16,8 +16,8 @@ def test_a_lab_lays_its_machines_out_in_its_subnet():
     lab = Lab.parse(PARAMS)
     assert (lab.suite, lab.kubelets, lab.server) == ("trixie", ("1.33.4", "1.34.3"), "https://10.9.0.2:6443")
     assert [(each.address, each.pod_subnet) for each in lab.workers] == [
-        ("10.9.0.11", "10.9.1.0/24"),
-        ("10.9.0.12", "10.9.2.0/24"),
+        ("10.9.0.11", "10.9.75.0/24"),
+        ("10.9.0.12", "10.9.76.0/24"),
     ]
     assert Lab.parse(lab.as_params()) == lab
 

@@ -3,10 +3,11 @@
 import shlex
 
 import pytest
+import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from ansible_collections.muster.kube.plugins.module_utils._cluster import serving, tokens
-from ansible_collections.muster.kube.plugins.module_utils._lab import control_plane
+from ansible_collections.muster.kube.plugins.module_utils._lab.machines import BINARIES
 from support import until
 from support.csr import serving_request
 from support.lab import condition
@@ -17,7 +18,8 @@ STRICT_PORT = 6444
 @pytest.fixture(scope="module")
 def strict_server(site, lab):
     """A second API server over the same etcd, which verifies the kubelets that it calls."""
-    command = control_plane.servers(lab.spec).commands()["kube-apiserver"]
+    pod = yaml.safe_load(lab.sh(lab.control_plane, "cat /etc/kubernetes/manifests/kube-apiserver.yaml"))
+    command = [f"{BINARIES}/kube-apiserver", *pod["spec"]["containers"][0]["command"][1:], "--audit-log-path=-"]
     command += [f"--secure-port={STRICT_PORT}", "--endpoint-reconciler-type=none"]
     command += ["--kubelet-certificate-authority=/etc/kubernetes/pki/ca.crt"]
     lab.sh(lab.control_plane, "systemctl stop strict-apiserver", check=False)

@@ -6,9 +6,10 @@ import time
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._lab import busybox, inventory, spec
+from ansible_collections.muster.kube.plugins.module_utils._lab import busybox, spec
 from support import until
 from support.api_tier import free_ports
+from support.lab import pod_network
 
 CRI = "io.containerd.grpc.v1.cri"
 QUICK = {"wait_timeout": 12}
@@ -20,7 +21,7 @@ def networks(lab, **plugin):
     """Each worker's CNI config, with these keys of its plugin replaced. None drops a key."""
     found = {}
     for machine in lab.spec.workers[:4]:
-        config = copy.deepcopy(inventory.pod_network(machine))
+        config = copy.deepcopy(pod_network(machine))
         config["plugins"] = [{key: value for key, value in (config["plugins"][0] | plugin).items() if value}]
         found[machine.name] = {"kubelet_cni_config": [config]}
     return found
