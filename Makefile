@@ -16,12 +16,12 @@ ASK = $(shell sudo -kn true 2>/dev/null || echo --ask-become-pass)
 AS_ROOT = sudo --preserve-env --set-home env "PATH=$$PATH" PYTHONDONTWRITEBYTECODE=1
 endif
 
-SCENARIOS ?= default own_playbook kubelet pools phases jobs
+SCENARIOS ?= default own_playbook kubelet pools phases jobs cluster
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 17
 
-demo: runtime  ## start the lab, make two pools and run a job on each
+demo: runtime  ## from blank machines to a cluster, a web application and jobs
 	@env ansible-playbook muster.kube.demo $(ASK)
 	@echo "In this checkout, '. .dev/activate' gives your shell that ansible-playbook, and 'make lab-down' tears the lab down."
 

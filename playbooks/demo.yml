@@ -3,6 +3,9 @@
   hosts: localhost
   gather_facts: false
   vars:
+    web:
+      - name: web
+        manifest: "{{ __lab_files.directory }}/demo-web.yml"
     demo:
       muster_pools:
         - name: builders
@@ -23,15 +26,31 @@
           image: localhost/muster/busybox:lab
           command: [sh, -c, 'echo "hello from the pool $MUSTER_POOL"']
           needs: [compile]
+        - name: visit
+          pool: builders
+          image: localhost/muster/busybox:lab
+          command: [sh, -c, 'until printf "GET / HTTP/1.0\r\n\r\n" | nc web.default.svc.cluster.local 80 | grep served; do sleep 1; done']
+          timeout: 2m
+          needs: [report]
   roles:
     - role: muster.kube.lab
       lab_blank: true
   tasks:
-    - name: Write the demo's pools and jobs to a file, to edit and run again
+    - name: Write the web application's manifest
+      ansible.builtin.copy:
+        src: demo-web.yml
+        dest: "{{ __lab_files.directory }}/demo-web.yml"
+        mode: "0644"
+
+    - name: Write the demo's cluster, pools and jobs to a file, to edit and run again
       ansible.builtin.copy:
         dest: "{{ __lab_files.directory }}/demo.yml"
-        content: "{{ {'all': {'vars': demo}} | to_nice_yaml(indent=2, sort_keys=false) }}"
+        content: "{{ {'all': {'vars': cluster | combine(demo)}} | to_nice_yaml(indent=2, sort_keys=false, width=200) }}"
         mode: "0644"
+      vars:
+        cluster:
+          muster_cluster: !unsafe "{{ lab_cluster | combine({'addons': demo_addons}) }}"
+          demo_addons: "{{ web }}"
 
     - name: Add the lab's machines to this run's inventory  # noqa: args[module]
       ansible.builtin.add_host: "{{ item | combine(demo) }}"
@@ -43,10 +62,11 @@
     - name: Give the controller the same variables
       ansible.builtin.set_fact:
         muster_kubeconfig: "{{ __lab_files.directory }}/kubeconfig"
+        muster_cluster: "{{ __lab_files.hosts[0].lab_cluster | combine({'addons': web}) }}"
         muster_pools: "{{ demo.muster_pools }}"
         muster_jobs: "{{ demo.muster_jobs }}"
 
-- name: Make the pools and run the jobs
+- name: Build the cluster, make the pools, deploy the web application and run the jobs
   ansible.builtin.import_playbook: site.yml
 
 - name: Show what there is

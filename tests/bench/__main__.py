@@ -9,7 +9,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench import jobs, joining, labelling, peer, rolling
+from bench import building, jobs, joining, labelling, peer, rolling
 from bench.measure import HEADER, ROUNDS
 
 from support import ROOT
@@ -18,7 +18,7 @@ from support.api_tier import ApiTier
 from support.lab import RunningLab
 
 
-def lab(workers):
+def lab(workers, **variables):
     @contextmanager
     def running(_scratch):
         if os.environ.get("MUSTER_TEST_WORKERS"):
@@ -26,7 +26,7 @@ def lab(workers):
             return
         Run("muster.kube.lab_down", cwd=ROOT).succeeds()
         try:
-            Run("muster.kube.lab_up", variables={"lab_workers": workers}, cwd=ROOT).wait(1800).succeeds()
+            Run("muster.kube.lab_up", variables={"lab_workers": workers, **variables}, cwd=ROOT).wait(1800).succeeds()
             yield RunningLab()
         finally:
             Run("muster.kube.lab_down", cwd=ROOT).succeeds()
@@ -41,6 +41,7 @@ def unthrottled(scratch):
 
 
 ROWS = {
+    building.build: lab(1, lab_control_planes=3, lab_blank=True),
     joining.join: lab(3),
     joining.join_ten: lab(10),
     jobs.one_job: ApiTier,

@@ -129,8 +129,8 @@ class Issuer:
 
     CLIENT, SECRET = "kubernetes", "s3cret/with+signs"
 
-    def __init__(self):
-        self.authority = Authority()
+    def __init__(self, address="127.0.0.1"):
+        self._address, self.authority = address, Authority()
         self._key = rsa.generate_private_key(65537, 2048)
         self._lock = threading.Lock()
 
@@ -151,8 +151,8 @@ class Issuer:
                     status, body = issuer._refresh(form, self.headers["Authorization"])
                 _reply(self, status, json.dumps(body).encode())
 
-        self._server = tls_server(Endpoints, self.authority, "issuer")
-        self.url = f"https://127.0.0.1:{self._server.server_port}"
+        self._server = tls_server(Endpoints, self.authority, "issuer", self._address)
+        self.url = f"https://{self._address}:{self._server.server_port}"
         return self
 
     def __exit__(self, *_):

@@ -124,7 +124,7 @@ def _advice(lab: Lab) -> Work:
 def _down(lab: Lab) -> Work:
     # Only what the lab wrote, since lab_dir may hold a user's files too.
     ours = [lab.kubeconfig, lab.description, lab.inventory / "hosts.yml", lab.directory / "kubectl"]
-    ours += [lab.directory / "demo.yml"]
+    ours += [lab.directory / "demo.yml", lab.directory / "demo-web.yml"]
     ours += [lab.ssh / name for name in ("id", "id.pub", "host_key", "host_key.pub", "known_hosts")]
     ours += [lab.files / name for name in ("busybox.tar", "pause.tar", *(f"cni/{each}" for each in CNI_PLUGINS))]
     files = [file for file in ours if file.exists()] if (lab.ssh / "host_key.pub").exists() else []

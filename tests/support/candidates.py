@@ -1,0 +1,43 @@
+"""Declarations and hosts for the control plane's pure decisions."""
+
+from ansible_collections.muster.kube.plugins.module_utils._agent.model import Facts
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.roster import Candidate
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.spec import ClusterSpec
+from ansible_collections.muster.kube.plugins.module_utils._values import merged
+
+BASE = {"name": "prod", "version": "1.34", "control_plane": {"machines": "boxes", "size": 3}}
+
+
+def spec(has_pools=True, **changes):
+    return ClusterSpec.parse(merged(BASE, changes), has_pools=has_pools)
+
+
+def address(host):
+    return f"10.0.0.{ord(host) - ord('a') + 1}"
+
+
+def network(interface, device="eth0", default=True):
+    return {"interface": interface, "device": device, "mtu": 1500, "default": default}
+
+
+def blank(host, **facts):
+    usual = {"node_name": host, "machine_id": host, "networks": [network(f"{address(host)}/24")]}
+    return Candidate(host, Facts(**{**usual, **facts}), "")
+
+
+def member(host, members="abc", *, data=True, facts=None, **changes):
+    membership = {
+        "cluster": "prod",
+        "address": address(host),
+        "ca": "one",
+        "members": {each: address(each) for each in members},
+        "fixed": {},
+        "etcd_has_run": data,
+        "applied": {"ClusterConfiguration": {}} if data else {},
+        "api_ready": data,
+    }
+    return blank(host, control_plane=True, membership=membership | changes, has_etcd_data=data, **facts or {})
+
+
+def down(host):
+    return Candidate(host, unseen="no route")

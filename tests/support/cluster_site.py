@@ -1,0 +1,131 @@
+"""A user's folder with an inventory of the lab's machines and a muster_cluster, and ways to look at what it builds."""
+
+import copy
+import json
+import re
+import shutil
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import yaml
+
+from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster, path
+from ansible_collections.muster.kube.plugins.module_utils._lab.shell import run
+from ansible_collections.muster.kube.plugins.module_utils._values import merged
+from support.ansible import Run
+from support.lab import IMAGE, condition
+
+#: Whatever a build would leave on a host first.
+TRACES = "/etc/kubernetes /etc/muster /var/lib/muster /var/lib/etcd /usr/local/bin/kubeadm /usr/local/bin/kubelet"
+ETCDCTL = (
+    "ctr -n k8s.io task exec --exec-id $$ $(ctr -n k8s.io containers list -q "
+    '\'labels."io.kubernetes.container.name"==etcd\' | grep -Fx "$(ctr -n k8s.io task list -q)") etcdctl '
+    "--cacert=/etc/kubernetes/pki/etcd/ca.crt --cert=/etc/kubernetes/pki/etcd/healthcheck-client.crt "
+    "--key=/etc/kubernetes/pki/etcd/healthcheck-client.key"
+)
+
+
+#: The tasks of a build that change something, as their names begin, and how many seconds into each to kill it.
+PHASES = {
+    "Lock the hosts": 0.8,
+    "Make the cluster's keys": 1.5,
+    "Give new hosts their certificates": 6,
+    "Start etcd": 1.5,
+    "Add new hosts to etcd": 3,
+    "Start the API server": 3,
+    "Store kubeadm's configuration": 1,
+    "Apply kube-proxy and CoreDNS": 0.5,
+    "Wait until the pod network": 0,
+}
+
+
+def api_server_flags(**flags):
+    named = {name.replace("_", "-"): value for name, value in flags.items()}
+    return {"kubeadm_config": {"ClusterConfiguration": {"apiServer": {"extraArgs": named}}}}
+
+
+def job(script, name=None, **more):
+    return {"name": name or f"job-{uuid.uuid4().hex[:6]}", "image": IMAGE, "command": ["sh", "-c", script], **more}
+
+
+def calling(url_host):
+    """A script that prints the page of a Service, which may be a moment behind its pods."""
+    return f"until printf 'GET / HTTP/1.0\\r\\n\\r\\n' | nc -w 3 {url_host} 80 | grep served; do sleep 1; done"
+
+
+class ClusterSite:
+    def __init__(self, lab, directory):
+        self.lab, self.directory = lab, directory
+        self.hosts = lab.inventory_data()
+        del self.hosts["all"]["vars"]["muster_kubeconfig"]
+        self.declared = self.hosts["all"]["vars"].pop("lab_cluster")
+        # Where the lab departs from the product's defaults, these tests are about the defaults.
+        del self.declared["kubeadm_config"]["ClusterConfiguration"]["apiServer"]
+        self.variables = {}
+        self.control_planes = [machine.name for machine in lab.spec.control_planes]
+        self.kubeconfig = directory / "inventory" / ".muster" / self.declared["name"] / "kubeconfig"
+        #: Of every run so far.
+        self.runs = []
+
+    def declare(self, **changes):
+        self.declared = merged(self.declared, changes)
+
+    def run(self, playbook="muster.kube.site", *args, once=None, env=None, **variables):
+        """A started run. `once` lies over muster_cluster for this run alone."""
+        inventory = self.directory / "inventory"
+        (inventory / "group_vars").mkdir(parents=True, exist_ok=True)
+        shared = {"muster_cluster": merged(copy.deepcopy(self.declared), once or {}), **self.variables, **variables}
+        (inventory / "hosts.yml").write_text(yaml.safe_dump(self.hosts, sort_keys=False))
+        (inventory / "group_vars/all.yml").write_text(yaml.safe_dump(json.loads(json.dumps(shared, default=str))))
+        env = {"ANSIBLE_LOCAL_TEMP": self.directory / "tmp", **(env or {})}
+        self.runs.append(Run(playbook, *args, inventory=inventory, cwd=self.directory, env=env))
+        return self.runs[-1]
+
+    def kill_at(self, run, phase):
+        run.wait_for(f"control_plane : {phase}", 600)
+        time.sleep(PHASES[phase])
+        assert run.rc is None, run.output
+        run.kill()
+
+    def blank(self, *names):
+        shutil.rmtree(self.kubeconfig.parent, ignore_errors=True)
+        self.lab.reset(*names or (*self.control_planes, *self.lab.workers))
+
+    @property
+    def cluster(self):
+        return Cluster.connect({"kubeconfig": str(self.kubeconfig)})
+
+    def kubectl(self, *args, check=True):
+        done = run(self.lab.spec.directory / "kubectl", f"--kubeconfig={self.kubeconfig}", *args, check=check)
+        return done.stdout if check else done.stdout + done.stderr
+
+    def on(self, names, script):
+        """What the script prints on each host."""
+        with ThreadPoolExecutor() as workers:
+            return dict(zip(names, workers.map(lambda name: self.lab.sh(name, script, check=False), names)))
+
+    def traces(self, names=None):
+        found = self.on(names or self.control_planes, f"ls -d {TRACES} 2>/dev/null")
+        return {name: listed for name, listed in found.items() if listed}
+
+    def authorities(self, names=None):
+        return set(self.on(names or self.control_planes, "cat /etc/kubernetes/pki/ca.crt").values()) - {""}
+
+    def fingerprint(self, names):
+        """Changes with any of our files, and with any restart of a service or a control-plane pod."""
+        files = "find /etc/kubernetes /etc/muster /etc/cni /etc/containerd /var/lib/muster -type f -printf '%p %T@\\n'"
+        processes = "pgrep -a '^(kube-apiserver|etcd|kubelet|haproxy|keepalived|containerd)$'"
+        return self.on(names, f"{files} | sort; {processes}; ip route show proto 107")
+
+    def etcd_members(self, host):
+        listed = json.loads(self.lab.sh(host, f"{ETCDCTL} member list -w json"))["members"]
+        return sorted(member.get("name", "") + ("(learner)" if member.get("isLearner") else "") for member in listed)
+
+    def ready_nodes(self):
+        nodes = self.cluster.list(path("nodes")).items
+        return sorted(node["metadata"]["name"] for node in nodes if condition(node) == "True")
+
+    def module_runs(self, output, host):
+        """From the output of -vvv."""
+        return len(re.findall(rf"<{re.escape(self.lab.address(host))}> SSH: EXEC .*python", output))
