@@ -81,7 +81,7 @@ def differences(before: Any, after: Any, path: str = "") -> Iterator[str]:
 
 def _by_name(value: Any) -> Any:
     if value and isinstance(value, list) and all(isinstance(item, dict) and "name" in item for item in value):
-        return {item["name"]: [each for each in value if each["name"] == item["name"]] for item in value}
+        return {item["name"]: tuple(each for each in value if each["name"] == item["name"]) for item in value}
     return value
 
 

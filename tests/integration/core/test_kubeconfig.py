@@ -133,3 +133,13 @@ def test_a_name_stays_one_path_segment(cluster):
     assert cluster.find(path("namespaces", "default?x=")) is None
     with pytest.raises(MusterError, match="cannot name"):
         path("nodes", "")
+
+
+def test_the_other_servers_of_a_built_cluster_are_tried_when_its_own_is_down(api, document):
+    dead = [f"https://127.0.0.1:{port}" for port in free_ports(3)]
+    extension = {"name": "muster.kube/servers", "extension": {"servers": [*dead, api.url]}}
+    document["clusters"][0]["cluster"].update(server=dead[1], extensions=[{"name": "other"}, extension])
+    assert whoami(kubeconfig=document) == "admin"
+    assert "Cannot reach the API server" in refusal(kubeconfig=document, host=dead[0])
+    extension["extension"]["servers"] = dead
+    assert "Cannot reach the API server" in refusal(kubeconfig=document)

@@ -13,7 +13,7 @@ from ansible_collections.muster.kube.plugins.module_utils._pool.spec import OPTI
 from ansible_collections.muster.kube.plugins.modules import node_pool_info
 from support import until
 from support.ansible import call
-from support.api_tier import EARLIER
+from support.api_tier import EARLIER, RELEASE
 from support.pool_cluster import LEASE, MADE_HERE
 
 RECORD = path("configmaps", "pool-web", namespace="muster-system")
@@ -213,3 +213,8 @@ def test_the_host_name_label_is_never_shared_and_never_lost(pool, nodes):
     pool(labels={})
     assert nodes["a"].labels[label] == "a"
     assert not pool(labels={})["changed"]
+
+
+def test_the_version_cluster_is_the_api_servers(pool, nodes):
+    assert pool(machines=["a"], size=1, version="Cluster")["pool"]["version"] == RELEASE
+    assert not pool(version="cluster")["changed"]

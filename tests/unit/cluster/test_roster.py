@@ -80,7 +80,7 @@ STATES = {
     st.permutations("abcd"),
 )
 def test_whatever_the_hosts_really_hold_and_whichever_are_seen_no_second_cluster_is_started(states, unseen, order):
-    truth = dict(zip("abcd", states))
+    truth = dict(zip("abcd", states, strict=True))
     try:
         roster = decided(*(down(host) if host in unseen else STATES[truth[host]](host) for host in order))
     except MusterError:
