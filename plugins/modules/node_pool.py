@@ -46,6 +46,7 @@ options:
   version:
     description:
       - The members' kubelet version, as quoted text such as V("1.34") or V("1.34.3"). A change drains each member.
+      - V(cluster) follows the API server's version.
       - With none, a member keeps its version, and a blank machine gets the API server's.
     type: raw
   kubelet_config:

@@ -60,7 +60,7 @@ def test_the_installed_demo_runs_the_main_job_and_lab_down_leaves_nothing(source
     volumes_before = sh("podman", "volume", "ls", "--quiet")
     try:
         output = shell(example("docs/lab.md", "ansible-playbook muster.kube.demo"), cwd=home, **env)
-        for words in ("step 3 of 3, on the pool builders", "hello from the pool general"):
+        for words in ("step 3 of 3, on the pool builders", "hello from the pool general", "served by a pod on"):
             assert words in output
         ending = output.rpartition("hello from the pool general")[2]
         for words in ("builders", "worker-3", "compile", "succeeded", "kubectl", "muster.kube.lab_down"):

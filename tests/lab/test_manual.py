@@ -60,7 +60,7 @@ def test_the_readmes_inventory_and_the_first_job_of_the_jobs_page_run_on_blank_m
 
 def test_make_demo_leaves_a_cluster_to_look_at():
     assert "hello from the pool general" in shell(example("README.md", "make demo"), **LAB)
-    assert shell(example("docs/lab.md", ".lab/kubectl")).count(" Ready ") == 3
+    assert shell(example("docs/lab.md", ".lab/kubectl")).count(" Ready ") == 4
 
 
 def test_one_scenario_runs_by_itself():

@@ -14,6 +14,17 @@ from . import grpc, system
 PIN_LABEL = "io.cri-containerd.pinned"
 TRANSFER_TIMEOUT = 1800
 RUNNING, EXITED = 1, 2
+#: The seconds between SIGTERM and SIGKILL.
+STOP_GRACE = 10
+
+
+def _of_pod(field: int, namespace: str, name: str) -> bytes:
+    """A filter's label selector."""
+    labels = {"io.kubernetes.pod.namespace": namespace, "io.kubernetes.pod.name": name}
+    return b"".join(
+        grpc.encode(field, grpc.encode(1, key.encode()) + grpc.encode(2, value.encode()))
+        for key, value in labels.items()
+    )
 
 
 class Runtime:
@@ -53,8 +64,13 @@ class Runtime:
     def remove_image(self, image_id: str) -> None:
         self._call("ImageService/RemoveImage", grpc.encode(1, grpc.encode(1, image_id.encode())), 120)
 
-    def pods(self) -> list[bytes]:
-        return [grpc.decode(pod)[1][0] for pod in self._call("RuntimeService/ListPodSandbox")[1]]
+    def pods(self, namespace: str | None = None, name: str = "") -> list[bytes]:
+        """The ids of all sandboxes, or of one pod's."""
+        wanted = grpc.encode(1, _of_pod(3, namespace, name)) if namespace else b""
+        return [grpc.decode(pod)[1][0] for pod in self._call("RuntimeService/ListPodSandbox", wanted)[1]]
+
+    def stop_container(self, container: bytes) -> None:
+        self._call("RuntimeService/StopContainer", grpc.encode(1, container) + bytes([2 << 3, STOP_GRACE]), 120)
 
     def remove_pod(self, pod: bytes) -> None:
         for method in ("StopPodSandbox", "RemovePodSandbox"):
@@ -62,11 +78,7 @@ class Runtime:
 
     def containers(self, namespace: str, pod: str, state: int) -> list[bytes]:
         """The ids of the pod's containers that are RUNNING, or have EXITED."""
-        labels = {"io.kubernetes.pod.namespace": namespace, "io.kubernetes.pod.name": pod}
-        wanted = grpc.encode(2, bytes([1 << 3, state])) + b"".join(
-            grpc.encode(4, grpc.encode(1, key.encode()) + grpc.encode(2, value.encode()))
-            for key, value in labels.items()
-        )
+        wanted = grpc.encode(2, bytes([1 << 3, state])) + _of_pod(4, namespace, pod)
         listed = self._call("RuntimeService/ListContainers", grpc.encode(1, wanted))[1]
         return [grpc.decode(container)[1][0] for container in listed]
 

@@ -48,4 +48,10 @@
     ansible_become: false
   register: __lab_build
   changed_when: __lab_build.stdout is search("changed=[1-9]")
+  failed_when: false
   when: not lab_blank | bool
+
+- name: Stop if the cluster was not built
+  ansible.builtin.fail:
+    msg: "{{ __lab_build.stdout or __lab_build.stderr }}"
+  when: __lab_build.rc | default(0) != 0

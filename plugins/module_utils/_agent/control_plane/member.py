@@ -74,14 +74,14 @@ class ControlPlaneMember:
 
     def _join_etcd(self) -> None:
         request, cluster = self._request, Etcd(self._others)
-        files.discard(manifest_path(ETCD))
+        self._pods.remove(ETCD)
         peers = [f"{member.name or request.node_name}={member.peer_url}" for member in cluster.admit(request.address)]
         pods = StaticPods(self._pods.runtime, request.node_name, request.address, good={})
         try:
             pods.change({ETCD: self._voting}, lambda: self._write_etcd(peers=",".join(sorted(peers))))
         except MusterError:
             if cluster.withdraw(request.address):
-                files.discard(manifest_path(ETCD))
+                pods.remove(ETCD)
                 shutil.rmtree(f"{self._data}/member", ignore_errors=True)
             raise
 
@@ -107,6 +107,9 @@ class ControlPlaneMember:
         request, record = self._request, self._record
         checks = {name: self._pods.health(name) for name in COMPONENTS if name != ETCD}
         self._pods.change(checks, lambda: Kubeadm(request.documents).phase("control-plane", "all"))
+        if not record.applied:
+            # It has been without an API server, and would wait up to a minute before it tried again.
+            system.run("systemctl", "restart", layout.KUBELET)
         record.manifests = {name: system.read(manifest_path(name)) for name in COMPONENTS}
         record.applied = request.documents
         record.save()

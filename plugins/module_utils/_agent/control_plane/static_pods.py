@@ -48,6 +48,11 @@ class _Watch:
             self.old = set()
         self.last_running = time.monotonic()
 
+    @property
+    def is_stale(self) -> bool:
+        """Its pod is from another manifest, or does not run."""
+        return bool(self.old) or not self._containers(RUNNING)
+
     def runs(self, since: float) -> bool:
         running = set(self._containers(RUNNING))
         self.crashed += [each for each in self._containers(EXITED) if each not in (*self.old, *self.crashed)]
@@ -99,12 +104,36 @@ class StaticPods:
         write()
         for watch in watches:
             watch.settle()
+        self._clear([watch.component for watch in watches if watch.is_stale])
         for _attempt in Deadline(TIMEOUT).attempts(first=0.2, longest=0.3):
             lacking = {w.component: checks[w.component]() if w.runs(since) else "it has not started" for w in watches}
             watches = [watch for watch in watches if lacking[watch.component]]
             if not watches:
                 return
         raise watches[0].failure(f"is not healthy after {TIMEOUT} s: {lacking[watches[0].component]}")
+
+    def remove(self, component: str) -> None:
+        files.discard(manifest_path(component))
+        self._remove_pods([component])
+
+    def _clear(self, components: list[str]) -> None:
+        """A kubelet that has not reached an API server since it started never stops a pod, nor starts its successor."""
+        if probe.status("127.0.0.1", layout.API_PROXY_PORT, "/readyz") != 200:
+            self._remove_pods(components)
+
+    def _remove_pods(self, components: list[str]) -> None:
+        names = [f"{component}-{self.node_name}" for component in components]
+        if not any(self.runtime.pods("kube-system", name) for name in names):
+            return
+        system.run("systemctl", "stop", layout.KUBELET)
+        try:
+            for name in names:
+                for container in self.runtime.containers("kube-system", name, RUNNING):
+                    self.runtime.stop_container(container)
+                for pod in self.runtime.pods("kube-system", name):
+                    self.runtime.remove_pod(pod)
+        finally:
+            system.run("systemctl", "start", layout.KUBELET)
 
     def _undo(self, components: list[str]) -> str:
         """Returns the sentence that says how the host was left."""
