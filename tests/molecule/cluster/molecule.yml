@@ -4,4 +4,5 @@ ansible:
   playbooks:
     create: create.yml
 scenario:
+  create_sequence: [create]
   test_sequence: [destroy, create, verify, destroy]
