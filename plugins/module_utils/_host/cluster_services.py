@@ -86,7 +86,13 @@ def _wanted(context: HostContext, render: Render) -> Iterator[Wanted]:
 
     ca_file = layout.CA if context.ca else context.spec.ca_cert
     if context.server == PROXY_URL:
-        yield service(layout.API_PROXY, {"api-proxy.cfg": 0o644}, port=layout.API_PROXY_PORT, servers=built.addresses)
+        yield service(
+            layout.API_PROXY,
+            {"api-proxy.cfg": 0o644},
+            port=layout.API_PROXY_PORT,
+            servers=built.addresses,
+            control_plane=context.control_plane is not None,
+        )
     if network := routed.own_place(context):
         own, subnet = routed.address_of(network), routed.subnet_of(network)
         reserved = {str(subnet.network_address), str(subnet.broadcast_address)} if subnet.prefixlen < 31 else set()

@@ -31,12 +31,14 @@ class _Watch:
     runtime: Runtime
     node_name: str
     manifest: str = ""
+    had_a_pod: bool = False
     old: set[bytes] = field(default_factory=set)
     crashed: list[bytes] = field(default_factory=list)
     last_running: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         self.manifest = system.read(manifest_path(self.component))
+        self.had_a_pod = bool(self.runtime.pods("kube-system", f"{self.component}-{self.node_name}"))
         self.old = {*self._containers(RUNNING), *self._containers(EXITED)}
 
     def _containers(self, state: int) -> list[bytes]:
@@ -51,7 +53,7 @@ class _Watch:
     @property
     def is_stale(self) -> bool:
         """Its pod is from another manifest, or does not run."""
-        return bool(self.old) or not self._containers(RUNNING)
+        return self.had_a_pod and (bool(self.old) or not self._containers(RUNNING))
 
     def runs(self, since: float) -> bool:
         running = set(self._containers(RUNNING))
@@ -94,17 +96,20 @@ class StaticPods:
 
     def change(self, checks: Mapping[str, Check], write: Callable[[], object]) -> None:
         """`write` writes the manifests of the components that `checks` names."""
+        # A kubelet that has not reached an API server since it started never stops a pod, nor starts its successor.
+        cut_off = probe.status("127.0.0.1", layout.API_PROXY_PORT, "/readyz") != 200
         try:
-            self._change(checks, write)
+            self._change(checks, write, cut_off=cut_off)
         except MusterError as error:
-            raise MusterError(f"{error}\n{self._undo(list(checks))}".strip()) from None
+            raise MusterError(f"{error}\n{self._undo(list(checks), cut_off=cut_off)}".strip()) from None
 
-    def _change(self, checks: Mapping[str, Check], write: Callable[[], object]) -> None:
+    def _change(self, checks: Mapping[str, Check], write: Callable[[], object], *, cut_off: bool) -> None:
         since, watches = time.time(), [_Watch(name, self.runtime, self.node_name) for name in checks]
         write()
         for watch in watches:
             watch.settle()
-        self._clear([watch.component for watch in watches if watch.is_stale])
+        if cut_off:
+            self._remove_pods([watch.component for watch in watches if watch.is_stale])
         for _attempt in Deadline(TIMEOUT).attempts(first=0.2, longest=0.3):
             lacking = {w.component: checks[w.component]() if w.runs(since) else "it has not started" for w in watches}
             watches = [watch for watch in watches if lacking[watch.component]]
@@ -116,11 +121,6 @@ class StaticPods:
         files.discard(manifest_path(component))
         self._remove_pods([component])
 
-    def _clear(self, components: list[str]) -> None:
-        """A kubelet that has not reached an API server since it started never stops a pod, nor starts its successor."""
-        if probe.status("127.0.0.1", layout.API_PROXY_PORT, "/readyz") != 200:
-            self._remove_pods(components)
-
     def _remove_pods(self, components: list[str]) -> None:
         names = [f"{component}-{self.node_name}" for component in components]
         if not any(self.runtime.pods("kube-system", name) for name in names):
@@ -128,14 +128,26 @@ class StaticPods:
         system.run("systemctl", "stop", layout.KUBELET)
         try:
             for name in names:
+                self._remove_pod(name)
+        finally:
+            system.run("systemctl", "start", layout.KUBELET)
+
+    def _remove_pod(self, name: str) -> None:
+        """The runtime refuses while it is still starting a container that the kubelet asked for."""
+        deadline = Deadline(30)
+        for _attempt in deadline.attempts():
+            try:
                 for container in self.runtime.containers("kube-system", name, RUNNING):
                     self.runtime.stop_container(container)
                 for pod in self.runtime.pods("kube-system", name):
                     self.runtime.remove_pod(pod)
-        finally:
-            system.run("systemctl", "start", layout.KUBELET)
+            except MusterError:
+                if deadline.passed:
+                    raise
+            else:
+                return
 
-    def _undo(self, components: list[str]) -> str:
+    def _undo(self, components: list[str], *, cut_off: bool) -> str:
         """Returns the sentence that says how the host was left."""
         changed = [name for name in components if name in self.good]
         changed = [name for name in changed if system.read(manifest_path(name)) != self.good[name]]
@@ -150,7 +162,7 @@ class StaticPods:
                 write_private(manifest_path(name), self.good[name])
 
         try:
-            self._change({name: self.health(name) for name in changed}, put_back)
+            self._change({name: self.health(name) for name in changed}, put_back, cut_off=cut_off)
         except MusterError as error:
             return f"The last good manifests were put back, but that did not help: {error}"
         return "The last good manifests were put back, and the host runs on them. Correct the cause, then run again."
