@@ -108,7 +108,7 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Document:
             result.pop(key, None)
         elif isinstance(value, Mapping):
             result[key] = merged(below if isinstance(below, Mapping) else {}, value)
-        elif value and _is_named(value) and _is_named(below or []):
+        elif _is_named(value) and _is_named(below or []):
             result[key] = _merged_items(below or [], value)
         else:
             result[key] = value

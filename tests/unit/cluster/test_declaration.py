@@ -122,6 +122,12 @@ def test_the_users_flags_replace_remove_and_add_to_ours():
     assert set(after) - set(before) == {("profiling", "true"), ("tls-sni-cert-key", "a,b"), ("tls-sni-cert-key", "c,d")}
 
 
+@pytest.mark.parametrize("empty", [{"extraArgs": {}}, {"extraArgs": []}, {"extraArgs": None}, {"extraVolumes": []}])
+def test_an_empty_list_of_the_users_takes_nothing_of_ours_away(empty):
+    given = config(**kubeadm(apiServer=empty)).for_host("10.0.0.1", "a", "unix:///socket")
+    assert given == config().for_host("10.0.0.1", "a", "unix:///socket")
+
+
 def test_repeated_flags_of_ours_survive_the_users_other_flags():
     oidc = {"issuer_url": "https://a/", "client_id": "k", "required_claims": {"hd": "a", "ok": True}}
     found = flags(config(oidc=oidc, **kubeadm(apiServer={"extraArgs": {"v": "1"}})))
