@@ -103,7 +103,7 @@ class ClusterSite:
     def on(self, names, script):
         """What the script prints on each host."""
         with ThreadPoolExecutor() as workers:
-            return dict(zip(names, workers.map(lambda name: self.lab.sh(name, script, check=False), names), strict=True))
+            return dict(workers.map(lambda name: (name, self.lab.sh(name, script, check=False)), names))
 
     def traces(self, names=None):
         found = self.on(names or self.control_planes, f"ls -d {TRACES} 2>/dev/null")
