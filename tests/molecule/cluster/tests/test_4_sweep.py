@@ -1,10 +1,27 @@
-"""Each kill from blank machines, where test_3 has one build take them all."""
+"""More builds from blank machines. In test_3 one build takes all the kills, and here each has its own."""
 
 import pytest
 
+from support import until
 from support.cluster_site import PHASES
 
 pytestmark = pytest.mark.full
+
+#: Packs Debian's haproxy and keepalived again, with their install scripts, as the only package source, and removes them.
+UNINSTALL = """
+rm -f /etc/apt/sources.list /etc/apt/sources.list.d/*; mkdir /srv/apt; cd /srv/apt
+for name in haproxy keepalived; do
+  mkdir -p /srv/$name/DEBIAN
+  dpkg --listfiles $name | tar --create --no-recursion --ignore-failed-read --files-from - | tar --extract -C /srv/$name
+  for part in preinst postinst prerm postrm; do cp /var/lib/dpkg/info/$name.$part /srv/$name/DEBIAN/$part || true; done
+  dpkg --status $name | grep -E '^(Package|Version|Architecture|Maintainer|Description):' > /srv/$name/DEBIAN/control
+  dpkg-deb --build /srv/$name $name.deb
+  { cat /srv/$name/DEBIAN/control; echo Filename: ./$name.deb; echo Size: $(stat -c %s $name.deb)
+    echo SHA256: $(sha256sum < $name.deb | cut -c -64); echo; } >> Packages
+  dpkg --purge $name
+done
+echo 'deb [trusted=yes] file:/srv/apt ./' > /etc/apt/sources.list
+"""
 
 
 @pytest.mark.parametrize("phase", PHASES)
@@ -25,3 +42,19 @@ def test_a_control_plane_grows_and_takes_back_a_host_that_was_installed_anew(sit
     site.run("muster.kube.cluster").succeeds()
     assert site.etcd_members("control-plane") == site.control_planes
     assert "c3dvcmRmaXNo" in site.kubectl(f"--server={lab.spec.server}", "get", "secret/canary", "-oyaml")
+
+
+def test_hosts_without_haproxy_and_keepalived_get_them(site, lab):
+    hosts = ["control-plane", "worker-1"]
+    site.blank()
+    for host in hosts:
+        lab.sh(host, UNINSTALL)
+    assert set(site.on(hosts, "command -v haproxy keepalived").values()) == {""}
+    site.declare(control_plane={"size": 1}, virtual_ip="10.213.0.100")
+    site.variables["muster_pools"] = [{"name": "general", "machines": "worker-1", "size": 1}]
+    site.run().succeeds()
+    assert site.ready_nodes() == hosts
+    assert "10.213.0.100" in site.kubeconfig.read_text()
+    lab.restart("control-plane")
+    until(lambda: site.kubectl("get", "--raw=/readyz", check=False) == "ok", "the virtual IP answers again", 180)
+    assert site.run().succeeds().changed == 0
