@@ -212,11 +212,19 @@ def test_a_second_controller_fetches_its_own_kubeconfig_and_a_limit_leaves_the_c
     assert site.fingerprint(site.control_planes) == before
 
 
-def test_a_bad_change_stops_at_the_first_host(site):
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (api_server_flags(no_such_flag="1"), "unknown flag: --no-such-flag"),
+        pytest.param(
+            {"control_plane": {"kubelet_config": {"resolvConf": "/no/such"}}}, "/no/such", marks=pytest.mark.full
+        ),
+    ],
+)
+def test_a_bad_change_stops_at_the_first_host(site, change, words):
     others = site.control_planes[1:]
     before = site.fingerprint(others)
-    site.run(once=api_server_flags(no_such_flag="1")).fails("unknown flag: --no-such-flag", "were put back")
-    site.run(once={"control_plane": {"kubelet_config": {"resolvConf": "/no/such"}}}).fails("/no/such", "were put back")
+    site.run(once=change).fails(words, "were put back")
     assert site.fingerprint(others) == before
     assert site.run().succeeds().changed == 0
 

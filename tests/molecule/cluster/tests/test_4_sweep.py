@@ -7,7 +7,7 @@ from support.cluster_site import PHASES
 
 pytestmark = pytest.mark.full
 
-#: Packs Debian's haproxy and keepalived again, with their install scripts, as the only package source, and removes them.
+#: Makes the only package source from the installed haproxy and keepalived, install scripts included, and removes them.
 UNINSTALL = """
 rm -f /etc/apt/sources.list /etc/apt/sources.list.d/*; mkdir /srv/apt; cd /srv/apt
 for name in haproxy keepalived; do
