@@ -42,8 +42,9 @@ def _stage(site, folder):
     key = {"name": "key1", "secret": base64.b64encode(os.urandom(32)).decode()}
     encrypted = [{"resources": ["secrets"], "providers": [{"secretbox": {"keys": [key]}}]}]
     encryption = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": encrypted}
+    servers = [machine.address for machine in machines]
     proxy = render(
-        "kubelet/api-proxy.cfg.j2", port=7445, api_port=6443, ca_file="", servers=[m.address for m in machines]
+        "kubelet/api-proxy.cfg.j2", port=7445, api_port=6443, ca_file="", servers=servers, control_plane=True
     )
     images = ClusterImages(lab.cache)
     links = {
