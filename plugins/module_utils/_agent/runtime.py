@@ -128,7 +128,7 @@ class Runtime:
                 raise AssertionError("Popen was asked for a pipe")
             try:
                 with process.stdin:
-                    shutil.copyfileobj(archive, process.stdin)
+                    shutil.copyfileobj(archive, process.stdin, 1 << 20)
             except BrokenPipeError:
                 pass  # ctr stops reading at the end-of-archive mark, or on an error that it reports itself.
             if process.wait():

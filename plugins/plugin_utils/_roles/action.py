@@ -33,6 +33,7 @@ from .._action import plain
 from .._run_files import run_directory
 from . import templates
 from .cache import Cache
+from .compression import uncompressed
 
 #: Smaller files travel together, because each transfer starts a process at both ends.
 _BUNDLED_BELOW = 64 << 20
@@ -214,6 +215,7 @@ class NodeAction(ActionBase):
         if small:
             transfers[BUNDLE] = Cache(run_directory()).made(sorted(small), bundle)
         staging = str(self._connection._shell.tmpdir or self._make_tmp_path())
-        for name, path in transfers.items():
-            self._transfer_file(str(path), f"{staging.rstrip('/')}/{name}")  # type: ignore[no-untyped-call]
+        with uncompressed(self._connection, sum(path.stat().st_size for path in transfers.values())):
+            for name, path in transfers.items():
+                self._transfer_file(str(path), f"{staging.rstrip('/')}/{name}")  # type: ignore[no-untyped-call]
         return staging

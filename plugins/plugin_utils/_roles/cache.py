@@ -70,7 +70,7 @@ class Cache:
         return Blob(str(path), self.digest(path))
 
     def packed(self, blob: Blob) -> Path:
-        """Gzipped, once. Otherwise ssh, which Ansible runs with -C, spends seconds on it for every host."""
+        """Gzipped once, for all hosts."""
 
         def pack(draft: Path) -> None:
             with open(blob.path, "rb") as plain, gzip.open(draft, "wb", compresslevel=2) as file:

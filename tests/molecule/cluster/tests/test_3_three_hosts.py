@@ -75,6 +75,12 @@ def test_no_key_or_token_was_shown_or_left_behind(site, lab):
     assert site.kubeconfig.with_name(".gitignore").read_text() == "*\n"
 
 
+def test_only_the_big_gzipped_files_went_without_sshs_compression(site):
+    shown = "".join(run.output for run in site.runs)
+    assert any(" -C " not in command for command in re.findall(r"SSH: EXEC sftp.*", shown))
+    assert all(" -C " in command for command in re.findall(r"SSH: EXEC ssh .*", shown))
+
+
 def test_a_rerun_changes_nothing_and_costs_one_module_run_a_host(site):
     hosts = [*site.control_planes, *WORKERS]
     before = site.fingerprint(hosts)
