@@ -54,7 +54,8 @@ class ClusterRun:
             return {}
         by_host = {each.host: each for each in candidates}
         members, lead = [by_host[host] for host in chosen.members], by_host[chosen.lead]
-        assert lead.facts, "the lead is a host that was asked"
+        if not lead.facts:
+            raise AssertionError("The lead is always a host that was asked.")
         ca = lead.facts.certificates.get(layout.CA, "") if lead.membership else None
         if found and ca:
             kubeconfig.refuse_another_cluster(found, ca, declaration)
