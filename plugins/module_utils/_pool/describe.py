@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .._values import listed
+from .._values import Version, listed
 from .members import runs_version
 from .model import Member, Node, PoolRecord, Wave
 from .names import OWN
@@ -78,6 +78,18 @@ def summary(record: PoolRecord, nodes: Mapping[str, Node]) -> str:
     versions = sorted({node.version.lstrip("v") for node in members} - {""})
     ready = f"{sum(node.ready for node in members)} of {record.spec.size} nodes ready"
     return f"Pool '{record.spec.name}': {ready}" + (f", at {' and '.join(versions)}" if versions else "")
+
+
+def lag(record: PoolRecord, nodes: Mapping[str, Node], server: Version) -> str | None:
+    """For a pool that declares no version, and so keeps its members' own."""
+    members = (nodes[member.node] for member in record.members.values() if member.counts and member.node in nodes)
+    behind = [node.name for node in members if node.version and not runs_version(node, server)]
+    if not behind:
+        return None
+    return (
+        f"Pool '{record.spec.name}' has no version, so the kubelet of {listed(behind)} is not moved to the "
+        f"cluster's {server}. Set version: cluster for that."
+    )
 
 
 def plan_rows(waves: Iterable[Wave]) -> list[dict[str, Any]]:

@@ -17,9 +17,10 @@ from .._cluster.records import Records
 from .._cluster.settle import forget_dropped, settle, wait_until_ready, would_write
 from .._cluster.tokens import remove_leftovers
 from .._errors import InputError, MusterError
+from .._host import discovery
 from .._job import declared as jobs
 from .._module import Reporter, Result
-from .._pool.describe import summary
+from .._pool.describe import lag, summary
 from .._pool.fleet import FleetPlan, in_rounds
 from .._pool.model import Host, Node, World
 from .._pool.names import OWN
@@ -202,6 +203,7 @@ class PoolsRun:
                 records = fresh
                 fleet, world, nodes = self._look(records, surveys)
             result = present(fleet, records, world, self.report, check_mode=self.check_mode)
+            self._say_which_pools_lag(fleet, nodes)
             if self.check_mode:
                 self._foresee_refusals(fleet, nodes)
             for plan in fleet.plans.values() if locking else ():
@@ -215,6 +217,14 @@ class PoolsRun:
         self.state.postponed.write(fleet.postponed)
         self.state.progress.write(progress)
         return result
+
+    def _say_which_pools_lag(self, fleet: FleetPlan, nodes: Mapping[str, Node]) -> None:
+        """Only in a cluster from muster_cluster, whose user may expect one version to hold for every node."""
+        names = [pool.name for pool in self.declared if pool.name in fleet.plans and not pool.options.get("version")]
+        if names and discovery.built(self.cluster):
+            server = self.cluster.version()
+            for line in filter(None, (lag(fleet.records[name], nodes, server) for name in names)):
+                self.report.progress(line)
 
     def _note_waves(self, fleet: FleetPlan, world: World, progress: Progress) -> None:
         for number, waves in enumerate(in_rounds(fleet.waves)[:ROUNDS]):

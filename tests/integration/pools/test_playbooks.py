@@ -6,6 +6,8 @@ import subprocess
 import pytest
 import yaml
 
+from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
+from ansible_collections.muster.kube.plugins.module_utils._host.built import BuiltCluster, record_data
 from support.ansible import Run, environment, on_localhost
 from support.api_tier import RELEASE, free_ports
 from support.kapsule import FakeKapsule
@@ -64,6 +66,20 @@ def test_a_limit_or_a_dropped_host_retires_nothing_and_is_never_passed_over_in_s
     assert "member b: hidden by --limit, so left alone with work left" in run.output
     play("pools", pools=smaller, workers=["b"], group="workers").fails("member a.example: not in the inventory")
     assert [node.labels["muster.kube/pool"] for node in nodes.all().values()] == ["web", "web"]
+
+
+def test_in_a_cluster_that_was_built_the_plan_says_when_a_pool_with_no_version_lags(play, pool, nodes, cluster):
+    pool(machines=["a.example", "b"], size=2, adopt=True)
+    nodes.report("b", version="1.28.0")
+    assert "has no version" not in play("pools", "--check").succeeds().output
+    built = BuiltCluster("prod", {}, "addon", "10.244.0.0/16", "10.96.0.0/16", "", "example.com")
+    config_maps = path("configmaps", namespace="muster-system")
+    cluster.create(config_maps, {"metadata": {"name": "cluster"}, "data": record_data(built)})
+    try:
+        output = play("pools", "--check").succeeds().output
+    finally:
+        cluster.delete(f"{config_maps}/cluster")
+    assert f"Pool 'web' has no version, so the kubelet of b is not moved to the cluster's {RELEASE}." in output
 
 
 def test_another_controllers_lock_holds_until_it_is_forced(play, pool, cluster):
