@@ -1,6 +1,7 @@
 """The machines tier: a handle on the running lab, which `make lab-up` or molecule's create step starts."""
 
 import hashlib
+import itertools
 import json
 import os
 import shlex
@@ -93,6 +94,11 @@ class RunningLab:
             where = path("configmaps", name, namespace=namespace)
             data = {key: text.replace(proxy, direct) for key, text in self.cluster.get(where)["data"].items()}
             self.cluster.patch(where, {"data": data})
+
+    def route_pods_between(self, *names):
+        """In a cluster that was built elsewhere, the routes of the pod network are its owner's to provide."""
+        for here, there in itertools.permutations(names, 2):
+            self.sh(here, f"ip route replace {self._machines[there].pod_subnet} via {self.address(there)}")
 
     def inventory_data(self, workers=None):
         """The lab's inventory with only these workers, to change and write anywhere."""

@@ -77,6 +77,7 @@ def test_a_pod_without_the_toleration_stays_off_the_tainted_pool(cluster, namesp
 def test_pods_on_two_nodes_reach_each_other(lab, members, namespace):
     serve = "hostname > /tmp/index.html; exec httpd -f -h /tmp"
     nodes = {"left": next(iter(members["builders"])), "right": next(iter(members["general"]))}
+    lab.route_pods_between(*nodes.values())
     pods = {name: start_pod(lab.cluster, namespace, name, serve, nodeName=node) for name, node in nodes.items()}
     until(lambda: all(condition(pod()) == "True" for pod in pods.values()), "both pods run")
     for here, there in (("left", "right"), ("right", "left")):
