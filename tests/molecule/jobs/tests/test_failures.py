@@ -20,8 +20,11 @@ PROBED_SIDECAR = {
 FAILURES = {
     "exit": ({"command": sh("seq 30 >&2; echo it broke >&2; exit 7")}, "Error", ["exit code 7", "it broke", "\n30"]),
     "memory": (
-        # The pause lets containerd begin to watch for the kill.
-        {"command": sh("sleep 2; exec tail /dev/zero"), "resources": {"limits": {"memory": "24Mi"}}},
+        # containerd misses a kill that comes before it watches for one, or that the container's exit overtakes.
+        {
+            "command": sh("sleep 2; tail /dev/zero; code=$?; sleep 2; exit $code"),
+            "resources": {"limits": {"memory": "24Mi"}},
+        },
         "OOMKilled",
         ["memory limit of 24Mi"],
     ),
