@@ -12,7 +12,9 @@ UNINSTALL = """
 rm -f /etc/apt/sources.list /etc/apt/sources.list.d/*; mkdir /srv/apt; cd /srv/apt
 for name in haproxy keepalived; do
   mkdir -p /srv/$name/DEBIAN
-  dpkg --listfiles $name | tar --create --no-recursion --ignore-failed-read --files-from - | tar --extract -C /srv/$name
+  # /lib is a link to /usr/lib on the host, and a directory in the package.
+  dpkg --listfiles $name | grep -vx /lib | tar --create --no-recursion --ignore-failed-read --files-from - |
+    tar --extract -C /srv/$name
   for part in preinst postinst prerm postrm; do cp /var/lib/dpkg/info/$name.$part /srv/$name/DEBIAN/$part || true; done
   dpkg --status $name | grep -E '^(Package|Version|Architecture|Maintainer|Description):' > /srv/$name/DEBIAN/control
   dpkg-deb --build /srv/$name $name.deb
