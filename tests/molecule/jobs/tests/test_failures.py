@@ -22,7 +22,7 @@ FAILURES = {
     "memory": (
         # containerd misses a kill that comes before it watches for one, or that the container's exit overtakes.
         {
-            "command": sh("sleep 2; tail /dev/zero; code=$?; sleep 2; exit $code"),
+            "command": sh("sleep 2; tail /dev/zero || code=$?; sleep 2; exit $code"),
             "resources": {"limits": {"memory": "24Mi"}},
         },
         "OOMKilled",
