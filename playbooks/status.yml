@@ -1,4 +1,24 @@
 ---
+- name: Check the cluster
+  ansible.builtin.import_playbook: internal/declare_cluster.yml
+  vars:
+    __muster_playbook: status
+
+- name: Show the control plane, if one is declared
+  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'candidates') }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Look at its hosts
+      ansible.builtin.import_role:
+        name: muster.kube.control_plane
+        tasks_from: look
+
+    - name: Show the control plane and its certificates
+      muster.kube.internal_cluster_step:
+        step: status
+      run_once: true  # noqa: run-once[task]
+
 - name: Show the status
   hosts: localhost:all  # --limit may hide localhost. No host is contacted.
   gather_facts: false

@@ -16,35 +16,12 @@
         round: "{{ __muster_round }}"
       run_once: true  # noqa: run-once[task]
 
-    - name: Take the wave's nodes through the phases
-      ansible.builtin.include_tasks: "{{ __muster_task.file }}"
-      loop: "{{ query('muster.kube.internal_run', 'tasks') }}"
-      loop_control:
-        loop_var: __muster_task
-        label: "{{ __muster_task.name }}"
+    - name: Go through the table of phases
+      ansible.builtin.import_tasks: phases.yml
 
     - name: End the wave, unless a node has failed
       ansible.builtin.meta: end_batch
       when: not lookup('muster.kube.internal_run', 'went_wrong')
 
-    - name: Decide which nodes to roll back, and which to keep cordoned
-      muster.kube.internal_pool_wave:
-        step: recover
-      run_once: true  # noqa: run-once[task]
-
-    - name: Roll back, and put the nodes back in service
-      ansible.builtin.include_tasks: "{{ __muster_task.file }}"
-      loop: "{{ query('muster.kube.internal_run', 'tasks') }}"
-      loop_control:
-        loop_var: __muster_task
-        label: "{{ __muster_task.name }}"
-
-    - name: Let go of the lock, if the roll stops here
-      muster.kube.internal_pool_wave:
-        step: close
-      run_once: true  # noqa: run-once[task]
-
-    - name: Stop the roll at the nodes that failed
-      muster.kube.internal_pool_wave:
-        step: report
-      any_errors_fatal: true
+    - name: Undo what has failed, and stop
+      ansible.builtin.import_tasks: recover.yml

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable
-from typing import Any
 
-from ..module_utils import _values as values
-from ..module_utils._control_plane import addons, finish
-from ..module_utils._control_plane.run import ClusterRun
-from ..module_utils._control_plane.spec import OPTION, ClusterSpec
-from ..module_utils._control_plane.state import ClusterState, Declaration
-from ..module_utils._errors import InputError
-from ..module_utils._host.kubelet.credentials import authority
-from ..module_utils._job.declared import check_declared
+from ..module_utils._control_plane import choosing, finish, planning, publishing, restore, status, teardown
+from ..module_utils._control_plane.state import ClusterState, Playbook, Progress
+from ..module_utils._errors import MusterError
 from ..module_utils._module import Result
-from ..module_utils._run.declared import narrowed, parse_declared
+from ..module_utils._pool.names import OWN
+from ..module_utils._pool.spec import PoolSpec
+from ..module_utils._run.declared import parse_declared
 from ..plugin_utils._action import plain
-from ..plugin_utils._connection import connection_options, named_cluster
-from ..plugin_utils._paths import place_for, with_located_source
+from ..plugin_utils._cluster_declaration import DeclarationReader
 from ..plugin_utils._pool_action import PoolAction
 from ..plugin_utils._roles.supplies import ControllerSupplies
 from ..plugin_utils._run_files import cluster_state
@@ -31,82 +25,57 @@ class ActionModule(PoolAction):
         step, state = self._task.args["step"], cluster_state()
         if step == "declare":
             return self._declare(state, self._task.args["playbook"])
-        declaration = state.declaration.read()
-        connection = connection_options(declaration.cluster, self.report.secrets)
-        run = ClusterRun(state, declaration, connection, check_mode, self.report)
-        steps: dict[str, Callable[[], Result]] = {
-            "choose": lambda: run.choose(self._supplies),
-            "plan": run.plan,
-            "publish": run.publish,
+        if step == "note_failure":
+            return self._note_failure(state)
+        if step == "report":
+            if state.progress.exists() and (failure := state.progress.read().failure):
+                raise MusterError(failure)
+            return {}
+        run = self.cluster_run(check_mode)
+        steps: dict[str, Callable[[], Result | None]] = {
+            "choose": lambda: choosing.choose(run, ControllerSupplies(self.task_vars, self.report.warn)),
+            "plan": lambda: planning.plan(run),
+            "publish": lambda: publishing.publish(run),
+            "close": lambda: planning.close(run),
+            "square": lambda: restore.square(run, self._declared_pool),
+            "remove_kubeconfig": lambda: teardown.remove_kubeconfig(run),
+            "status": lambda: status.show(run),
             "early_addons": lambda: finish.apply_early_addons(run),
             "await_nodes": lambda: finish.await_nodes(run),
             "addons": lambda: finish.apply_addons(run),
         }
-        return steps[step]()
+        return steps[step]() or {}
 
     def visible_hosts(self) -> Iterable[str]:
         return list(plain(self.task_vars["ansible_play_hosts"]))
 
-    @property
-    def _supplies(self) -> ControllerSupplies:
-        return ControllerSupplies(self.task_vars, self.report.warn)
-
-    def _declare(self, state: ClusterState, playbook: str) -> Result:
-        """Refuses all that can be refused without a look at the hosts."""
+    def _declare(self, state: ClusterState, playbook: Playbook) -> Result:
+        """What is wrong with muster_cluster keeps neither the status from being shown nor the pools from healing."""
         state.clear()
-        variables, inventory = self.variables, self.inventory
-        declared = values.mapping(variables.anywhere(OPTION), OPTION)
-        if not declared and playbook == "site":
+        try:
+            declaration = DeclarationReader(self, playbook).read()
+        except MusterError as error:
+            if playbook not in ("status", "reconcile"):
+                raise
+            self.report.warn(str(error))
+            state.progress.write(Progress(failure=str(error)))
             return {}
-        variables.check_spelling()
-        if not declared:
-            raise InputError(OPTION, "is not set, so there is no cluster to build. Set it in group_vars/all.")
-        pools = parse_declared(variables.anywhere("muster_pools"), inventory)
-        spec = ClusterSpec.parse(self._located(declared), has_pools=any(pool.present for pool in pools))
-        if playbook == "site":
-            narrowed(pools, values.sequence(variables.anywhere("muster_only"), "muster_only", commas=True) or None)
-            if jobs := variables.anywhere("muster_jobs"):
-                check_declared(jobs, None)
-        addons.check(spec.addons)
-        cluster = named_cluster(variables.for_pools, self.task_vars)
-        if not isinstance(cluster["kubeconfig"], str) or os.pathsep in cluster["kubeconfig"]:
-            raise InputError("muster_kubeconfig", f"with {OPTION}, it is the file to write. Give the path of one file.")
-        kubeconfig = place_for(cluster["kubeconfig"], self.task_vars)
-        candidates, visible = self._candidates(spec), list(inventory.visible)
-        oidc_ca = spec.oidc and spec.oidc.ca_file
-        state.declaration.write(
-            Declaration(
-                spec,
-                candidates,
-                visible,
-                kubeconfig,
-                {**cluster, "kubeconfig": str(kubeconfig)},
-                self.holder(),
-                force_unlock=self.flag("muster_force_unlock"),
-                with_pools=playbook == "site" and any(pool.present for pool in pools),
-                audit_policy=self._supplies.text(spec.audit, f"{OPTION}.audit")
-                if isinstance(spec.audit, str)
-                else None,
-                oidc_ca=authority(oidc_ca, f"{OPTION}.oidc.ca_file", self._supplies) if oidc_ca else None,
-            )
-        )
-        state.plays["controller"] = visible[:1]
-        state.plays["candidates"] = [host for host in candidates if host in inventory.visible] or visible[:1]
+        if declaration is None:
+            return {}
+        state.declaration.write(declaration)
+        state.progress.write(Progress())
+        visible, first = set(declaration.visible), declaration.visible[:1]
+        members = [host for host in (*declaration.candidates, *declaration.former) if host in visible]
+        everyone = [*members, *(host for host in declaration.nodes if host in visible)]
+        state.plays["controller"], state.plays["everyone"] = first, everyone or first
+        state.plays["candidates"] = (members if declaration.spec.present else everyone) or first
         return {}
 
-    def _located(self, declared: dict[str, Any]) -> dict[str, Any]:
-        entries = values.sequence(declared.get("addons"), f"{OPTION}.addons")
-        located = [with_located_source(each, self.task_vars) if isinstance(each, dict) else each for each in entries]
-        return {**declared, "addons": located}
+    def _note_failure(self, state: ClusterState) -> Result:
+        with state.progress.edit() as progress:
+            progress.failure = "The control plane could not be seen to; its error is above."
+        return {}
 
-    def _candidates(self, spec: ClusterSpec) -> list[str]:
-        option, pattern = f"{OPTION}.control_plane.machines", spec.control_plane.machines
-        hosts = self.inventory.match(pattern)
-        # Ansible passes over a misspelt name, and the host that it meant may hold the cluster.
-        for stray in self.inventory.strays(pattern) or ([] if hosts else [pattern]):
-            raise InputError(option, f"{values.quoted(stray)} matches no host of the inventory. Correct it.")
-        if len(hosts) < spec.control_plane.size:
-            raise InputError(
-                option, f"matches {values.listed(hosts)} only, and size is {spec.control_plane.size}. Add hosts."
-            )
-        return hosts
+    def _declared_pool(self, name: str) -> PoolSpec | None:
+        pools = parse_declared(self.variables.anywhere("muster_pools"), self.inventory)
+        return next((pool.spec(None) for pool in pools if (pool.name, pool.provider) == (name, OWN)), None)

@@ -23,6 +23,8 @@ class ActionModule(InProcessAction):
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
         task_vars = task_vars or {}
+        if cluster_state().is_gone:
+            return {"changed": False}
         inventory = PlayInventory(task_vars, self._templar, self._loader, plain(task_vars["ansible_play_hosts"]))
         variables = PlaybookVariables(task_vars, self._templar, inventory, Display().warning)
         wanted = ("context", "pools") if self._task.check_mode else ("context",)

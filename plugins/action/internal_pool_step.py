@@ -34,6 +34,8 @@ class ActionModule(PoolAction):
             self.report.secrets.add(*provider.secrets(settings.muster_pools))
         connection = connection_options(settings.cluster, self.report.secrets)
         run = PoolsRun(state, settings, connection, self.inventory, check_mode, self.report)
+        if cluster_state().is_gone:
+            return {}
         if check_mode and cluster_state().awaits_building:
             return run.foresee() if step == "declare" else {}
         return {"declare": run.declare, "plan": run.plan, "finish": run.finish}[step]()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..module_utils._clients.kubernetes import Cluster
+from ..module_utils._control_plane.turns import TurnTasks
 from ..module_utils._module import Result
 from ..module_utils._run.wave_tasks import WaveTasks
 from ..plugin_utils._action import plain
@@ -19,8 +20,11 @@ class ActionModule(PoolAction):
     def act(self, check_mode: bool) -> Result:
         state, args = run_state(), plain(self._task.args)
         settings = state.settings.read()
-        cluster = Cluster.connect(connection_options(settings.cluster, self.report.secrets))
-        tasks = WaveTasks(state, settings, cluster, self.report)
+        if settings.control_plane:
+            tasks: WaveTasks = TurnTasks(self.cluster_run(check_mode))
+        else:
+            cluster = Cluster.connect(connection_options(settings.cluster, self.report.secrets))
+            tasks = WaveTasks(state, settings, cluster, self.report)
         host = str(self.task_vars["inventory_hostname"])
         steps: dict[str, Callable[[], Result]] = {
             "start": lambda: tasks.start(str(args["round"]), host),

@@ -76,8 +76,9 @@ class LookupModule(LookupBase):
         return [bool(phases.due(self._state.wave.read(), TASKS[task]))]
 
     def _own_visit(self, task: str) -> list[Visit]:
-        """Nothing, unless the task is due for this host."""
-        return [visit for visit in phases.due(self._state.wave.read(), TASKS[task]) if visit.host == self._host]
+        """Nothing, unless the task is due on this host."""
+        due, is_work = phases.due(self._state.wave.read(), TASKS[task]), isinstance(TASKS[task], OnHosts)
+        return [visit for visit in due if (visit.worked_from if is_work else visit.host) == self._host]
 
     def _operation(self, name: str) -> list[dict[str, str]]:
         task = TASKS[name]

@@ -21,6 +21,7 @@ class Subject:
     sans: list[str]
     is_ca: bool
     expires: float = 0
+    starts: float = 0
 
 
 def blocks(text: str) -> list[str]:
@@ -30,7 +31,7 @@ def blocks(text: str) -> list[str]:
     return [f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n" for body in bodies]
 
 
-def _subject(holder: x509.Certificate | x509.CertificateSigningRequest, expires: float = 0) -> Subject:
+def _subject(holder: x509.Certificate | x509.CertificateSigningRequest, *validity: float) -> Subject:
     from cryptography import x509
 
     extensions = [extension.value for extension in holder.extensions]
@@ -40,7 +41,7 @@ def _subject(holder: x509.Certificate | x509.CertificateSigningRequest, expires:
         [str(each.value) for each in holder.subject.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME)],
         sorted(str(name.value) if isinstance(name, (x509.DNSName, x509.IPAddress)) else repr(name) for name in sans),
         any(isinstance(each, x509.BasicConstraints) and each.ca for each in extensions),
-        expires,
+        *validity,
     )
 
 
@@ -50,8 +51,11 @@ def certificate(pem: str) -> Subject | None:
 
     try:
         loaded = x509.load_pem_x509_certificate("".join(blocks(pem)[:1]).encode())
-        end = getattr(loaded, "not_valid_after_utc", None) or loaded.not_valid_after.replace(tzinfo=timezone.utc)
-        return _subject(loaded, end.timestamp())
+        ends = (
+            getattr(loaded, f"{end}_utc", None) or getattr(loaded, end).replace(tzinfo=timezone.utc)
+            for end in ("not_valid_after", "not_valid_before")
+        )
+        return _subject(loaded, *(end.timestamp() for end in ends))
     except (ValueError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
         return None
 

@@ -15,11 +15,24 @@ options:
     description: The part of the role to run.
     type: str
     required: true
-    choices: [declare, choose, plan, publish, early_addons, await_nodes, addons]
+    choices:
+      - declare
+      - choose
+      - plan
+      - publish
+      - close
+      - square
+      - remove_kubeconfig
+      - status
+      - note_failure
+      - report
+      - early_addons
+      - await_nodes
+      - addons
   playbook:
     description: For V(declare), the playbook that the user has run.
     type: str
-    choices: [cluster, site]
+    choices: [cluster, site, reconcile, backup, restore, status]
 """
 
 EXAMPLES = r"""

@@ -33,13 +33,13 @@ reply:
 import json
 
 from ..module_utils._agent.control_plane.request import MemberRequest
-from ..module_utils._agent.control_plane.steps import carry_out
+from ..module_utils._agent.control_plane.steps import READ_ONLY, carry_out
 from ..module_utils._module import Module, Params, Reporter, Result
 
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     request = MemberRequest(**json.loads(params["request"]))
-    return {"reply": json.dumps({} if check_mode and request.step != "check" else carry_out(request))}
+    return {"reply": json.dumps({} if check_mode and request.step not in READ_ONLY else carry_out(request))}
 
 
 MODULE = Module({"request": {"type": "str", "required": True, "no_log": True}}, run)

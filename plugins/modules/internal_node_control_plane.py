@@ -15,7 +15,8 @@ options:
     description: The part of the role to run.
     type: str
     required: true
-    choices: [look, check, lock, keys, prepare, first, change, join, serve, publish, unlock, resolve]
+    choices:
+      [look, check, lock, images, adopt, keys, prepare, first, revive, change, join, serve, publish, unlock, resolve]
 """
 
 EXAMPLES = r"""

@@ -13,6 +13,7 @@ import yaml
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster, path
 from ansible_collections.muster.kube.plugins.module_utils._lab.shell import run
 from ansible_collections.muster.kube.plugins.module_utils._values import merged
+from support import until
 from support.ansible import Run
 from support.lab import IMAGE, condition
 
@@ -40,6 +41,33 @@ PHASES = {
 }
 
 
+#: The tasks of day two that change something or hold a lock, likewise.
+DAY_TWO_PHASES = {
+    **{name: delay for name, delay in PHASES.items() if not name.startswith(("Start etcd", "Wait until"))},
+    "Bring the upgrade's images": 4,
+    "Take a backup": 2,
+    "Adopt the hosts": 1,
+    "Check the lock, the window": 0.1,
+    "Copy the new binaries": 1,
+    "Drain this wave's nodes": 0.5,
+    "Record which hosts are about to change": 0.3,
+    "Change the host's kubelet": 3,
+    "Take the host out of etcd": 2,
+    "See that the static pods are healthy": 0.5,
+    "Uncordon the nodes": 0.1,
+    "Drop the host's last good files": 0.5,
+    "Record that the nodes have passed": 0.1,
+    "Renew the certificates that are due": 1.5,
+    "Bring the servers back": 3,
+    "Take the lost hosts out of each node's proxy": 0.5,
+    "Stop the control plane": 2,
+    "Start etcd from the backup": 3,
+    "Make the restored records agree": 0.1,
+    "Restart the container runtime": 0.5,
+    "Note on each host that the restore": 0,
+}
+
+
 def api_server_flags(**flags):
     named = {name.replace("_", "-"): value for name, value in flags.items()}
     return {"kubeadm_config": {"ClusterConfiguration": {"apiServer": {"extraArgs": named}}}}
@@ -52,6 +80,17 @@ def job(script, name=None, **more):
 def calling(url_host):
     """A script that prints the page of a Service, which may be a moment behind its pods."""
     return f"until printf 'GET / HTTP/1.0\\r\\n\\r\\n' | nc -w 3 {url_host} 80 | grep served; do sleep 1; done"
+
+
+def _new_phase(output, phases, killed):
+    """With the first line of its round's plan, since an upgrade has the same tasks in each of its rounds."""
+    title = None
+    for line, task in re.findall(r"^(Cluster '.*)|^TASK \[(?:\S+ : )?(.*)\]", output, re.MULTILINE):
+        title = line.rpartition(": ")[2] or title
+        for phase in phases:
+            if task.startswith(phase) and (title, phase) not in killed:
+                return title, phase
+    return None
 
 
 class ClusterSite:
@@ -87,6 +126,40 @@ class ClusterSite:
         time.sleep(PHASES[phase])
         assert run.rc is None, run.output
         run.kill()
+
+    def killed_at_each(self, *args, phases=DAY_TWO_PHASES, **variables):
+        """Runs again and again, and kills each run in the first task of a round that has not been cut short yet.
+
+        Returns those tasks' names, once a run has ended well.
+        """
+        killed = []
+        while True:
+            run = self.run(*args, **variables)
+            until(lambda run=run: run.rc is not None or _new_phase(run.output, phases, killed), "a phase", 1500)
+            if run.rc is not None:
+                run.succeeds()
+                return {phase for _round, phase in killed}
+            killed.append(_new_phase(run.output, phases, killed))
+            time.sleep(DAY_TWO_PHASES[killed[-1][1]])
+            run.kill()
+
+    def api_servers(self, names):
+        """What each host's API server says that it is."""
+        asked = (self.kubectl(f"--server=https://{self.lab.address(name)}:6443", "get", "--raw=/version") for name in names)
+        return [json.loads(said)["gitVersion"] for said in asked]
+
+    def kubelets(self):
+        nodes = self.cluster.list(path("nodes")).items
+        return {node["metadata"]["name"]: node["status"]["nodeInfo"]["kubeletVersion"] for node in nodes}
+
+    def cordoned(self):
+        return [node["metadata"]["name"] for node in self.cluster.list(path("nodes")).items if node["spec"].get("unschedulable")]
+
+    def processes(self, names, pattern="kube-apiserver|kube-controller|kube-scheduler|etcd"):
+        return self.on(names, f"pgrep -l '^({pattern})'")
+
+    def backups(self):
+        return sorted(self.kubeconfig.with_name("backups").glob("*.tar.gz"))
 
     def blank(self, *names):
         shutil.rmtree(self.kubeconfig.parent, ignore_errors=True)

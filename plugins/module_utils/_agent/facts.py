@@ -14,7 +14,7 @@ from typing import Any
 
 from .._errors import MusterError
 from . import firewalls, foreign, layout, probe, swap, system
-from .control_plane import member_record, run_lock
+from .control_plane import member_record, observation, run_lock
 from .model import Facts, FactsRequest, Network, Seen
 from .record import HostRecord, locked
 from .runtime import Runtime
@@ -44,6 +44,7 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
     asked = request.probe or notes.get("probe")
     endpoint = request.endpoint or record.containerd.get("endpoint", layout.CONTAINERD_ENDPOINT)
     files = _files(record, request.watch)
+    membership = member_record.describe()
     absent, links = system.absent_modules(), _links()
     return Facts(
         hostname=hostname,
@@ -65,8 +66,11 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         unloadable_modules=[module for module in absent if system.attempt("modprobe", "--dry-run", module) is None],
         kernel_ready=not absent and not system.unset_sysctls(),
         control_plane=any(map(os.path.exists, _CONTROL_PLANE)),
-        membership=member_record.describe(),
-        has_etcd_data=member_record.has_etcd_data(request.etcd_data),
+        membership=membership,
+        observation=observation.observe(),
+        has_etcd_data=member_record.has_etcd_data(
+            membership["fixed"]["etcd_data"] if membership else request.etcd_data
+        ),
         lock_holder=run_lock.holder(),
         parts=record.parts,
         interrupted=record.last_good is not None and not record.unconfirmed,

@@ -34,6 +34,8 @@ KUBELET_ENVIRONMENT = "/etc/kubernetes/kubelet-proxy.env"
 PKI = "/etc/kubernetes/pki"
 CA = f"{PKI}/ca.crt"
 ENCRYPTION = f"{PKI}/encryption.yaml"
+#: While encryption is being turned on: the same key, for reading only.
+DECRYPTION = f"{PKI}/encryption-read-only.yaml"
 #: The audit policy and the OIDC issuer's CA.
 API_SERVER_FILES = "/etc/kubernetes/apiserver"
 ETCD_DATA = "/var/lib/etcd"

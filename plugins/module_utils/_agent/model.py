@@ -99,13 +99,51 @@ class Membership(TypedDict):
     etcd_has_run: bool
     #: kubeadm's documents, as they were when all four static pods last came up. Empty until then.
     applied: dict[str, Any]
-    #: The API server's version, by its manifest.
-    version: str
     #: The static pods whose manifests are not as they were then.
     altered: list[str]
     #: The digest of kubeadm, if it is still the one that was installed.
     kubeadm: Optional[str]  # noqa: UP045
-    api_ready: bool
+    #: Rises whenever `members` is written, so that the newest list is known while etcd is down.
+    generation: int
+    #: It has joined, and is still to be verified.
+    unproven: bool
+    #: Its certificates were renewed, and its servers have not restarted since.
+    restart_due: bool
+    #: Its last good manifests are kept, until the change since then is confirmed.
+    unconfirmed: bool
+    #: What the cluster had when it was adopted. Empty for one that we built.
+    adopted: dict[str, Any]
+    #: When the cluster was last restored, or 0. A host with an earlier time belongs to the cluster that this replaced.
+    restored: int
+    restoring: bool
+
+
+class EtcdMember(TypedDict):
+    #: Empty until it has started.
+    name: str
+    address: str
+    learner: bool
+    leader: bool
+    #: Which of etcd and the API server are healthy there.
+    up: list[str]
+
+
+class Observation(TypedDict):
+    """How a control-plane host is, whoever made it."""
+
+    address: str
+    #: The tag of each static pod's image.
+    tags: dict[str, str]
+    #: The components that are healthy. etcd is so only with a quorum.
+    ready: list[str]
+    #: As the host's own etcd lists them. Empty if that does not answer.
+    members: list[EtcdMember]
+    cluster_id: str
+    alarms: list[str]
+    #: Of etcd's database, in bytes.
+    size: int
+    #: PEM text by path.
+    certificates: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -150,6 +188,7 @@ class Facts:
     kernel_ready: bool = True
     control_plane: bool = False
     membership: Membership | None = None
+    observation: Observation | None = None
     has_etcd_data: bool = False
     #: The run that has locked this control-plane host.
     lock_holder: str | None = None

@@ -7,6 +7,7 @@ import http.client
 import json
 import os
 import re
+import socket
 import ssl
 import time
 from email.utils import parsedate_to_datetime
@@ -77,11 +78,24 @@ def api_server(probe: Probe, node_name: str) -> dict[str, Any]:
     return {"error": "; ".join(errors)} if errors else found
 
 
-def status(address: str, port: int, path: str, timeout: float = 3) -> int | None:
-    """Of a control-plane component's health endpoint. Nothing secret is sent, so its certificate is not checked."""
+def _trusting() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    connection = http.client.HTTPSConnection(address, port, timeout=timeout, context=context)
+    return context
+
+
+def certificate(address: str, port: int) -> str | None:
+    """The one that is served there, as PEM text with no white space. None if nothing is."""
+    try:
+        with socket.create_connection((address, port), 3) as plain, _trusting().wrap_socket(plain) as connection:
+            return "".join(ssl.DER_cert_to_PEM_cert(connection.getpeercert(binary_form=True) or b"").split())
+    except OSError:
+        return None
+
+
+def status(address: str, port: int, path: str, timeout: float = 3) -> int | None:
+    """Of a control-plane component's health endpoint. Nothing secret is sent, so its certificate is not checked."""
+    connection = http.client.HTTPSConnection(address, port, timeout=timeout, context=_trusting())
     try:
         connection.request("GET", path)
         return connection.getresponse().status

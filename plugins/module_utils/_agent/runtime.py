@@ -82,9 +82,17 @@ class Runtime:
         listed = self._call("RuntimeService/ListContainers", grpc.encode(1, wanted))[1]
         return [grpc.decode(container)[1][0] for container in listed]
 
+    def _status(self, container: bytes) -> grpc.Message:
+        return grpc.decode(self._call("RuntimeService/ContainerStatus", grpc.encode(1, container))[1][0])
+
+    def outcome(self, container: bytes) -> tuple[str, bool]:
+        """The name of a container that has exited, and whether it succeeded."""
+        status = self._status(container)
+        return grpc.decode(status[2][0])[1][0].decode(), status[10] == [b"Completed"]
+
     def output(self, container: bytes) -> list[str]:
         """The container's log, or else the runtime's words on why it did not start."""
-        status = grpc.decode(self._call("RuntimeService/ContainerStatus", grpc.encode(1, container))[1][0])
+        status = self._status(container)
         log = system.read(b"".join(status[15]).decode())
         # Each line starts with the time, the stream and a flag.
         return [line.split(" ", 3)[-1] for line in log.splitlines()[-2000:]] or [b"".join(status[11]).decode()]

@@ -10,7 +10,7 @@ from .._agent.model import Facts, Network
 from .._errors import InputError
 from .._host import routed
 from .._host.built import BuiltCluster
-from .roster import Candidate
+from .roster import Candidate, remembered
 from .spec import OPTION, ClusterSpec
 
 _OPTIONS = {
@@ -24,8 +24,10 @@ _OPTIONS = {
 }
 
 
-def describe(spec: ClusterSpec, candidates: Sequence[Candidate], lead: Candidate) -> BuiltCluster:
-    """A candidate that cannot be asked keeps the address that it had, so that no node's proxy changes for it."""
+def describe(
+    spec: ClusterSpec, candidates: Sequence[Candidate], lead: Candidate, listed: Mapping[str, str] | None = None
+) -> BuiltCluster:
+    """`listed` has the addresses in the nodes' proxies. They stay as they are for as long as none must be added."""
     network, settled = spec.network, _settled(candidates)
     node_subnet = network.node_subnet or settled.get("node_subnet", "")
     places = {each.host: _place(each, each.facts, spec, node_subnet) for each in candidates if each.facts}
@@ -39,15 +41,17 @@ def describe(spec: ClusterSpec, candidates: Sequence[Candidate], lead: Candidate
                     f"the routed network needs every node on the one subnet {node_subnet}, and {host} has "
                     f"{place['interface']}. Give it an address there, or set network.provider: addon.",
                 )
-    known = {**_remembered(candidates), **{host: routed.address_of(place) for host, place in places.items()}}
+    known = {**remembered(candidates), **{host: routed.address_of(place) for host, place in places.items()}}
+    servers = {each.host: known[each.host] for each in candidates if each.host in known}
     return BuiltCluster(
         name=spec.name,
-        servers={each.host: known[each.host] for each in candidates if each.host in known},
+        servers=dict(listed) if listed and servers.items() <= listed.items() else servers,
         provider=network.provider,
         pod_subnet=network.pod_subnet,
         service_subnet=network.service_subnet,
         node_subnet=node_subnet if network.provider == "routed" else "",
         image_repository=spec.image_repository,
+        adopted=any(each.membership and each.membership["adopted"] for each in candidates),
     )
 
 
@@ -56,12 +60,14 @@ def fixed_settings(spec: ClusterSpec, built: BuiltCluster, candidates: Sequence[
     own = {"domain": spec.dns.domain, "encrypt_secrets": spec.encrypt_secrets, "etcd_data": spec.etcd_data}
     wanted = {key: own[key] if key in own else getattr(built, key) for key in _OPTIONS}
     refuse_changes(wanted, candidates)
-    return wanted
+    # Turning encryption on is allowed, and counts as done only once every Secret has been rewritten.
+    settled = [held["fixed"] for each in candidates if (held := each.membership) and held["etcd_has_run"]]
+    return {**wanted, "encrypt_secrets": spec.encrypt_secrets and all(each.get("encrypt_secrets") for each in settled)}
 
 
 def refuse_changes(wanted: Mapping[str, Any], candidates: Sequence[Candidate]) -> None:
     for key, value in _settled(candidates).items():
-        if wanted.get(key, value) != value:
+        if wanted.get(key, value) != value and (key, value) != ("encrypt_secrets", False):
             was = str(value).lower() if isinstance(value, bool) else value
             raise InputError(
                 f"{OPTION}.{_OPTIONS[key]}", f"the cluster was built with {was}, and that cannot change. Set it back."
@@ -73,15 +79,6 @@ def _settled(candidates: Sequence[Candidate]) -> dict[str, Any]:
         if each.facts and each.membership and (each.membership["etcd_has_run"] or each.facts.has_etcd_data):
             return each.membership["fixed"]
     return {}
-
-
-def _remembered(candidates: Sequence[Candidate]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for each in candidates:
-        if each.facts and each.membership:
-            notes = each.facts.parts["kubelet"]["notes"] if "kubelet" in each.facts.parts else {}
-            found.update({**notes.get("built", {}).get("servers", {}), **each.membership["members"]})
-    return found
 
 
 def _lies_in(place: Network, subnet: str) -> bool:

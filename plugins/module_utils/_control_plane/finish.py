@@ -14,7 +14,7 @@ from .._labels import PREFIX
 from .._module import Result
 from .._pool.model import Node
 from .._values import listed
-from . import addons
+from . import addons, kube_proxy
 from .run import ClusterRun
 from .spec import ClusterSpec
 
@@ -27,7 +27,12 @@ READY_TIMEOUT, DNS_TIMEOUT = 300, 120
 def apply_early_addons(run: ClusterRun) -> Result:
     """Not waited for: a pod network may need the pools' nodes, as they need it."""
     early = [addon for addon in run.declaration.spec.addons if addon.before_pools]
-    if not early or run.state.awaits_building:
+    if (
+        not early
+        or run.state.awaits_building
+        or run.state.is_gone
+        or run.declaration.playbook not in ("cluster", "site")
+    ):
         return {}
     return addons.apply(run.cluster, early, run.check_mode, run.report, wait=False)
 
@@ -35,10 +40,13 @@ def apply_early_addons(run: ClusterRun) -> Result:
 def await_nodes(run: ClusterRun) -> Result:
     """Also notes which hosts must show that they reach the DNS Service."""
     state, spec = run.state, run.declaration.spec
-    if run.check_mode:
+    if run.check_mode or state.is_gone:
         return {}
+    if obstacle := state.progress.read().obstacle:
+        raise MusterError(obstacle)
     early = [addon for addon in spec.addons if addon.before_pools]
     result = addons.apply(run.cluster, early, False, run.report, wait=True)
+    result["changed"] |= kube_proxy.follow_the_cluster(run.cluster, spec, run.report)
     members = {host: state.work[host].context.facts.node_name for host in state.work}
     nodes = list_nodes(run.cluster)
     new = [name for name in members.values() if name in nodes and DNS_CHECKED not in nodes[name].annotations]
@@ -57,9 +65,12 @@ def await_nodes(run: ClusterRun) -> Result:
             for host, name in hosts.items()
             if name in nodes and nodes[name].ready and DNS_CHECKED not in nodes[name].annotations
         }
+        # An adopted cluster's DNS and pod network are its owner's, and were there before us.
+        if state.design.exists() and state.design.read().adopted:
+            progress.unproven = {}
         if progress.unproven:
             down = state.design.read().roster.down if state.design.exists() else []
-            lost = [state.design.read().built.servers[host] for host in down]
+            lost = [state.design.read().addresses[host] for host in down]
             progress.dns_servers = {**_await_dns_pods(run.cluster, nodes, lost), spec.network.dns_address: ""}
             state.plays["unproven"] = list(progress.unproven)
     return result
@@ -123,6 +134,8 @@ def dns_failure(spec: ClusterSpec, node: str, silent: Mapping[str, str]) -> Must
 def apply_addons(run: ClusterRun) -> Result:
     spec = run.declaration.spec
     late = [addon for addon in spec.addons if not addon.before_pools]
+    if run.state.is_gone:
+        return {}
     if run.state.awaits_building:
         for addon in (addon for addon in spec.addons if addon.spec.source):
             run.report.progress(f"Add-on '{addon.spec.name}' would be applied")

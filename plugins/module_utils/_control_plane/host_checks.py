@@ -16,12 +16,12 @@ Target = tuple[str, int, float]
 
 
 def has_new_documents(work: HostWork) -> bool:
-    return not work.membership or work.membership["applied"] != work.documents
+    return work.kubeadm is not None and (not work.membership or work.membership["applied"] != work.documents)
 
 
 def targets(design: Design, host: str, members: Sequence[Candidate]) -> list[Target]:
     """Each new host and every other try each other. The lead also tries a virtual IP that no member holds yet."""
-    new = {each.host for each in members if each.facts and not (each.membership and each.membership["applied"])}
+    new = {each.host for each in members if each.facts and not each.in_service}
     others = [each.host for each in members if each.facts and each.host != host and {each.host, host} & new]
     found: list[Target] = [(design.addresses[other], port, 5) for other in others for port in SHARED_PORTS]
     virtual_ip, facts = design.kubeadm.spec.virtual_ip, [each.facts for each in members]

@@ -24,7 +24,7 @@ def problems(spec: ClusterSpec, members: Sequence[Candidate], addresses: Mapping
     yield from _duplicates("node name", {host: facts.node_name for host, facts in seen.items()})
     yield from _duplicates("machine id", {host: facts.machine_id for host, facts in seen.items()})
     for each in members:
-        if each.facts and not (each.membership and each.membership["applied"]):
+        if each.facts and not each.in_service:
             yield from (f"{each.host}: {problem}" for problem in _of_a_new_host(each, each.facts))
     if spec.virtual_ip:
         yield from _of_the_virtual_ip(spec.virtual_ip, seen, addresses)

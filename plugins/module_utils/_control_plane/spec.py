@@ -19,7 +19,8 @@ from .._host.kubelet.spec import RELEASES
 from .._host.reading import Reader, line
 from .._host.sources import Source
 from .._labels import Taint, is_dns_label, is_dns_name, parse_taints
-from .._pool.spec import parse_pool_labels
+from .._pool import policy
+from .._pool.spec import PoolSpec, parse_pool_labels, parse_state
 from .._values import Version
 from . import overrides
 from .network import Dns, Network, ipv4_address
@@ -29,6 +30,8 @@ OPTION = "muster_cluster"
 HOME = ".muster"
 OLDEST = Version(1, 32)
 SIZES = (1, 3, 5)
+#: Stands where a pool's name would, as in muster_step.pool.
+CONTROL_PLANE = "control-plane"
 ROLE_LABEL = "node-role.kubernetes.io/control-plane"
 OFFICIAL_KUBEADM = f"{RELEASES}/v{{version}}/bin/linux/{{arch}}/kubeadm"
 #: The add-ons under which kube-proxy and CoreDNS are applied.
@@ -37,15 +40,52 @@ KUBE_PROXY, DNS = SYSTEM_ADDONS = ("muster-kube-proxy", "muster-dns")
 _KEYS = (
     *("name", "version", "control_plane", "endpoint", "extra_sans", "virtual_ip", "network", "dns", "addons", "oidc"),
     *("encrypt_secrets", "audit", "image_repository", "kubeadm_binary", "kubeadm_config"),
+    *("adopt", "backup", "renew_before", "state"),
 )
-_CONTROL_PLANE_KEYS = ("machines", "size", "schedulable", "labels", "taints", "kubelet_config", "seed_images")
-#: Options of a control plane's day two, which this release does not carry out, with the value that asks for nothing.
-_UNSUPPORTED = {"adopt": "false", "state": "present", "backup": None, "renew_before": None}
-_UNSUPPORTED_OF_A_POOL = {
-    "autohealing": "false",
-    **dict.fromkeys(("drain", "healing", "hooks", "soak", "on_failure", "windows")),
-}
+#: These mean what they do for a pool.
+_POLICY_KEYS = ("drain", "autohealing", "healing", "hooks", "soak", "on_failure", "windows", "wait_timeout")
+_CONTROL_PLANE_KEYS = (
+    *("machines", "size", "schedulable", "labels", "taints", "kubelet_config", "seed_images"),
+    *_POLICY_KEYS,
+)
 _OIDC_TEXTS = ("issuer_url", "client_id", "username_claim", "username_prefix", "groups_claim", "groups_prefix")
+
+
+@dataclass(frozen=True)
+class Policy(PoolSpec):
+    """How the control plane's hosts are drained, checked and healed, in the form that the table of phases takes."""
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], option: str) -> PoolSpec:
+        if "max_unhealthy" in values.mapping(options.get("healing"), f"{option}.healing"):
+            raise InputError(f"{option}.healing.max_unhealthy", "etcd's quorum decides that here. Leave it out.")
+        given = {key: options.get(key) for key in _POLICY_KEYS}
+        return cls.parse({**given, "name": CONTROL_PLANE, "size": 0}, f"{option}.")
+
+    @property
+    def title(self) -> str:
+        return "The control plane"
+
+    def labels_for(self, machine_key: str) -> dict[str, str]:
+        """Its hosts are in no pool."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Backups:
+    #: On the controller. Empty means the cluster's own folder.
+    directory: str = ""
+    keep: int = 14
+    #: How old the newest may get before the reconciler takes another.
+    every: int | None = None
+
+    @classmethod
+    def parse(cls, value: object, option: str) -> Backups:
+        read = _reader(value, option, ("directory", "keep", "every"), required=())
+        keep = read("keep", lambda given, where: values.integer(given, where, minimum=1), cls.keep)
+        backups = cls(read("directory", line, ""), keep, read.optional("every", policy.timeout))
+        read.stop_at_problems()
+        return backups
 
 
 @dataclass(frozen=True)
@@ -57,10 +97,11 @@ class ControlPlaneSpec:
     marks: Marks
     kubelet_config: dict[str, Any]
     seed_images: list[Source]
+    policy: PoolSpec
 
     @classmethod
     def parse(cls, value: object, option: str, *, has_pools: bool) -> ControlPlaneSpec:
-        read = _reader(value, option, _CONTROL_PLANE_KEYS, _UNSUPPORTED_OF_A_POOL, required=("machines", "size"))
+        read = _reader(value, option, _CONTROL_PLANE_KEYS, required=("machines", "size"))
         schedulable = read("schedulable", values.boolean, not has_pools)
         own = Marks.of({ROLE_LABEL: ""}, ())
         if not schedulable:
@@ -73,6 +114,7 @@ class ControlPlaneSpec:
             marks=own.plus(Marks.of(read("labels", parse_pool_labels, {}), read("taints", parse_taints, ()))),
             kubelet_config=read("kubelet_config", reading.document, {}),
             seed_images=read("seed_images", sources.source_list, []),
+            policy=Policy.of(values.mapping(value, option), option),
         )
         read.stop_at_problems()
         return spec
@@ -107,7 +149,7 @@ class Oidc:
         if not values.mapping(value, option):
             return None
         keys = (*_OIDC_TEXTS, "required_claims", "ca_file")
-        read = _reader(value, option, keys, {}, required=("issuer_url", "client_id"))
+        read = _reader(value, option, keys, required=("issuer_url", "client_id"))
         texts = {key: read.optional(key, _issuer if key == "issuer_url" else line) for key in _OIDC_TEXTS}
         flags = [(f"oidc-{key.replace('_', '-')}", text) for key, text in texts.items() if text]
         for claim, wanted in read("required_claims", values.mapping, dict[str, Any]()).items():
@@ -144,13 +186,20 @@ class ClusterSpec:
     kubeadm_binary: list[Source]
     #: By kind.
     kubeadm_config: dict[str, dict[str, Any]] = field(repr=False)
+    adopt: bool
+    backups: Backups
+    #: None leaves it to each certificate's lifetime.
+    renew_before: int | None
+    present: bool
+    #: The options as they were written, since an adopted cluster has other defaults.
+    written: dict[str, Any] = field(repr=False)
 
     @classmethod
     def parse(cls, value: object, *, has_pools: bool) -> ClusterSpec:
-        read = _reader(value, OPTION, _KEYS, _UNSUPPORTED, required=("name", "version", "control_plane"))
+        read = _reader(value, OPTION, _KEYS, required=("name", "version", "control_plane"))
         official = Source(f"{OPTION}.kubeadm_binary", OFFICIAL_KUBEADM, f"sha256:{OFFICIAL_KUBEADM}.sha256")
         audit = read.optional("audit", _audit)
-        nobody = ControlPlaneSpec("", 0, False, Marks({}, {}), {}, [])
+        nobody = ControlPlaneSpec("", 0, False, Marks({}, {}), {}, [], Policy.of({}, ""))
         spec = cls(
             name=read("name", cluster_name, ""),
             version=read("version", _version, OLDEST),
@@ -171,29 +220,34 @@ class ClusterSpec:
             image_repository=read("image_repository", _repository, UPSTREAM_IMAGES),
             kubeadm_binary=read("kubeadm_binary", sources.alternatives, [official]),
             kubeadm_config=read("kubeadm_config", overrides.parse, {}),
+            adopt=read("adopt", values.boolean, False),
+            backups=read("backup", Backups.parse, Backups()),
+            renew_before=read.optional("renew_before", values.duration),
+            present=read("state", parse_state, "present") == "present",
+            written=given_options(value, OPTION),
         )
         read.stop_at_problems()
         return spec
 
     @property
+    def etcd(self) -> dict[str, Any]:
+        """What kubeadm_config says of it."""
+        return dict((self.kubeadm_config.get("ClusterConfiguration", {}).get("etcd") or {}).get("local") or {})
+
+    @property
     def etcd_data(self) -> str:
-        local = (self.kubeadm_config.get("ClusterConfiguration", {}).get("etcd") or {}).get("local") or {}
-        return str(local.get("dataDir") or layout.ETCD_DATA)
+        return str(self.etcd.get("dataDir") or layout.ETCD_DATA)
 
 
-def _reader(
-    value: object, option: str, keys: tuple[str, ...], unsupported: Mapping[str, str | None], required: tuple[str, ...]
-) -> Reader:
-    given = {key: item for key, item in values.mapping(value, option).items() if item not in (None, "", [], {})}
+def given_options(value: object, option: str) -> dict[str, Any]:
+    return {key: item for key, item in values.mapping(value, option).items() if item not in (None, "", [], {})}
+
+
+def _reader(value: object, option: str, keys: tuple[str, ...], required: tuple[str, ...]) -> Reader:
+    given = given_options(values.mapping(value, option, keys=keys), option)
     read = Reader({f"{option}.{key}": item for key, item in given.items()}, f"{option}.")
-    values.mapping({key: None for key in values.mapping(value, option) if key not in unsupported}, option, keys=keys)
     read.problems += [
         f"{option}.{key}: is missing. Set it; see docs/cluster.md." for key in required if key not in given
-    ]
-    read.problems += [
-        f"{option}.{key}: this release cannot do that for a control plane (see docs/limits.md). Leave it out."
-        for key, harmless in unsupported.items()
-        if key in given and str(given[key]).strip().lower() != harmless
     ]
     return read
 
@@ -207,6 +261,10 @@ def cluster_name(value: object, option: str) -> str:
 
 def default_kubeconfig(name: str) -> str:
     return f"{HOME}/{name}/kubeconfig"
+
+
+def default_backups(name: str) -> str:
+    return f"{HOME}/{name}/backups"
 
 
 def _version(value: object, option: str) -> Version:

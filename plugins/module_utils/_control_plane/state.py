@@ -5,80 +5,173 @@ from __future__ import annotations
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from .._agent.control_plane.request import MemberRequest
+from .._agent.model import Observation
 from .._cluster.lock import Holder
 from .._host.built import BuiltCluster
+from .._pool.model import PoolRecord
 from .._run.state import Part, Parts
+from .._values import Version
+from .adoption import Inspection
+from .backups import Archive
 from .kubeadm_config import KubeadmConfig
 from .roster import Candidate, Roster
 from .spec import ClusterSpec
+from .stages import Stage
 from .work import HostWork
+
+Playbook = Literal["cluster", "site", "reconcile", "backup", "restore", "status"]
 
 
 @dataclass(frozen=True)
 class Declaration:
     """Read once, by the first task."""
 
+    playbook: Playbook
     spec: ClusterSpec
     #: In the inventory's order.
     candidates: list[str]
-    #: The hosts that --limit leaves.
+    #: The hosts of the inventory that were members, and that `machines` now leaves out.
+    former: list[str]
+    #: The other hosts that may be the cluster's nodes. Only a restore and `state: absent` look at them.
+    nodes: list[str]
+    #: Every host, and those that --limit leaves.
+    inventory: list[str]
     visible: list[str]
     kubeconfig: Path
+    backups: Path
     #: The connection options that name the cluster.
     cluster: dict[str, Any]
     holder: Holder
-    force_unlock: bool
+    force_unlock: bool = False
+    ignore_windows: bool = False
+    #: muster_confirm names the cluster.
+    confirmed: bool = False
     #: The pools follow in this run.
-    with_pools: bool
-    audit_policy: str | None
-    oidc_ca: str | None
+    with_pools: bool = False
+    audit_policy: str | None = None
+    oidc_ca: str | None = None
+    hook_files: dict[str, str] = field(default_factory=dict)
+    #: Those of `former` and `nodes` that no `machines` names. The run does not insist on reaching them.
+    undeclared: list[str] = field(default_factory=list)
+    #: What a restore brings back.
+    archive: Archive | None = None
 
 
 @dataclass(frozen=True)
 class Design:
-    """The control plane as it is to be."""
+    """The control plane as it is to be after this round."""
 
     roster: Roster
+    stage: Stage
     built: BuiltCluster
     fixed: dict[str, Any]
+    #: As declared, at the lead's release.
     kubeadm: KubeadmConfig
     #: None for a cluster that has no keys yet.
     ca: str | None
     #: The controller can reach its API.
-    answers: bool
-    #: Whether each member's API server is ready.
-    serving: dict[str, bool]
+    answers: bool = False
+    #: The releases that an upgrade has still to go through.
+    releases: list[Version] = field(default_factory=list)
+    #: What later rounds will do, and what has to wait, for the plan.
+    later: list[str] = field(default_factory=list)
+    #: Another round follows this one.
+    more: bool = False
+    #: How far the phases have come with each member.
+    record: PoolRecord | None = None
+    #: For the hosts' records.
+    generation: int = 0
+    adopted: dict[str, Any] = field(default_factory=dict, repr=False)
+    restored: int = 0
 
     @property
     def addresses(self) -> dict[str, str]:
-        return {host: self.built.servers[host] for host in self.roster.members}
+        """Of the members, and of the hosts that join."""
+        hosts = dict.fromkeys((*self.roster.members, *self.stage.joining))
+        return {host: self.built.servers.get(host) or self.roster.addresses[host] for host in hosts}
 
-    def request(self, step: str, declaration: Declaration, work: HostWork, **more: Any) -> MemberRequest:
+    @property
+    def leaving(self) -> str | None:
+        move = self.stage.move
+        return move.hosts[0] if move and move.verb == "remove" else None
+
+    @property
+    def planned_hosts(self) -> list[str]:
+        """Those that get a HostWork."""
+        return [host for host in self.addresses if host not in (*self.roster.down, self.leaving)]
+
+    def request(self, step: str, declaration: Declaration, host: Candidate, **arguments: Any) -> MemberRequest:
         return MemberRequest(
             step=step,
             holder=str(declaration.holder),
             cluster=self.built.name,
-            address=self.built.servers[work.host],
-            node_name=work.context.facts.node_name,
+            address=self.addresses.get(host.host) or (host.membership["address"] if host.membership else ""),
+            node_name=host.facts.node_name if host.facts else "",
+            endpoint=host.runtime,
             members=self.addresses,
+            generation=self.generation,
             fixed=self.fixed,
-            documents=work.documents,
-            files=self.kubeadm.files,
-            **more,
+            adopted=self.adopted,
+            restored=self.restored,
+            arguments=arguments,
         )
 
 
 @dataclass
-class Progress:
-    #: The cluster's API can be used by this run's later plays. Only --check on blank machines goes on without it.
-    usable: bool = False
+class Round:
+    """A look at the hosts, a plan, and its work."""
+
+    #: In place of a design: what these hosts are to be asked before one can be made.
+    errand: Literal["", "inspect", "connect"] = ""
+    errand_hosts: list[str] = field(default_factory=list)
+    #: The hosts to lock, to adopt, to make blank, and to take a backup from.
+    locked: list[str] = field(default_factory=list)
+    adopting: list[str] = field(default_factory=list)
+    blanking: list[str] = field(default_factory=list)
+    backup_host: str = ""
+    #: The hosts whose records get the members and the settings as they are now.
+    outdated: list[str] = field(default_factory=list)
+    removes_kubeconfig: bool = False
+    holds_lease: bool = False
     #: What the cluster keeps of its own configuration is out of date, or the kubeconfig is missing.
     publishes: bool = False
+    publishes_kubelet_config: bool = False
+    #: kubeadm is to bring an adopted cluster's CoreDNS along, at the end of an upgrade.
+    upgrades_dns: bool = False
     #: A host has failed, so the others, whose turn comes later in the same task, must be left alone.
     stopped: bool = False
+
+
+@dataclass
+class Progress:
+    """What holds for the whole run."""
+
+    #: The cluster's API can be used by this run's later plays. Only --check on blank machines goes on without it.
+    usable: bool = False
+    #: The cluster is declared absent, so this run's later plays have nothing to do.
+    gone: bool = False
+    #: What each round has planned.
+    plans: list[list[str]] = field(default_factory=list)
+    #: The last round changed no host, so the next needs no new look.
+    keeps_facts: bool = False
+    #: These are done once in a run.
+    connected: bool = False
+    backed_up: bool = False
+    tried_upgrade: bool = False
+    rewritten: bool = False
+    renewed: set[str] = field(default_factory=set)
+    #: What this run's adoption has found, and whether that has begun.
+    adopted: dict[str, Any] = field(default_factory=dict)
+    adopts: bool = False
+    #: The archive's etcd is running.
+    restored: bool = False
+    #: Why a host cannot leave until the pools have run.
+    obstacle: str = ""
+    #: Why a timer's run could not see to the control plane. It goes on to the pools, and fails at its end.
+    failure: str = ""
     #: The DNS servers that new nodes must reach, by address: a pod's node, or "" for the Service.
     dns_servers: dict[str, str] = field(default_factory=dict)
     #: The node of each host that has yet to show that.
@@ -89,24 +182,43 @@ class ClusterState:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self.declaration: Part[Declaration] = Part(directory / "declaration")
-        #: Missing when the control plane is left alone.
-        self.design: Part[Design] = Part(directory / "design")
         self.progress: Part[Progress] = Part(directory / "progress")
-        #: The hosts of each play: "controller", "candidates" and "unproven".
+        #: The hosts of each play, by the names that the playbooks use.
         self.plays: Parts[list[str]] = Parts(directory / "plays")
         #: By host.
         self.candidates: Parts[Candidate] = Parts(directory / "candidates")
         self.problems: Parts[list[str]] = Parts(directory / "problems")
-        self.work: Parts[HostWork] = Parts(directory / "work")
+        #: What must still be true of a host when it is locked.
+        self.as_seen: Parts[list[Any]] = Parts(directory / "as-seen")
+        self.inspections: Parts[Inspection] = Parts(directory / "inspections")
+
+        self._round = here = directory / "round"
+        self.round: Part[Round] = Part(here / "round")
+        #: Missing when the control plane is left alone.
+        self.design: Part[Design] = Part(here / "design")
+        self.work: Parts[HostWork] = Parts(here / "work")
+        #: How each host was before the latest turn.
+        self.health: Parts[Observation | None] = Parts(here / "health")
         #: The keys that the control-plane hosts share, encrypted.
-        self.keys: Part[bytes] = Part(directory / "keys")
+        self.keys: Part[bytes] = Part(here / "keys")
+        #: The images of the static pods at each release of an upgrade.
+        self.images: Part[list[list[str]]] = Part(here / "images")
         #: kube-proxy's and CoreDNS's manifests, as kubeadm prints them.
-        self.manifests: Part[dict[str, str]] = Part(directory / "manifests")
+        self.manifests: Part[dict[str, str]] = Part(here / "manifests")
 
     @property
     def awaits_building(self) -> bool:
         """There is a muster_cluster, and this run, being a check, has no cluster to ask."""
-        return self.progress.exists() and not self.progress.read().usable
+        declared = self.declaration.exists() and self.declaration.read().playbook in ("cluster", "site")
+        return declared and not self.progress.read().usable
+
+    @property
+    def is_gone(self) -> bool:
+        return self.progress.exists() and self.progress.read().gone
+
+    def begin_round(self) -> None:
+        shutil.rmtree(self._round, ignore_errors=True)
+        self.round.write(Round())
 
     def clear(self) -> None:
         """One ansible-playbook may import the playbooks more than once."""

@@ -9,10 +9,15 @@ from typing import Any
 
 from .._agent import layout
 from .._errors import MusterError
-from .._labels import SYSTEM_NAMESPACE
+from .._labels import PREFIX, SYSTEM_NAMESPACE
 
 RECORD = "cluster"
-FORMAT = 1
+#: Format 2 is an adopted cluster's.
+FORMAT = 2
+#: Beside the record while an upgrade is under way: the release that all API servers are sure to have reached.
+UPGRADING_FROM = "upgrading_from"
+#: On a Node whose proxy is behind the record: the addresses that it lists, with commas between them.
+PROXY_LISTS = f"{PREFIX}proxy-lists"
 PROXY_URL = f"https://127.0.0.1:{layout.API_PROXY_PORT}"
 UPSTREAM_IMAGES = "registry.k8s.io"
 
@@ -28,6 +33,8 @@ class BuiltCluster:
     #: Empty unless the provider is `routed`.
     node_subnet: str
     image_repository: str
+    #: kubeadm made it, so its nodes keep their serving certificates as they are.
+    adopted: bool = False
 
     @property
     def addresses(self) -> list[str]:
@@ -41,11 +48,11 @@ class BuiltCluster:
         return image.replace(UPSTREAM_IMAGES, self.image_repository, 1)
 
     def as_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if key != "adopted" or value}
 
 
 def record_data(built: BuiltCluster) -> dict[str, str]:
-    return {"format": str(FORMAT), "cluster": json.dumps(built.as_json(), sort_keys=True)}
+    return {"format": "2" if built.adopted else "1", "cluster": json.dumps(built.as_json(), sort_keys=True)}
 
 
 def read_record(config_map: Mapping[str, Any]) -> BuiltCluster:

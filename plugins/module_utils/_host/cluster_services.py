@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from ipaddress import IPv4Address
 
 from .._agent import layout
@@ -26,9 +27,9 @@ def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings:
     if built is None:
         return context
     spec, facts = context.spec, context.facts
-    if spec.serving_certificate is None and spec.register_node and not spec.tls_files:
+    if spec.serving_certificate is None and spec.register_node and not (spec.tls_files or built.adopted):
         spec = replace(spec, settings={**spec.settings, "serverTLSBootstrap": True})
-    if not context.notes:
+    if not (context.notes or facts.foreign):
         findings.problems += routed.overlaps(facts, pod_subnet=built.pod_subnet, service_subnet=built.service_subnet)
     if built.provider == "routed" and (spec.cni_config or spec.cni_config_dir):
         findings.warnings.append(
@@ -68,31 +69,32 @@ def include(plan: HostPlan, context: HostContext, render: Render, findings: Find
         )
 
 
+def _service(name: str, files: dict[str, int], render: Render, **variables: object) -> Wanted:
+    """`files` gives the mode of each file beside the unit."""
+    paths = {f"{layout.CLUSTER_SERVICE_FILES}/{file}": (file, mode) for file, mode in files.items()}
+    paths[f"{layout.UNITS}/{name}.service"] = (f"{name}.service", 0o644)
+    variables.update(folder=layout.CLUSTER_SERVICE_FILES, api_port=layout.API_PORT)
+    rendered = [
+        File(path, render(f"kubelet/{file}.j2", **variables), mode, restarts=True)
+        for path, (file, mode) in paths.items()
+    ]
+    return Wanted(name, rendered, {})
+
+
+def api_proxy(built: BuiltCluster, ca: str | None, ca_file: str, render: Render, *, control_plane: bool) -> Wanted:
+    settings = {"port": layout.API_PROXY_PORT, "servers": built.addresses, "control_plane": control_plane}
+    wanted = _service(layout.API_PROXY, {"api-proxy.cfg": 0o644}, render, ca_file=ca_file, **settings)
+    return replace(wanted, also_reads=ca)
+
+
 def _wanted(context: HostContext, render: Render) -> Iterator[Wanted]:
     built = context.built
     if built is None:
         return
-
-    def service(name: str, files: dict[str, int], **variables: object) -> Wanted:
-        """`files` gives the mode of each file beside the unit."""
-        paths = {f"{layout.CLUSTER_SERVICE_FILES}/{file}": (file, mode) for file, mode in files.items()}
-        paths[f"{layout.UNITS}/{name}.service"] = (f"{name}.service", 0o644)
-        variables.update(folder=layout.CLUSTER_SERVICE_FILES, api_port=layout.API_PORT, ca_file=ca_file)
-        rendered = [
-            File(path, render(f"kubelet/{file}.j2", **variables), mode, restarts=True)
-            for path, (file, mode) in paths.items()
-        ]
-        return Wanted(name, rendered, {}, also_reads=context.ca if name == layout.API_PROXY else None)
-
-    ca_file = layout.CA if context.ca else context.spec.ca_cert
+    ca_file = layout.CA if context.ca else context.spec.ca_cert or layout.CA
+    service = partial(_service, render=render, ca_file=ca_file)
     if context.server == PROXY_URL:
-        yield service(
-            layout.API_PROXY,
-            {"api-proxy.cfg": 0o644},
-            port=layout.API_PROXY_PORT,
-            servers=built.addresses,
-            control_plane=context.control_plane is not None,
-        )
+        yield api_proxy(built, context.ca, ca_file, render, control_plane=context.control_plane is not None)
     if network := routed.own_place(context):
         own, subnet = routed.address_of(network), routed.subnet_of(network)
         reserved = {str(subnet.network_address), str(subnet.broadcast_address)} if subnet.prefixlen < 31 else set()

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from .._agent.model import Facts
-from .._clients.kubernetes import Cluster, if_permitted, path
+from .._clients.kubernetes import Cluster, Object, if_permitted, path
 from .._cluster import tokens
 from .._errors import MusterError
 from .._labels import SYSTEM_NAMESPACE
-from .built import RECORD, BuiltCluster, read_record
+from .._values import Version
+from .built import RECORD, UPGRADING_FROM, BuiltCluster, read_record
 from .context import ClusterView
 from .preflight import machine_id
 
@@ -23,10 +24,20 @@ def view(cluster: Cluster, node_name: str) -> ClusterView:
 
 def built(cluster: Cluster) -> BuiltCluster | None:
     """None for a cluster that was built elsewhere."""
+    stored = stored_record(cluster)
+    return read_record(stored) if stored else None
+
+
+def stored_record(cluster: Cluster) -> Object | None:
     with if_permitted():
-        if stored := cluster.find(path("configmaps", RECORD, namespace=SYSTEM_NAMESPACE)):
-            return read_record(stored)
+        return cluster.find(path("configmaps", RECORD, namespace=SYSTEM_NAMESPACE))
     return None
+
+
+def release(cluster: Cluster) -> Version:
+    """What `version: cluster` means. Halfway through an upgrade the API servers differ, and nodes wait for its end."""
+    earlier = (stored_record(cluster) or {}).get("data", {}).get(UPGRADING_FROM)
+    return Version.parse(earlier, "the cluster's record") if earlier else cluster.version()
 
 
 def _shared_config(cluster: Cluster) -> dict[str, Any]:

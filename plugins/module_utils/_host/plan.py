@@ -64,6 +64,11 @@ def for_kubelet(context: HostContext, supplies: Supplies, render: Render, findin
     if spec.state == "stopped":
         up = {KUBELET, TARGET} & {*facts.active, *facts.enabled}
         return HostPlan(goal="stopped", reasons={"the kubelet is to be stopped": "drain"} if up else {})
+    return blanking(facts)
+
+
+def blanking(facts: Facts) -> HostPlan:
+    """Removes the kubelet, and all that came with it."""
     shared = "containerd" in facts.parts and facts.parts["containerd"]["notes"]["wanted_alone"]
     return _removal(facts, ["kubelet", *layout.CLUSTER_SERVICES, *([] if shared else ["containerd"])])
 

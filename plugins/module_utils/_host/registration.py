@@ -11,6 +11,7 @@ from .._clients.kubernetes import ApiError, Cluster, Object, if_permitted, path
 from .._clock import Deadline
 from .._cluster import serving, tokens
 from .._errors import MusterError
+from .built import PROXY_LISTS
 from .context import HostContext
 from .kubelet import marks
 from .model import HostPlan
@@ -42,6 +43,8 @@ class Registration:
             self._report(drift)
             return []
         reasons = ["its labels or taints changed"] if node and drift.patch else []
+        if node and self._was_behind(node):
+            reasons.append("its proxy is noted as out of date")
         with if_permitted():
             if tokens.leftovers(cluster, [self.name], others=not context.by_pool):
                 reasons.append("a bootstrap token was left behind")
@@ -60,11 +63,16 @@ class Registration:
         with if_permitted():
             tokens.remove_leftovers(cluster, [self.name])
         node = self._mark(cluster)
+        if node and self._was_behind(node):
+            cluster.patch(path("nodes", self.name), {"metadata": {"annotations": {PROXY_LISTS: None}}})
         if node and self._serves_by_request:
             serving.record(cluster, node, self._serve(cluster))
         elif node and layout.SERVING_PEM in self.context.facts.certificates:
             with if_permitted():
                 serving.record(cluster, node, None)
+
+    def _was_behind(self, node: Object) -> bool:
+        return bool(self.context.built) and PROXY_LISTS in (node["metadata"].get("annotations") or {})
 
     @property
     def _deletes_node(self) -> bool:

@@ -71,7 +71,7 @@ def overlaps(facts: Facts, **subnets: str) -> Iterator[str]:
     """A node that has had pods may still have their bridge, or a tunnel's single address."""
     own = [each for each in facts.networks if each["device"] != BRIDGE and subnet_of(each).prefixlen < 32]
     for option, written in subnets.items():
-        for subnet in map(ip_network, written.split(",")):
+        for subnet in map(ip_network, filter(None, written.split(","))):
             for network in own:
                 if subnet.version == 4 and subnet.overlaps(subnet_of(network)):
                     yield (

@@ -50,7 +50,7 @@ def declaration(lab: Lab) -> dict[str, Any]:
             "machines": "control_plane",
             "size": size,
             "schedulable": False,
-            "seed_images": [str(file) for file in images.of_the_control_plane],
+            "seed_images": [str(file) for file in ClusterImages(lab.cache, "{version}").of_the_control_plane],
         },
         "network": {
             "node_subnet": lab.node_subnet,

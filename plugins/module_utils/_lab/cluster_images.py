@@ -20,10 +20,11 @@ _SUITE = "forky"
 @dataclass(frozen=True)
 class ClusterImages:
     cache: Path
+    release: str = RELEASES[-1]
 
     @property
     def directory(self) -> Path:
-        return self.cache / f"images-{RELEASES[-1]}"
+        return self.cache / f"images-{self.release}"
 
     @property
     def of_every_node(self) -> Path:
@@ -31,8 +32,14 @@ class ClusterImages:
         return self.directory / "node.tar"
 
     @property
+    def of_an_older_kube_proxy(self) -> Path:
+        """Every node has the newest release's images, and needs only this one more for an older cluster."""
+        return self.directory / "kube-proxy.tar"
+
+    @property
     def of_the_control_plane(self) -> list[Path]:
-        return [self.directory / f"{name}.tar" for name in (*SERVERS, "etcd")]
+        """One etcd serves every release."""
+        return [*(self.directory / f"{name}.tar" for name in SERVERS), ClusterImages(self.cache).directory / "etcd.tar"]
 
     @property
     def _etcd_tag_file(self) -> Path:
@@ -48,11 +55,12 @@ class ClusterImages:
         return self._etcd_tag_file.read_text()
 
     def build(self) -> None:
+        kubernetes = packages.server(self.cache, self.release).fetch().bin
         with packages.locked(self.cache), tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
             if self.present:
                 return
-            debian, kubernetes = _Debian.unpacked(Path(scratch, "root")), packages.server(self.cache).bin
-            etcd, nft, tag = debian.root / "usr/bin/etcd", debian.root / "usr/sbin/nft", f"v{RELEASES[-1]}"
+            debian = _Debian.unpacked(Path(scratch, "root"))
+            etcd, nft, tag = debian.root / "usr/bin/etcd", debian.root / "usr/sbin/nft", f"v{self.release}"
             etcd_tag = re.findall(r"etcd Version: (\S+)", debian.run(etcd, "--version"))[0] + "-0"
             self.directory.mkdir(exist_ok=True)
             for name in SERVERS:
@@ -66,6 +74,8 @@ class ClusterImages:
                     debian.image(f"v{packages.COREDNS}", packages.coredns(self.cache).bin / "coredns"),
                 )
             )
+            if self.release != RELEASES[-1]:
+                self.of_an_older_kube_proxy.write_bytes(archive(debian.image(tag, kubernetes / "kube-proxy", nft)))
             self._etcd_tag_file.write_text(etcd_tag)
 
 

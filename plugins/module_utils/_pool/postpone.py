@@ -38,7 +38,7 @@ class Postponed:
         """`override` is how the user would have the windows ignored."""
         lines = []
         for spec in (spec for spec in specs if spec.name in self.nodes):
-            waiting = f"Pool '{spec.name}': the work on {listed(dict.fromkeys(self.nodes[spec.name]))} waits for"
+            waiting = f"{spec.title}: the work on {listed(dict.fromkeys(self.nodes[spec.name]))} waits for"
             if spec.windows:
                 opening = next_opening(spec.windows, now)
                 lines.append(

@@ -157,6 +157,11 @@ class PoolSpec:
         return self.state == "present"
 
     @property
+    def title(self) -> str:
+        """How a message begins."""
+        return f"Pool '{self.name}'"
+
+    @property
     def bounds(self) -> tuple[int, int]:
         low = min(1, self.size) if self.min_size is None else self.min_size
         return low, max(low, self.size) if self.max_size is None else self.max_size

@@ -21,6 +21,7 @@ from .._cluster.settle import (
     would_write,
 )
 from .._errors import MusterError
+from .._host import discovery
 from .._module import Params, Reporter, Result
 from .._pool.describe import describe, diff, plan_rows, wave_title
 from .._pool.model import MODULE, Host, Node, PoolPlan, Wave, World
@@ -83,7 +84,7 @@ def _look(
     """No plan means that the pool is absent, as wanted."""
     name = pool_name(params["name"], "name")
     current = records.current_spec(name)
-    spec = PoolSpec.parse(with_cluster_version(params, cluster.version), current=current)
+    spec = PoolSpec.parse(with_cluster_version(params, lambda: discovery.release(cluster)), current=current)
     if spec != current:
         spec.check_time_zones()
         check_kubelet(cluster, spec, current)

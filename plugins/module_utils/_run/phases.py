@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from .._pool.hooks import BEFORE_WORK
-from .._pool.model import PhaseName, Work
+from .._pool.model import PhaseName
 from . import checks, rollout
 from .rollout import SHORT_WAIT, Rollout
 from .wave import Visit, WaveState
@@ -27,16 +27,14 @@ class Operation:
     entry_point: str
 
 
-def _kubelet(entry_point: str) -> Operation:
-    return Operation("muster.kube.kubelet", entry_point)
+def _entry_point(name: str) -> Callable[[Visit], Operation]:
+    return lambda visit: Operation(f"muster.kube.{visit.role}", name)
 
 
-OPERATIONS: dict[Work, Operation] = {
-    "apply": _kubelet("main"),
-    "remove": _kubelet("main"),
-    "restart": _kubelet("restart"),
-    "revert": _kubelet("revert"),
-}
+def _work(visit: Visit) -> Operation:
+    """The kubelet role's variables say whether it applies or removes."""
+    is_main = visit.role == "kubelet" and visit.step.work in ("apply", "remove")
+    return _entry_point("main" if is_main else visit.step.work)(visit)
 
 
 @dataclass(frozen=True)
@@ -114,7 +112,7 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
             "stage",
             "Copy binaries and images while the nodes still serve",
             lambda v: v.step.drains and v.step.work == "apply",
-            lambda v: _kubelet("stage"),
+            _entry_point("stage"),
         ),
     ),
     "admit": (
@@ -141,11 +139,11 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
     ),
     "work": (
         OnController("begin_work", "Record which hosts are about to change", _always, rollout.begin_work),
-        OnHosts("work", "Work on the hosts", lambda v: v.step.work, lambda v: OPERATIONS[v.step.work]),
+        OnHosts("work", "Work on the hosts", lambda v: v.step.work, _work),
     ),
     "verify": (
         OnController("register", "Label and taint the new nodes", lambda v: v.step.verb == "join", rollout.register),
-        OnHosts("start_pod", "Prove that a pod starts on each node", _starts_a_pod, lambda v: _kubelet("verify")),
+        OnHosts("start_pod", "Prove that a pod starts on each node", _starts_a_pod, _entry_point("verify")),
         OnController(
             "await_ready",
             "Wait until the nodes and their DaemonSets are ready",
@@ -182,7 +180,7 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
             "start_pod_after_soak",
             "Prove that a pod still starts on the canary",
             lambda v: _soaks(v) and _starts_a_pod(v),
-            lambda v: _kubelet("verify"),
+            _entry_point("verify"),
         ),
         _hook("check", _soaks, "check_after_soak"),
     ),
@@ -191,7 +189,7 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
             "commit",
             "Make the change final on the hosts",
             lambda v: _forward(v) and v.step.work == "apply",
-            lambda v: _kubelet("confirm"),
+            _entry_point("confirm"),
             needed=lambda v: v.keeps_last_good_files,
         ),
         OnController("confirm", "Record that the nodes have passed", _always, rollout.confirm),

@@ -151,7 +151,7 @@ class PoolsRun:
 
     def _specs(self, records: Records) -> list[PoolSpec]:
         specs = [
-            pool.spec(records.current_spec(pool.name), self.cluster.version)
+            pool.spec(records.current_spec(pool.name), lambda: discovery.release(self.cluster))
             for pool in self.declared
             if pool.provider == OWN
         ]

@@ -68,7 +68,7 @@ def explain(visit: Visit) -> str:
     step, first, second = visit.planned_step or visit.step, visit.first_failure, visit.failure
     cause = first.cause.strip().rstrip(".") if first else "another node of its wave failed"
     if step.verb == "heal":
-        return f"Pool '{step.pool}': a restart did not heal {step.node}: {cause}."
+        return f"{visit.spec.title}: a restart did not heal {step.node}: {cause}."
     outcome = _OUTCOMES[visit.recovery or "untouched"].format(node=step.node)
     if second and second.hook == "after_uncordon":
         outcome += f" But then {second.cause.rstrip('.')}."
@@ -76,6 +76,6 @@ def explain(visit: Visit) -> str:
         undoing = "Rolling it back" if visit.recovery == "rolled_back" else "Putting it back in service"
         outcome = f"{undoing} failed too: {second.cause.rstrip('.')}. {_OUTCOMES['unverified'].format(node=step.node)}"
     return (
-        f"Pool '{step.pool}' could not {_ATTEMPTS[step.verb]} {step.node}: {cause}.\n"
+        f"{visit.spec.title} could not {_ATTEMPTS[step.verb]} {step.node}: {cause}.\n"
         f"{outcome} The roll stops here. Correct the cause, and run again."
     )

@@ -131,7 +131,7 @@ class WaveRunner:
 
     def _fail_hook(self, visit: Visit, task: Hook, cause: str) -> None:
         if phases.may_fail(task, visit):
-            self._report.warn(f"Pool '{visit.step.pool}' goes on with {visit.step.node}, although {cause}.")
+            self._report.warn(f"{visit.spec.title} goes on with {visit.step.node}, although {cause}.")
         else:
             self.fail(visit, task, cause)
 

@@ -48,6 +48,8 @@ class Settings:
     only: tuple[str, ...] | None = None
     force_unlock: bool = False
     ignore_windows: bool = False
+    #: The waves are the control plane's, whose record is not a pool's.
+    control_plane: bool = False
 
 
 @dataclass

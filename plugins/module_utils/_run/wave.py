@@ -36,6 +36,10 @@ class Visit:
     role_settings: dict[str, Any] = field(default_factory=dict)
     #: The hooks' files on the controller. One that was not found is left out.
     hook_files: Mapping[str, str] = field(default_factory=dict)
+    #: The role whose entry points do the work.
+    role: str = "kubelet"
+    #: The host that does the work for one that cannot be reached.
+    stand_in: str = ""
 
     #: The member, the node and its workloads before the turn.
     member: Member | None = None
@@ -68,6 +72,10 @@ class Visit:
     planned_step: Step | None = None
     #: It was back in service when it failed, so the undoing takes it out again.
     leaves_again: bool = False
+
+    @property
+    def worked_from(self) -> str:
+        return self.stand_in or self.host
 
     @property
     def keeps_last_good_files(self) -> bool:
@@ -118,7 +126,7 @@ class WaveState:
     hook_failures: Counter[str] = field(default_factory=Counter)
 
     def visit(self, host: str) -> Visit | None:
-        return next((visit for visit in self.visits if visit.host == host), None)
+        return next((visit for visit in self.visits if host in (visit.host, visit.stand_in)), None)
 
     @property
     def unfinished(self) -> list[Visit]:

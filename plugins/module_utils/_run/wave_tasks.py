@@ -13,10 +13,10 @@ from .._module import Reporter, Result
 from .._pool.describe import wave_title
 from .._values import listed
 from . import phases, recovery
-from .backend import LiveBackend
+from .backend import Backend, LiveBackend
 from .phases import TASKS, Hook, OnController
 from .runner import WaveRunner
-from .state import RunState, Settings
+from .state import PlannedWave, RunState, Settings
 from .wave import WaveState
 
 _NO_CAUSE = "a host or a delegate is unreachable, or a file could not be included; see above"
@@ -31,7 +31,7 @@ class WaveTasks:
 
     def __post_init__(self) -> None:
         self._lock = Lock(self.cluster, self.settings.holder)
-        self._backend = LiveBackend(self.cluster, self._lock, self.state.records, self.report)
+        self._backend: Backend = LiveBackend(self.cluster, self._lock, self.state.records, self.report)
 
     @contextlib.contextmanager
     def runner(self) -> Iterator[WaveRunner]:
@@ -39,8 +39,10 @@ class WaveTasks:
             yield WaveRunner(wave, self._backend, self.report)
 
     def start(self, play: str, host: str) -> Result:
+        return self._start(self.state.planned_waves[f"{play} {self.state.plays[play].wave_of(host)}"])
+
+    def _start(self, planned: PlannedWave) -> Result:
         progress = self.state.progress.read()
-        planned = self.state.planned_waves[f"{play} {self.state.plays[play].wave_of(host)}"]
         with self._lock.released_on_failure():
             refuse_to_go_on(self.state)
         with self._lock.released_on_failure(), self.state.postponed.edit() as postponed:
@@ -122,7 +124,7 @@ class WaveTasks:
 
     def report_errors(self, host: str) -> Result:
         """Each error fails its own host. One whose host has left the play fails those that are still there."""
-        gone = [visit.host for visit in self.state.wave.read().visits if visit.left_the_play]
+        gone = [visit.host for visit in self.state.wave.read().visits if visit.left_the_play or visit.stand_in == host]
         if own := [text for name, text in self.state.progress.read().errors.items() if name in (host, *gone)]:
             raise MusterError("\n".join(own))
         return {}

@@ -1,19 +1,24 @@
-"""etcd's membership, through its JSON gateway."""
+"""etcd's membership, status and snapshots, through its JSON gateway."""
 
 from __future__ import annotations
 
+import base64
 import contextlib
+import hashlib
 import http.client
 import json
+import os
 import ssl
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from ..._clock import Deadline
 from ..._errors import MusterError
 from .. import layout
+
+T = TypeVar("T")
 
 CLIENT_PORT, PEER_PORT = 2379, 2380
 #: etcd refuses to change its members until all have been connected for 5 s, and an election may come on top.
@@ -41,30 +46,93 @@ def peer_url(address: str) -> str:
     return f"https://{address}:{PEER_PORT}"
 
 
-def _call(address: str, path: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Status:
+    cluster_id: str = ""
+    #: The id of the leader.
+    leader: str = ""
+    revision: int = 0
+    size: int = 0
+    alarms: list[str] = field(default_factory=list)
+
+
+@contextlib.contextmanager
+def _reply(
+    address: str, path: str, body: Mapping[str, Any] | None, timeout: float
+) -> Iterator[http.client.HTTPResponse]:
     context, pki = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), f"{layout.PKI}/etcd"
-    context.load_verify_locations(f"{pki}/ca.crt")
-    context.load_cert_chain(f"{pki}/healthcheck-client.crt", f"{pki}/healthcheck-client.key")
-    connection = http.client.HTTPSConnection(address, CLIENT_PORT, timeout=10, context=context)
+    connection = http.client.HTTPSConnection(address, CLIENT_PORT, timeout=timeout, context=context)
     try:
+        context.load_verify_locations(f"{pki}/ca.crt")
+        context.load_cert_chain(f"{pki}/healthcheck-client.crt", f"{pki}/healthcheck-client.key")
         connection.request("GET" if body is None else "POST", path, None if body is None else json.dumps(body))
         reply = connection.getresponse()
-        answer = dict(json.loads(reply.read()))
+        if reply.status != 200:
+            answer = dict(json.loads(reply.read()))
+            raise EtcdError(f"etcd at {address} says: {answer.get('message') or answer.get('reason') or reply.status}")
+        yield reply
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise EtcdError(f"etcd at {address} does not answer ({getattr(error, 'strerror', None) or error})") from None
     finally:
         connection.close()
-    if reply.status != 200:
-        raise EtcdError(f"etcd at {address} says: {answer.get('message') or answer.get('reason') or reply.status}")
-    return answer
+
+
+def _call(address: str, path: str, body: Mapping[str, Any] | None = None, timeout: float = 10) -> dict[str, Any]:
+    with _reply(address, path, body, timeout) as reply:
+        return dict(json.loads(reply.read()))
 
 
 def is_healthy(address: str) -> bool:
-    """It has a leader and no alarm, and can read through a quorum."""
+    """It has a leader, and can read through a quorum. A full database shows among the alarms."""
     try:
-        return _call(address, "/health").get("health") == "true"
+        return _call(address, "/health?exclude=NOSPACE", timeout=5).get("health") == "true"
     except EtcdError:
         return False
+
+
+def status(address: str) -> Status:
+    said = _call(address, "/v3/maintenance/status", {})
+    alarms = sorted({error.rpartition("alarm:")[2].strip() for error in said.get("errors", []) if "alarm:" in error})
+    header = said["header"]
+    return Status(header["cluster_id"], said.get("leader", ""), int(header["revision"]), int(said["dbSize"]), alarms)
+
+
+def cluster_version(address: str) -> str:
+    """Such as 3.5.0. It rises once every member runs the next minor, and from then on none can go back."""
+    return str(_call(address, "/version")["etcdcluster"])
+
+
+def members(address: str, *, linearizable: bool = True) -> list[Member]:
+    return [
+        Member(str(each["ID"]), each.get("name", ""), each["peerURLs"][0], bool(each.get("isLearner")))
+        for each in _call(address, "/v3/cluster/member/list", {"linearizable": linearizable})["members"]
+    ]
+
+
+def node_names(address: str) -> list[str]:
+    """From etcd's own keys, since a backup must not need an API server."""
+    start, end = (base64.b64encode(key).decode() for key in (b"/registry/minions/", b"/registry/minions0"))
+    found = _call(address, "/v3/kv/range", {"key": start, "range_end": end, "keys_only": True, "serializable": True})
+    return [base64.b64decode(each["key"]).decode().rpartition("/")[2] for each in found.get("kvs", [])]
+
+
+def save_snapshot(address: str, path: str) -> str:
+    """Returns the file's digest. etcd sends it in pieces, one on each line, and last a digest of the others."""
+    digest, is_whole = hashlib.sha256(), False
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        for piece in _snapshot_pieces(address):
+            is_whole = piece == digest.digest()
+            digest.update(piece)
+            file.write(piece)
+    if not is_whole:
+        raise EtcdError(f"etcd at {address} broke off its snapshot. Run again.")
+    return digest.hexdigest()
+
+
+def _snapshot_pieces(address: str) -> Iterator[bytes]:
+    with _reply(address, "/v3/maintenance/snapshot", {}, 60) as reply:
+        for line in reply:
+            yield base64.b64decode(json.loads(line).get("result", {}).get("blob", ""))
 
 
 class Etcd:
@@ -73,16 +141,40 @@ class Etcd:
     def __init__(self, addresses: Collection[str]) -> None:
         self._addresses = addresses
 
-    def _ask(self, action: str, **body: Any) -> dict[str, Any]:
+    def _healthy(self) -> str:
         for address in filter(is_healthy, self._addresses):
-            return _call(address, f"/v3/cluster/member/{action}", body)
+            return address
         raise EtcdError(f"no healthy etcd member answers at {', '.join(self._addresses)}")
 
+    def _ask(self, action: str, **body: Any) -> dict[str, Any]:
+        return _call(self._healthy(), f"/v3/cluster/member/{action}", body)
+
     def members(self) -> list[Member]:
-        return [
-            Member(str(each["ID"]), each.get("name", ""), each["peerURLs"][0], bool(each.get("isLearner")))
-            for each in self._ask("list", linearizable=True)["members"]
-        ]
+        return members(self._healthy())
+
+    def patiently(self, action: Callable[[Etcd], T]) -> T:
+        failure = None
+        for _attempt in Deadline(PATIENCE).attempts(longest=0.5):
+            try:
+                return action(self)
+            except EtcdError as error:
+                failure = error
+        raise MusterError(f"After {PATIENCE} s, {failure}. Bring every member up, then run again.")
+
+    def move_leader_from(self, address: str) -> None:
+        """Removing the leader would stop all writes for an election."""
+
+        def move(cluster: Etcd) -> None:
+            leader, voters = status(self._healthy()).leader, [each for each in cluster.members() if not each.learner]
+            if any(each.id == leader and each.address == address for each in voters):
+                for heir in (each for each in voters if each.address in self._addresses and is_healthy(each.address)):
+                    _call(address, "/v3/maintenance/transfer-leadership", {"targetID": heir.id})
+                    return
+
+        self.patiently(move)
+
+    def remove(self, address: str) -> None:
+        self.patiently(lambda it: [it._ask("remove", ID=each.id) for each in it.members() if each.address == address])
 
     def admit(self, address: str) -> list[Member]:
         """Makes a place for a host that has no data, as a learner, which has no vote to lose. Returns the members."""
@@ -96,6 +188,8 @@ class Etcd:
                 unwanted = in_the_way(members, address, self._addresses)
                 if not all(is_healthy(each.address) for each in members if each not in unwanted):
                     raise EtcdError("another member is not healthy")
+                for alarm in status(self._healthy()).alarms:
+                    raise EtcdError(f"etcd has raised the alarm {alarm}")
                 for member in unwanted:
                     self._ask("remove", ID=member.id)
                 self._ask("add", peerURLs=[peer_url(address)], isLearner=True)
@@ -109,10 +203,7 @@ class Etcd:
         try:
             own = [member for member in self.members() if member.address == address]
             if not own:
-                raise MusterError(
-                    "This host has etcd's data, and is no longer among its members. Stop the kubelet and its pods, "
-                    "move the data away, and run again to join anew."
-                )
+                raise MusterError("This host has etcd's data, and is no longer a member. Run again to join it anew.")
             if own[0].learner:
                 self._ask("promote", ID=own[0].id)
         except EtcdError as error:

@@ -12,22 +12,25 @@ from typing import Any
 
 from ..._errors import MusterError
 from .. import layout, system
+from .request import COMPONENTS
 
 TIMEOUT = 300
 
 
 class Kubeadm:
     def __init__(self, documents: Mapping[str, Any], binary: str = layout.KUBEADM) -> None:
+        """A document is a map, or YAML text."""
         self._documents, self._binary = documents, binary
 
-    def run(self, *arguments: str) -> str:
+    def run(self, *arguments: str, **environment: str) -> str:
         with tempfile.NamedTemporaryFile("w", suffix=".yaml") as config:
-            config.write("\n---\n".join(map(json.dumps, self._documents.values())))
+            texts = (each if isinstance(each, str) else json.dumps(each) for each in self._documents.values())
+            config.write("\n---\n".join(texts))
             config.flush()
             try:
                 done = subprocess.run(
                     [self._binary, *arguments, f"--config={config.name}"],
-                    env=_environment(),
+                    env={**_environment(), **environment},
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
                     text=True,
@@ -41,8 +44,24 @@ class Kubeadm:
             raise Refused(" ".join(arguments), done.stderr)
         return done.stdout
 
+    def with_settings(self, **fields: Any) -> Kubeadm:
+        """`fields` are of the ClusterConfiguration."""
+        cluster = {**self._documents["ClusterConfiguration"], **fields}
+        return Kubeadm({**self._documents, "ClusterConfiguration": cluster}, self._binary)
+
     def phase(self, *arguments: str) -> str:
         return self.run("init", "phase", *arguments)
+
+    def render(self, *phase: str) -> dict[str, str]:
+        """The manifests that the phase would write, by component."""
+        with tempfile.TemporaryDirectory(dir="/run") as scratch:
+            self.run("init", "phase", *phase, "--dry-run", KUBEADM_INIT_DRYRUN_DIR=scratch)
+            return {name: text for name in COMPONENTS if (text := system.read(f"{scratch}/{name}.yaml"))}
+
+    def images(self) -> list[str]:
+        """Those of the static pods."""
+        listed = self.run("config", "images", "list").split()
+        return [image for image in listed if image.rpartition("/")[2].startswith(COMPONENTS)]
 
 
 class Refused(MusterError):

@@ -1,63 +1,53 @@
-"""Makes a node a member of the control plane: first of etcd, and then with the three servers of Kubernetes."""
+"""Runs a host's part of the control plane: first etcd, and then the three servers of Kubernetes."""
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import os
-import re
 import shutil
-from collections.abc import Collection
 
 from ..._errors import MusterError
-from .. import files, layout, probe, system
-from ..record import HostRecord
+from .. import files, layout, system
 from ..runtime import Runtime
-from . import etcd
-from .etcd import Etcd
+from . import etcd, manifests, snapshots
+from .etcd import Etcd, EtcdError
 from .kubeadm import Kubeadm
-from .member_record import MemberRecord, has_etcd_data, manifest_path
-from .request import COMPONENTS, ETCD, MemberRequest
+from .member_record import MemberRecord, has_etcd_data, write_private
+from .request import API_SERVER, COMPONENTS, ETCD, MemberRequest
 from .static_pods import StaticPods
+
+SERVERS = COMPONENTS[1:]
 
 
 class ControlPlaneMember:
     def __init__(self, request: MemberRequest) -> None:
         self._request, self._record = request, MemberRecord.load()
-        runtime = Runtime(HostRecord.load().kubelet["endpoint"])
-        self._pods = StaticPods(runtime, request.node_name, request.address, self._record.manifests)
-        self._data: str = request.fixed["etcd_data"]
+        self._data: str = self._record.fixed["etcd_data"]
         self._others = [address for address in request.members.values() if address != request.address]
+
+    def _pods(self, good: dict[str, str] | None = None) -> StaticPods:
+        request = self._request
+        good = self._record.manifests if good is None else good
+        return StaticPods(Runtime(request.endpoint), request.node_name, request.address, good)
 
     def resume_etcd(self) -> None:
         """Waits for nothing: a member that has data may need the others' votes to be healthy."""
-        if has_etcd_data(self._data) and not os.path.exists(manifest_path(ETCD)):
-            self._write_etcd()
-
-    def check_others(self, serving: Collection[str]) -> None:
-        """Before a restart. A host that is down itself has nothing to lose, and a cluster of one no choice."""
-        if not self._others or probe.status(self._request.address, layout.API_PORT, "/readyz") != 200:
-            return
-        voters = [each.address for each in Etcd([self._request.address]).members() if not each.learner]
-        down = [f"etcd at {each}" for each in voters if not etcd.is_healthy(each)]
-        down += [
-            f"the API server at {each}" for each in serving if probe.status(each, layout.API_PORT, "/readyz") != 200
-        ]
-        if down:
-            raise MusterError(
-                f"This host's control plane must restart, and {down[0]} is not healthy, so it was left as it is. "
-                "Bring that up, then run again."
-            )
+        if has_etcd_data(self._data) and not manifests.read(ETCD):
+            write_private(manifests.path(ETCD), self._record.manifests.get(ETCD) or self._etcd_manifest())
 
     def start_etcd(self, *, first: bool) -> None:
-        """`first` starts a new, empty etcd cluster. Only the controller, having seen every host, can allow that."""
-        if has_etcd_data(self._data):
-            check = self._pods.health(ETCD) if self._record.applied or not self._others else self._voting
-            self._pods.change({ETCD: check}, self._write_etcd)
+        """For a new member. `first` starts a new etcd cluster, which only the controller, seeing all hosts, allows."""
+        if first and "restore" in self._request.arguments:
+            snapshots.restore(self._request, manifests.image(self._etcd_manifest()))
+            self._pods().change({ETCD: self._etcd_manifest()})
+        elif has_etcd_data(self._data):
+            self._pods().change({ETCD: self._etcd_manifest()}, self._voting if self._others else None)
         elif first and not self._record.etcd_has_run:
-            self._pods.change({ETCD: self._pods.health(ETCD)}, lambda: self._write_etcd(state="new"))
+            self._pods().change({ETCD: self._etcd_manifest(state="new")})
             self._note_etcd()
             # With `new` in its manifest, a host that lost its data would serve an empty cluster to every node.
-            self._pods.change({ETCD: self._pods.health(ETCD)}, self._write_etcd)
+            self._pods().change({ETCD: self._etcd_manifest()})
         else:
             self._join_etcd()
         self._note_etcd()
@@ -65,53 +55,141 @@ class ControlPlaneMember:
     def _note_etcd(self) -> None:
         self._record.etcd_has_run = True
         if self._record.applied:
-            self._record.manifests[ETCD] = system.read(manifest_path(ETCD))
+            self._record.manifests[ETCD] = manifests.read(ETCD)
         self._record.save()
 
     def _voting(self) -> str | None:
         cluster = Etcd([*self._others, self._request.address])
-        return cluster.promote(self._request.address) or self._pods.health(ETCD)()
+        return cluster.promote(self._request.address) or self._pods().health(ETCD)()
 
     def _join_etcd(self) -> None:
-        request, cluster = self._request, Etcd(self._others)
-        self._pods.remove(ETCD)
+        request, cluster, pods = self._request, Etcd(self._others), self._pods(good={})
+        pods.remove(ETCD)
         peers = [f"{member.name or request.node_name}={member.peer_url}" for member in cluster.admit(request.address)]
-        pods = StaticPods(self._pods.runtime, request.node_name, request.address, good={})
         try:
-            pods.change({ETCD: self._voting}, lambda: self._write_etcd(peers=",".join(sorted(peers))))
+            pods.change({ETCD: self._etcd_manifest(peers=",".join(sorted(peers)))}, self._voting)
         except MusterError:
             if cluster.withdraw(request.address):
                 pods.remove(ETCD)
                 shutil.rmtree(f"{self._data}/member", ignore_errors=True)
             raise
 
-    def _write_etcd(self, *, state: str = "existing", peers: str = "") -> None:
+    def _etcd_manifest(self, *, state: str = "existing", peers: str = "") -> str:
         """etcd reads these two flags only while it has no data. They are kept, so that nothing restarts for them."""
-        request = self._request
-        manifest = system.read(manifest_path(ETCD)) or self._record.manifests.get(ETCD, "")
-        kept = re.findall(r"--initial-cluster=(\S+)", manifest) or [
-            f"{request.node_name}={etcd.peer_url(request.address)}"
-        ]
+        request, before = self._request, manifests.read(ETCD) or self._record.manifests.get(ETCD, "")
+        kept = manifests.flag(before, "initial-cluster") or f"{request.node_name}={etcd.peer_url(request.address)}"
         documents = copy.deepcopy(request.documents)
         local = documents["ClusterConfiguration"].setdefault("etcd", {}).setdefault("local", {})
         local["extraArgs"] = [
             *local.get("extraArgs", []),
-            {"name": "initial-cluster", "value": peers or kept[0]},
+            {"name": "initial-cluster", "value": peers or kept},
             {"name": "initial-cluster-state", "value": state},
         ]
         os.makedirs(self._data, exist_ok=True)
         os.chmod(self._data, 0o700)
-        Kubeadm(documents).phase("etcd", "local")
+        text = Kubeadm(documents).render("etcd", "local")[ETCD]
+        # kubeadm's choice may be older than what runs, and etcd goes back only when the user names the tag.
+        if "imageTag" not in local and manifests.release(manifests.tag(text)) < manifests.release(
+            manifests.tag(before)
+        ):
+            local["imageTag"] = manifests.tag(before)
+            text = Kubeadm(documents).render("etcd", "local")[ETCD]
+        return text
 
     def start_servers(self) -> None:
-        request, record = self._request, self._record
-        checks = {name: self._pods.health(name) for name in COMPONENTS if name != ETCD}
-        self._pods.change(checks, lambda: Kubeadm(request.documents).phase("control-plane", "all"))
-        if not record.applied:
-            # It has been without an API server, and would wait up to a minute before it tried again.
-            system.run("systemctl", "restart", layout.KUBELET)
-        record.manifests = {name: system.read(manifest_path(name)) for name in COMPONENTS}
-        record.applied = request.documents
+        """For a new member."""
+        self._pods().change(Kubeadm(self._request.documents).render("control-plane", "all"))
+        # It has been without an API server, and would wait up to a minute before it tried again.
+        system.run("systemctl", "restart", layout.KUBELET)
+        self._note_applied()
+        self.confirm()
+
+    def wanted(self, *, anew: bool) -> dict[str, str]:
+        """The manifests for a member in service. Unless they are made `anew`, the last good ones stay."""
+        if not anew:
+            return dict(self._record.manifests)
+        return {ETCD: self._etcd_manifest(), **Kubeadm(self._request.documents).render("control-plane", "all")}
+
+    def change(self, wanted: dict[str, str], *, is_a_new_step: bool) -> None:
+        """For a member in service. The manifests that it had are kept until `confirm` or `revert`.
+
+        Of the steps of an upgrade, or of turning encryption on, only the last can ever be undone.
+        """
+        record = self._record
+        if is_a_new_step or not record.last_good:
+            record.last_good = {"applied": record.applied, "manifests": dict(record.manifests)}
         record.save()
-        for path in set(system.matching(f"{layout.API_SERVER_FILES}/*")) - set(request.files):
-            files.discard(path)
+        self._roll(wanted)
+        self._note_applied()
+
+    def _roll(self, wanted: dict[str, str]) -> None:
+        record, restarts_etcd = self._record, wanted[ETCD] != manifests.read(ETCD)
+        if record.restart_due:
+            self._pods().stop(SERVERS)
+        elif restarts_etcd and self._others:
+            # Its clients then go to the other API servers, and do not hang on one that has lost its etcd.
+            self._pods().stop([API_SERVER])
+        try:
+            self._pods().start({ETCD: wanted[ETCD]})
+        except MusterError as error:
+            raise MusterError(f"{error}\n{self._undo_etcd()}") from None
+        self._note_etcd()
+        self._pods().change({name: wanted[name] for name in SERVERS})
+        if record.restart_due:
+            system.run("systemctl", "restart", layout.KUBELET)
+            record.restart_due = False
+
+    def _can_run(self, manifest: str) -> bool:
+        """Once every member has run a minor release of etcd, its data no longer opens in the one before."""
+        minor = manifests.release(manifests.tag(manifest))[:2]
+        for address in (self._request.address, *self._others):
+            with contextlib.suppress(EtcdError):
+                return not minor or minor >= manifests.release(etcd.cluster_version(address))[:2]
+        return True
+
+    def _undo_etcd(self) -> str:
+        """Returns the sentence that says how the host was left."""
+        good = dict(self._record.manifests)
+        if not self._can_run(good[ETCD]):
+            good[ETCD], outcome = manifests.read(ETCD), "All members have moved on, so etcd cannot be put back."
+        elif good[ETCD] == manifests.read(ETCD):
+            outcome = "If most of etcd's members are lost for good, see docs/recovery.md for muster.kube.restore."
+        else:
+            try:
+                self._pods().start({ETCD: good[ETCD]})
+                self._pods().start({name: good[name] for name in SERVERS})
+            except MusterError as error:
+                outcome = f"The last good manifests were put back, but that did not help: {error}"
+            else:
+                outcome = "The last good manifests were put back, and the host runs on them."
+        for name in (name for name in SERVERS if not manifests.read(name)):
+            write_private(manifests.path(name), good[name])
+        return outcome
+
+    def _note_applied(self) -> None:
+        record = self._record
+        record.manifests = {name: manifests.read(name) for name in COMPONENTS}
+        record.applied = self._request.documents
+        record.save()
+
+    def verify(self) -> None:
+        """A restart of the runtime, or a change of cgroup driver, takes the static pods with it."""
+        self._pods().start({name: manifests.read(name) for name in COMPONENTS})
+
+    def confirm(self) -> None:
+        self._record.last_good = None
+        self._record.save()
+        for path in system.matching(f"{layout.API_SERVER_FILES}/*"):
+            if path not in self._record.manifests[API_SERVER]:
+                files.discard(path)
+
+    def revert(self) -> None:
+        record = self._record
+        if record.last_good is None:
+            return
+        good = dict(record.last_good["manifests"])
+        if not self._can_run(good[ETCD]):
+            good[ETCD] = record.manifests[ETCD]
+        self._roll(good)
+        record.applied, record.manifests, record.last_good = record.last_good["applied"], good, None
+        record.save()

@@ -5,17 +5,36 @@ from __future__ import annotations
 import io
 import json
 import os
-import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..._errors import MusterError
-from .. import files, layout, probe, system
+from ..._formats import Formats
+from .. import files, layout
 from ..model import Membership
 from ..record import signature
-from .request import API_SERVER
+from . import manifests
 
-FORMAT = 1
+#: Format 2 only adds keys, each with a default.
+FORMATS = Formats(
+    migrations={1: dict},
+    keys={
+        1: frozenset(
+            (
+                "cluster",
+                "address",
+                "members",
+                "fixed",
+                "ca",
+                "etcd_has_run",
+                "applied",
+                "manifests",
+                "certified",
+                "kubeadm",
+            )
+        )
+    },
+)
 
 
 @dataclass
@@ -35,15 +54,24 @@ class MemberRecord:
     certified: list[Any] = field(default_factory=list)
     #: The installed kubeadm's stat and digest.
     kubeadm: list[str] = field(default_factory=list)
+    generation: int = 0
+    unproven: bool = False
+    restart_due: bool = False
+    #: `applied` and `manifests` as they were, while a change awaits confirmation.
+    last_good: dict[str, Any] | None = None
+    adopted: dict[str, Any] = field(default_factory=dict)
+    restored: int = 0
+    restoring: bool = False
 
     @classmethod
     def find(cls) -> MemberRecord | None:
         try:
             with open(layout.MEMBER_RECORD, encoding="utf-8") as file:
                 stored = json.load(file)
-            if stored.pop("format") > FORMAT:
+            written = stored.pop("format")
+            if written > FORMATS.newest:
                 raise MusterError(f"{layout.MEMBER_RECORD} was written by a newer muster.kube. Upgrade the collection.")
-            return cls(**stored)
+            return cls(**FORMATS.migrate(stored, written))
         except FileNotFoundError:
             return None
         except (ValueError, TypeError, KeyError, AttributeError):
@@ -60,16 +88,13 @@ class MemberRecord:
 
     def save(self) -> None:
         os.makedirs(layout.STATE_DIR, mode=0o700, exist_ok=True)
-        write_private(layout.MEMBER_RECORD, json.dumps({"format": FORMAT, **asdict(self)}))
+        stored = FORMATS.worth_writing(asdict(self), asdict(MemberRecord("", "", {}, {})))
+        write_private(layout.MEMBER_RECORD, json.dumps({"format": FORMATS.lowest_for(stored), **stored}))
 
 
 def write_private(path: str, text: str) -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     files.write(path, io.BytesIO(text.encode()), 0o600)
-
-
-def manifest_path(component: str) -> str:
-    return f"{layout.MANIFESTS}/{component}.yaml"
 
 
 def has_etcd_data(directory: str) -> bool:
@@ -80,9 +105,6 @@ def describe() -> Membership | None:
     record = MemberRecord.find()
     if record is None:
         return None
-    # kubeadm may have upgraded it by hand since the last good one.
-    manifest = system.read(manifest_path(API_SERVER)) or record.manifests.get(API_SERVER, "")
-    version = re.search(r"^\s*image: \S+:v(\d+\.\d+\.\d+)", manifest, re.MULTILINE)
     same_kubeadm = os.path.exists(layout.KUBEADM) and record.kubeadm[:1] == [signature(layout.KUBEADM)]
     return Membership(
         cluster=record.cluster,
@@ -92,8 +114,13 @@ def describe() -> Membership | None:
         fixed=record.fixed,
         etcd_has_run=record.etcd_has_run,
         applied=record.applied,
-        version=version[1] if version else "",
-        altered=[name for name, text in record.manifests.items() if system.read(manifest_path(name)) != text],
+        altered=[name for name, text in record.manifests.items() if manifests.read(name) != text],
         kubeadm=record.kubeadm[1] if same_kubeadm else None,
-        api_ready=probe.status(record.address, layout.API_PORT, "/readyz") == 200,
+        generation=record.generation,
+        unproven=record.unproven,
+        restart_due=record.restart_due,
+        unconfirmed=record.last_good is not None,
+        adopted=record.adopted,
+        restored=record.restored,
+        restoring=record.restoring,
     )

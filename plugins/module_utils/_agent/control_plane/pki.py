@@ -3,61 +3,103 @@
 from __future__ import annotations
 
 import base64
-import glob
 import hashlib
 import json
 import os
 import re
-import shutil
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
+from ..._clock import Deadline
 from ..._errors import MusterError
-from .. import files, layout, system
+from .. import files, layout, probe, system
 from .kubeadm import Kubeadm
 from .member_record import MemberRecord, write_private
 
 CONFIG = os.path.dirname(layout.PKI)
-ADMIN_KUBECONFIG = f"{CONFIG}/admin.conf"
+ADMIN_KUBECONFIG, SUPER_ADMIN_KUBECONFIG = f"{CONFIG}/admin.conf", f"{CONFIG}/super-admin.conf"
 _AUTHORITIES = ("ca", "front-proxy-ca", "etcd/ca")
 _SHARED = (
     *(f"{layout.PKI}/{name}.{end}" for name in _AUTHORITIES for end in ("crt", "key")),
-    *(f"{layout.PKI}/sa.key", f"{layout.PKI}/sa.pub", layout.ENCRYPTION),
+    *(f"{layout.PKI}/sa.key", f"{layout.PKI}/sa.pub"),
 )
-_KUBECONFIGS = (ADMIN_KUBECONFIG, f"{CONFIG}/controller-manager.conf", f"{CONFIG}/scheduler.conf")
+_OWN = (
+    *("apiserver", "apiserver-etcd-client", "apiserver-kubelet-client", "front-proxy-client"),
+    *("etcd/server", "etcd/peer", "etcd/healthcheck-client"),
+)
+AUTHORITIES = tuple(f"{layout.PKI}/{name}.crt" for name in _AUTHORITIES)
+CERTIFICATES = (*AUTHORITIES, *(f"{layout.PKI}/{name}.crt" for name in _OWN))
+KUBECONFIGS = (ADMIN_KUBECONFIG, f"{CONFIG}/controller-manager.conf", f"{CONFIG}/scheduler.conf")
+_RELOAD_TIMEOUT = 70
+#: Flags whose files are each host's own.
+_NOT_SHARED = ("audit-log-path", "log-file", "tls-cert-file", "tls-private-key-file")
 
 
 def create(record: MemberRecord, kubeadm: Kubeadm) -> None:
     """Makes a new cluster's keys."""
-    _clear()
+    clear()
     kubeadm.phase("certs", "all")
-    key = {"name": "key1", "secret": base64.b64encode(os.urandom(32)).decode()}
-    secrets = {"resources": ["secrets"], "providers": [{"secretbox": {"keys": [key]}}, {"identity": {}}]}
-    config = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": [secrets]}
-    write_private(layout.ENCRYPTION, json.dumps(config, indent=2))
+    make_encryption_key()
     _note_shared(record)
 
 
-def shared() -> dict[str, str]:
+def make_encryption_key() -> None:
+    if not os.path.exists(layout.ENCRYPTION):
+        key = {"name": "key1", "secret": base64.b64encode(os.urandom(32)).decode()}
+        secrets = {"resources": ["secrets"], "providers": [{"secretbox": {"keys": [key]}}, {"identity": {}}]}
+        config = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": [secrets]}
+        write_private(layout.ENCRYPTION, json.dumps(config, indent=2))
+
+
+def take_encryption_key(text: str) -> None:
+    """An API server writes with the first provider, and reads with any."""
+    write_private(layout.ENCRYPTION, text)
+    config = json.loads(text)
+    config["resources"][0]["providers"].reverse()
+    write_private(layout.DECRYPTION, json.dumps(config, indent=2))
+
+
+def _named_files(documents: Mapping[str, Any]) -> Iterator[str]:
+    """The files that the servers' flags name, such as an adopted cluster's encryption keys."""
+    for component in ("apiServer", "controllerManager", "scheduler"):
+        for flag in documents.get("ClusterConfiguration", {}).get(component, {}).get("extraArgs", []):
+            path = flag["value"]
+            is_own = flag["name"] in _NOT_SHARED or os.path.splitext(path)[0] in (
+                f"{layout.PKI}/{each}" for each in _OWN
+            )
+            if path.startswith("/") and os.path.isfile(path) and not is_own and path not in KUBECONFIGS:
+                yield path
+
+
+def shared(documents: Mapping[str, Any]) -> dict[str, str]:
+    """The text of every file that the hosts have in common, by path."""
     found = {path: system.read(path) for path in _SHARED}
     for path in (path for path, text in found.items() if not text):
         raise MusterError(f"{path} is missing. Copy it from another control-plane host, or restore it from a backup.")
-    return found
+    more = [*_named_files(documents), *filter(os.path.exists, [layout.ENCRYPTION])]
+    return {**found, **{path: system.read(path) for path in more}}
 
 
 def receive(record: MemberRecord, texts: Mapping[str, str]) -> None:
-    _clear()
-    for path in _SHARED:
-        write_private(path, texts[path])
-    os.chmod(layout.CA, 0o644)
-    _note_shared(record)
+    """A host that has the cluster's keys already gets only the files that it lacks."""
+    afresh = not record.ca or record.restoring
+    if afresh:
+        clear()
+    for path, text in texts.items():
+        if not os.path.exists(path) or (afresh and path.startswith(f"{CONFIG}/")):
+            write_private(path, text)
+    if afresh:
+        os.chmod(layout.CA, 0o644)
+        _note_shared(record)
 
 
-def _clear() -> None:
+def clear() -> None:
     """An earlier run may have been killed halfway through another set of keys."""
-    shutil.rmtree(layout.PKI, ignore_errors=True)
-    for path in (*_KUBECONFIGS, layout.CLIENT_PEM):
+    own = (f"{layout.PKI}/{name}.{end}" for name in _OWN for end in ("crt", "key"))
+    encryption = (layout.ENCRYPTION, layout.DECRYPTION)
+    for path in (*_SHARED, *own, *encryption, *KUBECONFIGS, SUPER_ADMIN_KUBECONFIG, layout.CLIENT_PEM):
         files.discard(path)
 
 
@@ -69,27 +111,66 @@ def _note_shared(record: MemberRecord) -> None:
     record.save()
 
 
-def issue(record: MemberRecord, kubeadm: Kubeadm, names: list[object]) -> None:
+def issue(record: MemberRecord, kubeadm: Kubeadm, names: list[object], endpoint: str) -> None:
     """Makes what the host lacks. The API server's certificate is made anew for other `names`, and it reloads that."""
     # kubeadm would make a new CA in place of one that is missing.
-    shared()
-    for key in set(glob.glob(f"{layout.PKI}/**/*.key", recursive=True)) - set(_SHARED):
-        pair = (key, f"{key[:-4]}.crt")
-        outdated = key == f"{layout.PKI}/apiserver.key" and record.certified != names
-        if outdated or not os.path.exists(pair[1]):
-            for path in pair[::-1]:
-                files.discard(path)
-    kubeadm.phase("certs", "all")
+    shared({})
+    due = [name for name in _OWN if not all(os.path.exists(f"{layout.PKI}/{name}.{end}") for end in ("crt", "key"))]
+    if record.certified != names:
+        _issue_certificates(kubeadm, list(dict.fromkeys(["apiserver", *due])))
+        _await_reload(record.address)
+    elif due:
+        _issue_certificates(kubeadm, due)
     record.certified = names
     record.save()
-    missing = [path for path in (*_KUBECONFIGS, layout.CLIENT_PEM) if not os.path.exists(path)]
-    if missing:
+    missing = [path for path in (*KUBECONFIGS, layout.CLIENT_PEM) if not os.path.exists(path)]
+    if endpoint and f"https://{endpoint}" not in system.read(ADMIN_KUBECONFIG):
+        missing.append(ADMIN_KUBECONFIG)
+    _issue_kubeconfigs(kubeadm, missing)
+
+
+def _issue_certificates(kubeadm: Kubeadm, names: list[str]) -> None:
+    """Made elsewhere and then moved, so that a server which restarts meanwhile is never without one."""
+    with tempfile.TemporaryDirectory(dir="/run") as scratch:
+        os.mkdir(f"{scratch}/etcd")
+        for path in _SHARED:
+            os.symlink(path, scratch + path[len(layout.PKI) :])
+        kubeadm.with_settings(certificatesDir=scratch).phase("certs", "all")
+        for name in names:
+            for end in ("key", "crt"):
+                write_private(f"{layout.PKI}/{name}.{end}", system.read(f"{scratch}/{name}.{end}"))
+
+
+def _await_reload(address: str) -> None:
+    """An API server notices new files at once, or else within a minute. One that is down has nothing to reload."""
+    wanted = "".join(system.read(f"{layout.PKI}/apiserver.crt").split())
+    for _attempt in Deadline(_RELOAD_TIMEOUT).attempts(longest=0.5):
+        if probe.certificate(address, layout.API_PORT) in (None, wanted):
+            return
+
+
+def _issue_kubeconfigs(kubeadm: Kubeadm, paths: list[str]) -> None:
+    if paths:
         with tempfile.TemporaryDirectory(dir="/run") as scratch:
             kubeadm.phase("kubeconfig", "all", f"--kubeconfig-dir={scratch}")
-            for path in set(missing) & set(_KUBECONFIGS):
+            for path in set(paths) & set(KUBECONFIGS):
                 write_private(path, system.read(f"{scratch}/{os.path.basename(path)}"))
-            if layout.CLIENT_PEM in missing:
+            if layout.CLIENT_PEM in paths:
                 _give_kubelet(system.read(f"{scratch}/kubelet.conf"))
+
+
+def renew(record: MemberRecord, kubeadm: Kubeadm) -> None:
+    """All but the CAs. etcd reads its new ones for each connection; the other servers and the kubelet must restart."""
+    record.restart_due = True
+    record.save()
+    kubeadm.run("certs", "renew", "all")
+    _issue_kubeconfigs(kubeadm, [layout.CLIENT_PEM])
+
+
+def fresh_admin_kubeconfig(kubeadm: Kubeadm) -> str:
+    with tempfile.TemporaryDirectory(dir="/run") as scratch:
+        kubeadm.phase("kubeconfig", "admin", f"--kubeconfig-dir={scratch}")
+        return system.read(f"{scratch}/admin.conf")
 
 
 def _give_kubelet(kubeconfig: str) -> None:

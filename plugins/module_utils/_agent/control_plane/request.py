@@ -23,9 +23,14 @@ class MemberRequest:
     cluster: str = ""
     address: str = ""
     node_name: str = ""
-    #: Addresses by inventory name.
+    #: The container runtime's.
+    endpoint: str = ""
+    #: This and the next four are for the host's record. `Membership` says what they mean.
     members: dict[str, str] = field(default_factory=dict)
+    generation: int = 0
     fixed: dict[str, Any] = field(default_factory=dict)
+    adopted: dict[str, Any] = field(default_factory=dict)
+    restored: int = 0
     #: kubeadm's configuration, by kind.
     documents: dict[str, Any] = field(default_factory=dict)
     #: The files that the API server's flags name, by path.

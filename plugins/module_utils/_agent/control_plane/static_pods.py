@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from ..._clock import Deadline
 from ..._errors import MusterError
 from .. import files, health, layout, probe, system
 from ..runtime import EXITED, RUNNING, Runtime
-from . import etcd
-from .member_record import manifest_path, write_private
-from .request import API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER
+from . import manifests, observation
+from .member_record import write_private
+from .request import ETCD
 
 TIMEOUT = 240
 #: How long a pod may have no container running. The kubelet's first two restarts take 10 s together.
 AFTER_AN_EXIT, BEFORE_THE_FIRST = 15, 60
-PORTS = {API_SERVER: layout.API_PORT, CONTROLLER_MANAGER: 10257, SCHEDULER: 10259}
+#: How long the kubelet gets to stop a pod, which is longer than the pod's own grace period.
+STOP_TIMEOUT = 40
 
 #: Says what is not true of a component yet, or None.
 Check = Callable[[], "str | None"]
@@ -37,7 +38,7 @@ class _Watch:
     last_running: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
-        self.manifest = system.read(manifest_path(self.component))
+        self.manifest = manifests.read(self.component)
         self.had_a_pod = bool(self.runtime.pods("kube-system", f"{self.component}-{self.node_name}"))
         self.old = {*self._containers(RUNNING), *self._containers(EXITED)}
 
@@ -46,7 +47,7 @@ class _Watch:
 
     def settle(self) -> None:
         """Once the manifest is written. If that is as it was, the old containers are the ones to watch."""
-        if system.read(manifest_path(self.component)) == self.manifest:
+        if manifests.read(self.component) == self.manifest:
             self.old = set()
         self.last_running = time.monotonic()
 
@@ -73,6 +74,11 @@ class _Watch:
         return MusterError(f"{self.component} {what}. Its log says:{_quoted(lines)}")
 
 
+def _is_cut_off() -> bool:
+    """A kubelet that has not reached an API server since it started never stops a pod, nor starts its successor."""
+    return probe.status("127.0.0.1", layout.API_PROXY_PORT, "/readyz") != 200
+
+
 def _quoted(lines: list[str]) -> str:
     return "".join(f"\n  {line}" for line in health.telling_lines(lines)) or " nothing."
 
@@ -86,27 +92,27 @@ class StaticPods:
     good: Mapping[str, str]
 
     def health(self, component: str) -> Check:
-        def missing() -> str | None:
-            if component == ETCD:
-                return None if etcd.is_healthy(self.address) else "it has no quorum"
-            address, path = (self.address, "/readyz") if component == API_SERVER else ("127.0.0.1", "/healthz")
-            return None if probe.status(address, PORTS[component], path) == 200 else f"{path} does not say ok"
+        lack = "it has no quorum" if component == ETCD else "its health check does not pass"
+        return lambda: None if observation.is_healthy(component, self.address) else lack
 
-        return missing
-
-    def change(self, checks: Mapping[str, Check], write: Callable[[], object]) -> None:
-        """`write` writes the manifests of the components that `checks` names."""
-        # A kubelet that has not reached an API server since it started never stops a pod, nor starts its successor.
-        cut_off = probe.status("127.0.0.1", layout.API_PROXY_PORT, "/readyz") != 200
+    def change(self, texts: Mapping[str, str], check: Check | None = None) -> None:
+        """Writes these manifests, and waits for their pods. `check` stands in for the usual one of health."""
+        cut_off = _is_cut_off()
         try:
-            self._change(checks, write, cut_off=cut_off)
+            self._change(texts, check, cut_off=cut_off)
         except MusterError as error:
-            raise MusterError(f"{error}\n{self._undo(list(checks), cut_off=cut_off)}".strip()) from None
+            raise MusterError(f"{error}\n{self._undo(list(texts), cut_off=cut_off)}".strip()) from None
 
-    def _change(self, checks: Mapping[str, Check], write: Callable[[], object], *, cut_off: bool) -> None:
-        since, watches = time.time(), [_Watch(name, self.runtime, self.node_name) for name in checks]
-        write()
+    def start(self, texts: Mapping[str, str]) -> None:
+        """The same, but a failure is the caller's to undo."""
+        self._change(texts, None, cut_off=_is_cut_off())
+
+    def _change(self, texts: Mapping[str, str], check: Check | None, *, cut_off: bool) -> None:
+        since, watches = time.time(), [_Watch(name, self.runtime, self.node_name) for name in texts]
+        checks = {name: check or self.health(name) for name in texts}
         for watch in watches:
+            if watch.manifest != texts[watch.component]:
+                write_private(manifests.path(watch.component), texts[watch.component])
             watch.settle()
         if cut_off:
             self._remove_pods([watch.component for watch in watches if watch.is_stale])
@@ -117,9 +123,22 @@ class StaticPods:
                 return
         raise watches[0].failure(f"is not healthy after {TIMEOUT} s: {lacking[watches[0].component]}")
 
-    def remove(self, component: str) -> None:
-        files.discard(manifest_path(component))
-        self._remove_pods([component])
+    def stop(self, components: Collection[str]) -> None:
+        """Through the kubelet if it will, which gives each server its time to see its clients off."""
+        patience = Deadline(0 if _is_cut_off() else STOP_TIMEOUT)
+        for name in components:
+            files.discard(manifests.path(name))
+        for _attempt in patience.attempts(longest=0.2):
+            if not any(
+                self.runtime.containers("kube-system", f"{name}-{self.node_name}", RUNNING) for name in components
+            ):
+                return
+        self._remove_pods(list(components))
+
+    def remove(self, *components: str) -> None:
+        for name in components:
+            files.discard(manifests.path(name))
+        self._remove_pods(list(components))
 
     def _remove_pods(self, components: list[str]) -> None:
         names = [f"{component}-{self.node_name}" for component in components]
@@ -150,19 +169,14 @@ class StaticPods:
     def _undo(self, components: list[str], *, cut_off: bool) -> str:
         """Returns the sentence that says how the host was left."""
         changed = [name for name in components if name in self.good]
-        changed = [name for name in changed if system.read(manifest_path(name)) != self.good[name]]
+        changed = [name for name in changed if manifests.read(name) != self.good[name]]
         # A first etcd that has not come up may still hold a vote, so only its caller can take it away.
         for name in set(components) - set(self.good) - {ETCD}:
-            files.discard(manifest_path(name))
+            files.discard(manifests.path(name))
         if not changed:
             return "Correct the cause, then run again."
-
-        def put_back() -> None:
-            for name in changed:
-                write_private(manifest_path(name), self.good[name])
-
         try:
-            self._change({name: self.health(name) for name in changed}, put_back, cut_off=cut_off)
+            self._change({name: self.good[name] for name in changed}, None, cut_off=cut_off)
         except MusterError as error:
             return f"The last good manifests were put back, but that did not help: {error}"
         return "The last good manifests were put back, and the host runs on them. Correct the cause, then run again."

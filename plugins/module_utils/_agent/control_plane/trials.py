@@ -1,0 +1,77 @@
+"""What is tried or read on a host before an upgrade or an adoption. None of it touches what runs."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+from ..._errors import InputError, MusterError
+from .. import files, layout
+from ..model import HostChange
+from ..runtime import Runtime
+from . import local_api, manifests, one_off
+from .kubeadm import Kubeadm, Refused
+from .request import COMPONENTS, MemberRequest
+
+
+def unpack_kubeadm(request: MemberRequest, digest: str, path: str) -> None:
+    with files.payload(HostChange(**request.change), digest) as source:
+        files.write(path, source, 0o755, digest)
+
+
+@contextlib.contextmanager
+def _kubeadm(request: MemberRequest, digest: str | None) -> Iterator[str]:
+    """The one that came with the request, else the one that is installed."""
+    # /tmp often forbids programs.
+    with tempfile.TemporaryDirectory(dir="/var/lib") as scratch:
+        if digest:
+            unpack_kubeadm(request, digest, f"{scratch}/kubeadm")
+        yield f"{scratch}/kubeadm" if digest else layout.KUBEADM
+
+
+def validate(request: MemberRequest, digest: str | None, documents: dict[str, Any]) -> list[str]:
+    """Returns the images of the static pods."""
+    with _kubeadm(request, digest) as binary:
+        kubeadm, release = Kubeadm(documents, binary), documents["ClusterConfiguration"]["kubernetesVersion"]
+        try:
+            kubeadm.run("config", "validate")
+        except Refused as error:
+            raise InputError(
+                "muster_cluster.kubeadm_config", f"kubeadm refuses it: {error.cause}. Correct that for {release}."
+            ) from None
+        return kubeadm.images()
+
+
+def deprecated_apis(metrics: str) -> list[dict[str, str]]:
+    """Those that a client has used since the API server started, each with the release that removes it."""
+    found = re.findall(r"^apiserver_requested_deprecated_apis\{(.*)\} 1$", metrics, re.MULTILINE)
+    return [dict(re.findall(r'(\w+)="([^"]*)"', labels)) for labels in found]
+
+
+def refused_flags(request: MemberRequest) -> dict[str, str]:
+    """By image. A server reads its flags and feature gates before it prints its version."""
+    commands = {image: [*command, "--version"] for image, command in request.arguments["commands"].items()}
+    return one_off.run(Runtime(request.endpoint), request.node_name, commands) if commands else {}
+
+
+def read_kubeadms_own(request: MemberRequest) -> dict[str, Any]:
+    """The cluster's stored configuration, the manifests that would follow from it, and those that run."""
+    stored = {}
+    for name, key in (("kubeadm-config", "ClusterConfiguration"), ("kubelet-config", "kubelet")):
+        text = local_api.get(request.address, f"/api/v1/namespaces/kube-system/configmaps/{name}")
+        if text is None:
+            raise MusterError(f"The cluster has no ConfigMap kube-system/{name}, so kubeadm did not make it.")
+        stored[key] = json.loads(text)["data"][key]
+    node = json.loads(local_api.get(request.address, f"/api/v1/nodes/{request.node_name}") or "{}")
+    running = {name: manifests.read(name) for name in COMPONENTS}
+    with _kubeadm(request, request.kubeadm) as binary:
+        kubeadm = Kubeadm({**request.documents, "ClusterConfiguration": stored["ClusterConfiguration"]}, binary)
+        expected = {
+            **kubeadm.render("control-plane", "all"),
+            **(kubeadm.render("etcd", "local") if running["etcd"] else {}),
+        }
+    return {**stored, "running": running, "expected": expected, "taints": node.get("spec", {}).get("taints", [])}

@@ -1,0 +1,83 @@
+"""The control plane's tables for the status playbook. They come from the hosts, so they need no API."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from .._agent.control_plane.request import API_SERVER, COMPONENTS, ETCD
+from .._clock import format_time
+from .._module import Result
+from .._pool.describe import table
+from .._values import listed
+from . import backups, kubeconfig, renewal, roster
+from .roster import Candidate
+from .run import ClusterRun
+
+
+def show(run: ClusterRun) -> Result:
+    spec, now = run.declaration.spec, time.time()
+    hosts = [each for each in run.candidates() if each.observation or not each.facts]
+    for host in (*run.declaration.candidates, *run.declaration.former):
+        for problem in run.state.problems.get(host, []):
+            run.report.warn(f"{host}: {problem}")
+    sections = [_members(hosts), _certificates(hosts, spec.renew_before, now)]
+    notes = [
+        f"etcd has raised the alarm {alarm}."
+        for alarm in sorted({a for e in hosts if e.observation for a in e.observation["alarms"]})
+    ]
+    if not any(ETCD in each.ready for each in hosts) and any(each.observation for each in hosts):
+        notes.append("etcd has no quorum. See docs/recovery.md.")
+    if (found := kubeconfig.find(run.declaration)) and found.expiry:
+        notes.append(f"The kubeconfig's certificate: {_shown(found.expiry, spec.renew_before, now)}")
+    newest = backups.held(run.declaration.backups, spec.name)[-1:]
+    notes.append(f"The newest backup: {newest[0] if newest else 'none'}")
+    run.report.progress("\n\n".join(filter(None, [*sections, "\n".join(notes)])) + "\n")
+    return {}
+
+
+def _members(hosts: Sequence[Candidate]) -> str:
+    views = sorted(
+        filter(None, (each.observation for each in hosts)),
+        key=lambda view: (ETCD not in view["ready"], not view["members"]),
+    )
+    members = {member["address"]: member for view in views[:1] for member in view["members"]}
+    addresses, rows = roster.remembered(hosts), list[Sequence[object]]()
+    for each in hosts:
+        view = each.observation
+        member = members.pop(view["address"] if view else addresses.get(each.host, ""), None)
+        role = member and ("learner" if member["learner"] else "leader" if member["leader"] else "member")
+        health = "healthy" if member and ETCD in member["up"] else "down"
+        unwell = [name for name in COMPONENTS if name not in each.ready]
+        rows.append(
+            (
+                each.host,
+                "unreachable" if not view else f"{listed(unwell)} down" if unwell else "ready",
+                view and view["tags"].get(API_SERVER),
+                role and f"{role}, {health}",
+                view and view["tags"].get(ETCD),
+                f"{view['size'] / (1 << 20):.1f} MiB" if view and view["size"] else None,
+            )
+        )
+    for member in members.values():
+        health = "healthy" if ETCD in member["up"] else "down"
+        rows.append((member["name"] or member["address"], "not in machines", None, f"member, {health}", None, None))
+    return table([("CONTROL PLANE", "STATUS", "VERSION", "ETCD", "ETCD VERSION", "DATABASE"), *rows]) if rows else ""
+
+
+def _shown(expiry: renewal.Expiry, renew_before: int | None, now: float) -> str:
+    due = not expiry.is_ca and expiry.is_due(renew_before, now)
+    return format_time(expiry.expires)[:10] + (" expired" if expiry.expires <= now else " due" if due else "")
+
+
+def _certificates(hosts: Sequence[Candidate], renew_before: int | None, now: float) -> str:
+    held = {
+        each.host: {
+            found.name: _shown(found, renew_before, now) for found in renewal.expiries(each.observation["certificates"])
+        }
+        for each in hosts
+        if each.observation
+    }
+    names = dict.fromkeys(name for own in held.values() for name in own)
+    rows = [(name, *(own.get(name) for own in held.values())) for name in names]
+    return table([("CERTIFICATE EXPIRES", *held), *rows]) if rows else ""

@@ -1,0 +1,27 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: internal_node_turn
+short_description: Internal. A control-plane host's work in the table of phases
+description:
+  - This action is internal to the C(muster.kube.control_plane) role, and carries no promise. Use the role.
+author: The muster.kube maintainers (!UNKNOWN)
+extends_documentation_fragment: [muster.kube.attributes]
+options:
+  step:
+    description: The part of the role to run.
+    type: str
+    required: true
+    choices: [health, stage, apply, verify, confirm, revert, restart, remove]
+"""
+
+EXAMPLES = r"""
+- name: Ask the host how it is
+  muster.kube.internal_node_turn:
+    step: health
+"""
+
+RETURN = r""" # """

@@ -1,0 +1,194 @@
+"""Reads muster_cluster against the inventory, and refuses all that can be refused without a look at the hosts."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..module_utils import _values as values
+from ..module_utils._clients.kubernetes import Cluster
+from ..module_utils._cluster.nodes import list_nodes
+from ..module_utils._control_plane import addons, backups, records
+from ..module_utils._control_plane.backups import Archive
+from ..module_utils._control_plane.spec import OPTION, ClusterSpec, default_backups
+from ..module_utils._control_plane.state import Declaration, Playbook
+from ..module_utils._errors import InputError, MusterError
+from ..module_utils._host.kubelet.credentials import authority
+from ..module_utils._job.declared import check_declared
+from ..module_utils._run.declared import machines_by_pool, narrowed, parse_declared
+from ._connection import connection_options, named_cluster
+from ._paths import locate, place_for, with_located_source
+from ._pool_action import PoolAction
+from ._roles.supplies import ControllerSupplies
+
+
+@dataclass
+class DeclarationReader:
+    action: PoolAction
+    playbook: Playbook
+
+    def read(self) -> Declaration | None:
+        """None if the playbook has nothing to do with a control plane."""
+        variables, task_vars, playbook = self.action.variables, self.action.task_vars, self.playbook
+        declared = values.mapping(variables.anywhere(OPTION), OPTION)
+        if (playbook in ("site", "status") and not declared) or (
+            playbook == "reconcile" and not _wants_a_timer(declared)
+        ):
+            return None
+        variables.check_spelling()
+        if not declared:
+            raise InputError(OPTION, f"is not set, and muster.kube.{playbook} needs it. Set it in group_vars/all.")
+        builds = playbook in ("cluster", "site", "restore")
+        pools = parse_declared(variables.anywhere("muster_pools"), self.action.inventory) if builds else []
+        has_pools = any(pool.present for pool in pools) if builds else bool(variables.anywhere("muster_pools"))
+        spec = ClusterSpec.parse(self._located(declared), has_pools=has_pools)
+        if not spec.present and playbook not in ("cluster", "site", "status", "backup"):
+            raise InputError(
+                f"{OPTION}.state", f"is absent, so muster.kube.{playbook} has nothing to do. Set it to present."
+            )
+        if playbook == "site":
+            narrowed(pools, values.sequence(variables.anywhere("muster_only"), "muster_only", commas=True) or None)
+            if jobs := variables.anywhere("muster_jobs"):
+                check_declared(jobs, None)
+        if builds:
+            addons.check(spec.addons)
+        cluster = named_cluster(variables.for_pools, task_vars)
+        if not isinstance(cluster["kubeconfig"], str) or os.pathsep in cluster["kubeconfig"]:
+            raise InputError("muster_kubeconfig", f"with {OPTION}, it is the file to write. Give the path of one file.")
+        kubeconfig = place_for(cluster["kubeconfig"], task_vars)
+        declaration = Declaration(
+            playbook,
+            spec,
+            self._candidates(spec),
+            former=[],
+            nodes=[],
+            inventory=self.action.inventory.names,
+            visible=list(self.action.inventory.visible),
+            kubeconfig=kubeconfig,
+            backups=place_for(spec.backups.directory or default_backups(spec.name), task_vars),
+            cluster={**cluster, "kubeconfig": str(kubeconfig)},
+            holder=self.action.holder(),
+            force_unlock=playbook != "reconcile" and self.action.flag("muster_force_unlock"),
+            ignore_windows=playbook == "restore" or self.action.flag("muster_ignore_windows"),
+            confirmed=self._is_confirmed(spec),
+            with_pools=playbook == "site" and has_pools,
+        )
+        if playbook == "restore":
+            declaration = replace(declaration, archive=self._archive(declaration))
+        declaration = self._with_other_hosts(declaration)
+        return declaration if playbook in ("status", "backup") else self._with_files(declaration)
+
+    def _located(self, declared: dict[str, Any]) -> dict[str, Any]:
+        entries, task_vars = values.sequence(declared.get("addons"), f"{OPTION}.addons"), self.action.task_vars
+        return {
+            **declared,
+            "addons": [with_located_source(e, task_vars) if isinstance(e, dict) else e for e in entries],
+        }
+
+    def _candidates(self, spec: ClusterSpec) -> list[str]:
+        option, pattern, inventory = (
+            f"{OPTION}.control_plane.machines",
+            spec.control_plane.machines,
+            self.action.inventory,
+        )
+        hosts = inventory.match(pattern)
+        # Ansible passes over a misspelt name, and the host that it meant may hold the cluster.
+        for stray in inventory.strays(pattern) or ([] if hosts else [pattern]):
+            raise InputError(option, f"{values.quoted(stray)} matches no host of the inventory. Correct it.")
+        if len(hosts) < spec.control_plane.size and spec.present and self.playbook not in ("status", "backup"):
+            raise InputError(
+                option, f"matches {values.listed(hosts)} only, and size is {spec.control_plane.size}. Add hosts."
+            )
+        return hosts
+
+    def _is_confirmed(self, spec: ClusterSpec) -> bool:
+        written = self.action.variables.anywhere("muster_confirm")
+        if written not in (None, "") and values.text(written, "muster_confirm").strip() != spec.name:
+            raise InputError(
+                "muster_confirm",
+                f"is {values.quoted(written)}, and must be the cluster's name, '{spec.name}'. Correct it.",
+            )
+        return written not in (None, "")
+
+    def _archive(self, declaration: Declaration) -> Archive:
+        name, option = declaration.spec.name, "muster_backup"
+        written = values.text(self.action.variables.anywhere(option) or "", option).strip()
+        newest = [path.name for path in backups.held(declaration.backups, name)[-3:]]
+        hint = f" The newest in {declaration.backups}: {values.listed(reversed(newest))}." if newest else ""
+        if not written:
+            raise InputError(option, f"is not set. Name the archive to restore, with -e {option}=FILE.{hint}")
+        path = locate(written, self.action.task_vars) or declaration.backups / written
+        if not path.is_file():
+            raise InputError(option, f"{written} is not a file on the controller. Correct the path.{hint}")
+        archive, _files = backups.read(path, option)
+        if archive.cluster != name:
+            raise InputError(
+                option,
+                f"{path} is of another cluster, '{archive.cluster}', and {OPTION}.name is '{name}'. Name one of its backups.",
+            )
+        if not (declaration.confirmed or self.action._task.check_mode):
+            raise InputError(
+                "muster_confirm",
+                f"a restore stops the control plane, and undoes all that has happened since {path.name} was taken. If "
+                f"that is meant, run with -e muster_confirm={name}.",
+            )
+        return archive
+
+    def _with_other_hosts(self, declaration: Declaration) -> Declaration:
+        """`machines` does not name a host that is to leave. The cluster does, if it answers."""
+        archive, inventory = declaration.archive, self.action.inventory
+        with_nodes = bool(archive) or not declaration.spec.present
+        members, nodes = list(archive.members if archive else ()), list(archive.nodes if archive else ())
+        with contextlib.suppress(MusterError):
+            if declaration.kubeconfig.exists():
+                cluster = Cluster.connect(connection_options(declaration.cluster, self.action.report.secrets))
+                members += records.known_hosts(cluster)
+                nodes += list_nodes(cluster) if with_nodes else []
+        former = self._in_the_inventory(members, without=declaration.candidates)
+        if not with_nodes:
+            return replace(declaration, former=former, undeclared=former)
+        by_pool = machines_by_pool(self.action.variables.anywhere("muster_pools"), inventory)
+        pooled = [host for hosts in by_pool.values() for host in hosts]
+        others = self._in_the_inventory([*pooled, *nodes], without=[*declaration.candidates, *former])
+        undeclared = [host for host in (*former, *others) if host not in pooled]
+        return replace(declaration, former=former, nodes=others, undeclared=undeclared)
+
+    def _in_the_inventory(self, names: Collection[str], without: Collection[str]) -> list[str]:
+        wanted = {name.lower() for name in names} - {name.lower() for name in without}
+        return [host for host in self.action.inventory.names if host.lower() in wanted]
+
+    def _with_files(self, declaration: Declaration) -> Declaration:
+        spec, policy = declaration.spec, declaration.spec.control_plane.policy
+        supplies, oidc_ca = (
+            ControllerSupplies(self.action.task_vars, self.action.report.warn),
+            spec.oidc and spec.oidc.ca_file,
+        )
+        policy.check_time_zones(f"{OPTION}.control_plane.")
+        hook_files = {}
+        for hook, written in policy.hooks.items():
+            try:
+                hook_files[hook] = self.action.inventory.hook_file(written, f"{OPTION}.control_plane.hooks.{hook}")
+            except InputError as error:
+                if self.playbook != "reconcile":
+                    raise
+                self.action.report.warn(str(error))
+        if self.playbook == "reconcile":
+            return replace(declaration, hook_files=hook_files)
+        return replace(
+            declaration,
+            hook_files=hook_files,
+            audit_policy=supplies.text(spec.audit, f"{OPTION}.audit") if isinstance(spec.audit, str) else None,
+            oidc_ca=authority(oidc_ca, f"{OPTION}.oidc.ca_file", supplies) if oidc_ca else None,
+        )
+
+
+def _wants_a_timer(declared: dict[str, Any]) -> bool:
+    """Without these options the reconciler needs no way to the control plane's hosts."""
+    control_plane, backup = (
+        values.mapping(declared.get(key), f"{OPTION}.{key}") for key in ("control_plane", "backup")
+    )
+    heals = values.boolean(control_plane.get("autohealing") or False, f"{OPTION}.control_plane.autohealing")
+    return heals or bool(backup.get("every"))

@@ -1,0 +1,106 @@
+"""The host that the cluster was made on is replaced, and the cluster is taken back to a backup."""
+
+import base64
+import gzip
+import json
+import stat
+
+import pytest
+
+from support import ROOT
+from support.cluster_site import ETCDCTL, calling, job
+from support.writer import Writer
+
+FIRST, *OTHERS = HOSTS = ["control-plane", "control-plane-2", "control-plane-3", "worker-3"]
+CONFIRMED = {"muster_confirm": "muster"}
+
+
+def pool(machines):
+    return [{"name": "general", "machines": machines, "size": len(machines), "version": "cluster"}]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def built(site):
+    site.declare(control_plane={"machines": HOSTS}, addons=[{"name": "web", "manifest": ROOT / "playbooks/files/demo-web.yml"}])
+    site.variables["muster_pools"] = pool(["worker-1"])
+    site.run().succeeds()
+    site.kubectl("create", "secret", "generic", "canary", "--from-literal=word=swordfish")
+
+
+def test_the_first_host_is_replaced_by_a_spare_and_no_worker_is_touched(site):
+    site.declare(control_plane={"machines": OTHERS})
+    before = site.fingerprint([*HOSTS, "worker-1"])
+    plan = site.run("muster.kube.site", "--check").succeeds().output
+    assert "add worker-3; remove control-plane (it is not among the machines)" in plan
+    assert site.fingerprint([*HOSTS, "worker-1"]) == before
+    with Writer(site) as writer:
+        phases = ("Add new hosts to etcd", "Take the host out of etcd")
+        assert site.killed_at_each(phases=phases) == set(phases)
+        assert writer.lost() == []
+    assert site.etcd_members("worker-3") == OTHERS
+    assert site.ready_nodes() == sorted([*OTHERS, "worker-1"])
+    assert site.traces([FIRST]) == {}
+    assert site.fingerprint(["worker-1"])["worker-1"] == before["worker-1"]
+    assert site.kubectl("get", "--raw=/readyz") == "ok"
+    assert site.run().succeeds().changed == 0
+
+
+def test_a_backup_is_one_private_file_and_older_ones_are_pruned(site):
+    site.declare(backup={"keep": 2})
+    own = site.backups()
+    assert site.run("muster.kube.backup", "--check").succeeds().changed
+    assert site.backups() == own
+    shown = "".join(site.run("muster.kube.backup", "-vvvv").succeeds().output for _ in range(3))
+    made = [path for path in site.backups() if path not in own]
+    assert [stat.S_IMODE(path.stat().st_mode) for path in made] == [0o600, 0o600]
+    assert set(own) <= set(site.backups())
+    assert "PRIVATE KEY" not in shown
+    assert set(site.on(OTHERS, "ls -d /var/tmp/muster-backup-* /var/lib/etcd/*").values()) == {"/var/lib/etcd/member"}
+
+
+def test_a_bad_archive_or_a_missing_confirmation_is_refused_before_anything_stops(site):
+    before, archive = site.fingerprint([*OTHERS, "worker-1"]), site.backups()[-1]
+    (site.directory / "cut.tar.gz").write_bytes(archive.read_bytes()[:-20])
+    renamed = gzip.decompress(archive.read_bytes()).replace(b'"cluster": "muster"', b'"cluster": "others"', 1)
+    (site.directory / "other.tar.gz").write_bytes(gzip.compress(renamed))
+    site.run("muster.kube.restore", muster_backup="cut.tar.gz", **CONFIRMED).fails("is not a whole backup (it is cut short)")
+    site.run("muster.kube.restore", muster_backup="other.tar.gz", **CONFIRMED).fails("is of another cluster, 'others'")
+    site.run("muster.kube.restore", muster_backup=archive.name).fails("-e muster_confirm=muster")
+    site.run("muster.kube.restore", **CONFIRMED).fails("muster_backup: is not set", archive.name)
+    assert f"restore {archive}" in site.run("muster.kube.restore", "--check", muster_backup=archive).succeeds().output
+    assert site.fingerprint([*OTHERS, "worker-1"]) == before
+
+
+def test_a_restore_returns_to_its_backup_and_squares_the_pools_with_the_hosts(site, lab):
+    identity = "readlink /var/lib/kubelet/pki/kubelet-client-current.pem"
+    with Writer(site) as writer:
+        earlier = {name for _time, name, _version in writer.acknowledged()}
+        site.run("muster.kube.backup").succeeds()
+        site.variables["muster_pools"] = pool(["worker-1", "worker-2"])
+        site.kubectl("delete", "secret", "canary")
+        site.kubectl("create", "configmap", "after-the-backup")
+        site.run().succeeds()
+        joined, restore = site.on(["worker-1", "worker-2"], identity), {"muster_backup": site.backups()[-1], **CONFIRMED}
+
+        run = site.run("muster.kube.restore", **restore)
+        run.wait_for("Start etcd from the backup", 300)
+        run.kill()
+        site.run().fails("A restore was cut short")
+        site.run("muster.kube.restore", **restore).succeeds()
+
+        lost = writer.lost()
+        assert lost
+        assert not earlier & set(lost)
+        assert writer.versions_only_rose()
+    assert "NotFound" in site.kubectl("get", "configmap", "after-the-backup", check=False)
+    assert "c3dvcmRmaXNo" in site.kubectl("get", "secret/canary", "-oyaml")
+    stored = json.loads(lab.sh("worker-3", f"{ETCDCTL} get /registry/secrets/default/canary -w json"))
+    assert base64.b64decode(stored["kvs"][0]["value"]).startswith(b"k8s:enc:secretbox")
+    assert site.etcd_members("worker-3") == OTHERS
+    assert site.ready_nodes() == sorted([*OTHERS, "worker-1", "worker-2"])
+    assert all(site.on(OTHERS, "ls -d /var/lib/etcd/before-restore-*/member/wal").values())
+    site.run().succeeds()
+    assert site.on(["worker-1", "worker-2"], identity) == joined
+    assert site.run().succeeds().changed == 0
+    visit = job(calling("web.default.svc.cluster.local"), pool="general", timeout="2m")
+    assert "served by a pod on worker-" in site.run("muster.kube.jobs", muster_jobs=[visit]).succeeds().output
