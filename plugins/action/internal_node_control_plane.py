@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 
 from ansible.errors import AnsibleConnectionFailure
 
-from ..module_utils._agent.control_plane import manifests
+from ..module_utils._agent.control_plane import image_tags
 from ..module_utils._agent.control_plane.request import API_SERVER, ETCD, MemberRequest
 from ..module_utils._agent.model import Facts, HostChange
 from ..module_utils._cluster.lock import Holder
@@ -161,7 +161,7 @@ class ActionModule(ControlPlaneAction):
             image
             for images in steps
             for image in images
-            if "/etcd:" not in image or manifests.release(image.rpartition(":")[2]) > self.seen.tag(ETCD)
+            if "/etcd:" not in image or image_tags.release(image_tags.tag_of(image)) > self.seen.tag(ETCD)
         ]
         pulls = list(dict.fromkeys([*change.pulls, *(image for image in needed if image not in (change.images or ()))]))
         reply = self.ask(

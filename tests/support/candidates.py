@@ -1,5 +1,6 @@
 """Declarations and hosts for the control plane's pure decisions."""
 
+from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.request import COMPONENTS
 from ansible_collections.muster.kube.plugins.module_utils._agent.model import Facts
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.roster import Candidate
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.spec import ClusterSpec
@@ -25,7 +26,8 @@ def blank(host, **facts):
     return Candidate(host, Facts(**{**usual, **facts}), "")
 
 
-def member(host, members="abc", *, data=True, facts=None, **changes):
+def member(host, members="abc", *, data=True, facts=None, etcd=None, release="1.34.3", etcd_tag="3.5.30-0", **changes):
+    """`etcd` has the members that its etcd lists, while that has a quorum."""
     membership = {
         "cluster": "prod",
         "address": address(host),
@@ -34,9 +36,35 @@ def member(host, members="abc", *, data=True, facts=None, **changes):
         "fixed": {},
         "etcd_has_run": data,
         "applied": {"ClusterConfiguration": {}} if data else {},
-        "api_ready": data,
+        "generation": 0,
+        "unproven": False,
+        "adopted": {},
+        "restored": 0,
+        "restoring": False,
     }
-    return blank(host, control_plane=True, membership=membership | changes, has_etcd_data=data, **facts or {})
+    observation = {
+        "address": address(host),
+        "tags": {"kube-apiserver": f"v{release}", "etcd": etcd_tag},
+        "ready": list(COMPONENTS if etcd else COMPONENTS[1:] if data else ()),
+        "members": etcd or [],
+        "cluster_id": "1",
+        "alarms": [],
+    }
+    held = {"membership": membership | changes, "observation": observation, "has_etcd_data": data}
+    return blank(host, control_plane=True, **held | (facts or {}))
+
+
+def in_etcd(hosts, down="", learners=""):
+    return [
+        {
+            "name": host,
+            "address": address(host),
+            "learner": host in learners,
+            "leader": False,
+            "up": [] if host in (*down, *learners) else ["etcd", "kube-apiserver"],
+        }
+        for host in hosts
+    ]
 
 
 def down(host):

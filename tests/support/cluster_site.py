@@ -1,5 +1,6 @@
 """A user's folder with an inventory of the lab's machines and a muster_cluster, and ways to look at what it builds."""
 
+import base64
 import copy
 import json
 import re
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster, path
+from ansible_collections.muster.kube.plugins.module_utils._lab.cluster_images import ClusterImages
 from ansible_collections.muster.kube.plugins.module_utils._lab.shell import run
 from ansible_collections.muster.kube.plugins.module_utils._values import merged
 from support import until
@@ -110,6 +112,17 @@ class ClusterSite:
     def declare(self, **changes):
         self.declared = merged(self.declared, changes)
 
+    def begin_at(self, release, *later):
+        """Declares an older release. The images of the `later` ones are there for an upgrade to find."""
+        for each in (release, *later):
+            ClusterImages(self.lab.spec.cache, each).build()
+            self.lab.kubelet(each)
+        for group in self.hosts["all"]["children"].values():
+            group["vars"]["kubelet_seed_images"].append(
+                str(ClusterImages(self.lab.spec.cache, release).of_an_older_kube_proxy)
+            )
+        self.declare(version=release.rpartition(".")[0])
+
     def run(self, playbook="muster.kube.site", *args, once=None, env=None, **variables):
         """A started run. `once` lies over muster_cluster for this run alone."""
         inventory = self.directory / "inventory"
@@ -145,7 +158,9 @@ class ClusterSite:
 
     def api_servers(self, names):
         """What each host's API server says that it is."""
-        asked = (self.kubectl(f"--server=https://{self.lab.address(name)}:6443", "get", "--raw=/version") for name in names)
+        asked = (
+            self.kubectl(f"--server=https://{self.lab.address(name)}:6443", "get", "--raw=/version") for name in names
+        )
         return [json.loads(said)["gitVersion"] for said in asked]
 
     def kubelets(self):
@@ -153,7 +168,11 @@ class ClusterSite:
         return {node["metadata"]["name"]: node["status"]["nodeInfo"]["kubeletVersion"] for node in nodes}
 
     def cordoned(self):
-        return [node["metadata"]["name"] for node in self.cluster.list(path("nodes")).items if node["spec"].get("unschedulable")]
+        return [
+            node["metadata"]["name"]
+            for node in self.cluster.list(path("nodes")).items
+            if node["spec"].get("unschedulable")
+        ]
 
     def processes(self, names, pattern="kube-apiserver|kube-controller|kube-scheduler|etcd"):
         return self.on(names, f"pgrep -l '^({pattern})'")
@@ -194,6 +213,11 @@ class ClusterSite:
     def etcd_members(self, host):
         listed = json.loads(self.lab.sh(host, f"{ETCDCTL} member list -w json"))["members"]
         return sorted(member.get("name", "") + ("(learner)" if member.get("isLearner") else "") for member in listed)
+
+    def in_etcd(self, host, key):
+        """The stored bytes, if there are any."""
+        stored = json.loads(self.lab.sh(host, f"{ETCDCTL} get {key} -w json"))
+        return b"".join(base64.b64decode(each["value"]) for each in stored.get("kvs", []))
 
     def ready_nodes(self):
         nodes = self.cluster.list(path("nodes")).items

@@ -1,5 +1,6 @@
 """The machines tier: a handle on the running lab, which `make lab-up` or molecule's create step starts."""
 
+import contextlib
 import hashlib
 import itertools
 import json
@@ -94,6 +95,20 @@ class RunningLab:
             where = path("configmaps", name, namespace=namespace)
             data = {key: text.replace(proxy, direct) for key, text in self.cluster.get(where)["data"].items()}
             self.cluster.patch(where, {"data": data})
+
+    def pod_network(self, name):
+        return pod_network(self._machines[name])
+
+    @contextlib.contextmanager
+    def one_more_worker(self):
+        """Beyond the six machines that CI may use."""
+        machine = self.spec.worker(self.spec.worker_count + 1)
+        self._machines[machine.name] = machine
+        self.start(machine.name)
+        try:
+            yield machine.name
+        finally:
+            machines.remove(self.spec, [machine])
 
     def route_pods_between(self, *names):
         """In a cluster that was built elsewhere, the routes of the pod network are its owner's to provide."""
@@ -197,6 +212,11 @@ class RunningLab:
         self.await_ready(*names)
 
     def _kubeadm_join(self, name, join, release):
+        self.install_kubeadms_packages(name, release)
+        self.sh(name, f"{join} --ignore-preflight-errors=all")
+
+    def install_kubeadms_packages(self, name, release, kubeadm=spec.RELEASES[-1], images=()):
+        """With a pod network of the host's own, the lab's image and the `images` archives."""
         for file, content in {
             "/lib/systemd/system/kubelet.service": KUBELET_UNIT,
             "/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf": KUBEADM_DROP_IN,
@@ -207,13 +227,14 @@ class RunningLab:
         }.items():
             self.write(name, file, content)
         self.copy(name, self.kubelet(release), "/usr/bin/kubelet")
-        self.copy(name, packages.server(self.spec.cache).bin / "kubeadm", "/usr/bin/kubeadm")
+        self.copy(name, packages.server(self.spec.cache, kubeadm).bin / "kubeadm", "/usr/bin/kubeadm")
         self.copy(name, self.spec.files, "/var/tmp/lab")
+        for archive in images:
+            self.copy(name, archive, f"/var/tmp/lab/{archive.parent.name}-{archive.name}")
         self.sh(
             name,
-            f"""mkdir -p /opt/cni/bin; cp /var/tmp/lab/cni/* /opt/cni/bin
+            """mkdir -p /opt/cni/bin; cp /var/tmp/lab/cni/* /opt/cni/bin
             systemctl daemon-reload; systemctl enable kubelet; systemctl reset-failed; systemctl restart containerd
             for image in /var/tmp/lab/*.tar; do ctr -n k8s.io images import $image; done
-            rm -r /var/tmp/lab
-            {join} --ignore-preflight-errors=all""",
+            rm -r /var/tmp/lab""",
         )

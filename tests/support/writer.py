@@ -38,8 +38,12 @@ class Writer:
     def __enter__(self):
         site, lab = self._site, self._site.lab
         site.kubectl("create", "serviceaccount", self._name)
-        site.kubectl("create", "rolebinding", self._name, "--clusterrole=edit", f"--serviceaccount=default:{self._name}")
-        lab.write(self._worker, "/var/tmp/writer.token", site.kubectl("create", "token", self._name, "--duration=6h").strip())
+        site.kubectl(
+            "create", "rolebinding", self._name, "--clusterrole=edit", f"--serviceaccount=default:{self._name}"
+        )
+        lab.write(
+            self._worker, "/var/tmp/writer.token", site.kubectl("create", "token", self._name, "--duration=6h").strip()
+        )
         lab.write(self._worker, "/var/tmp/writer.py", _PROGRAM)
         lab.sh(self._worker, f"systemd-run --unit={self._name} python3 /var/tmp/writer.py {self._name}")
         self.await_a_write()

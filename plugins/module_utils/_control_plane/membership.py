@@ -70,8 +70,9 @@ class Members:
 
     @cached_property
     def size(self) -> int:
+        """A timer's run goes by the hosts, and makes an even number of them odd again."""
         declared, count = self.spec.control_plane.size, len(self.roster.members)
-        return max(count, min(declared, count | 1)) if self.heals_only else declared
+        return (3 if count == 2 else max(count, min(declared, count | 1))) if self.heals_only else declared
 
     @cached_property
     def kept(self) -> list[str]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._agent import layout
-from .._agent.control_plane import manifests
+from .._agent.control_plane import image_tags
 from .._agent.control_plane.request import API_SERVER, ETCD
 from .._agent.model import EtcdMember, Facts, Membership, Observation
 from .._errors import InputError, MusterError
@@ -97,7 +97,7 @@ class Candidate:
         return API_SERVER in self.ready and not self.expired
 
     def tag(self, component: str) -> tuple[int, ...]:
-        return manifests.release(self.observation["tags"].get(component, "")) if self.observation else ()
+        return image_tags.release(self.observation["tags"].get(component, "")) if self.observation else ()
 
     @property
     def release(self) -> Version | None:

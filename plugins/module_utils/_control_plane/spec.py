@@ -192,7 +192,7 @@ class ClusterSpec:
     renew_before: int | None
     present: bool
     #: The options as they were written, since an adopted cluster has other defaults.
-    written: dict[str, Any] = field(repr=False)
+    written: dict[str, Any] = field(repr=False, compare=False)
 
     @classmethod
     def parse(cls, value: object, *, has_pools: bool) -> ClusterSpec:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from .._agent.control_plane import manifests
+from .._agent.control_plane import image_tags
 from .._errors import InputError
 from .._host.versions import MOST_MINORS_BEHIND
 from .._values import Version, listed
@@ -53,7 +53,7 @@ def refuse_skew(target: Version, kubelets: Mapping[str, Version]) -> None:
 
 def etcd_step(spec: ClusterSpec, release: Version, running: Sequence[tuple[int, ...]]) -> str | None:
     """The tag that etcd must reach before the declared one. `running` has the release of each member."""
-    pinned, known = manifests.release(str(spec.etcd.get("imageTag") or "")), [each for each in running if each]
+    pinned, known = image_tags.release(str(spec.etcd.get("imageTag") or "")), [each for each in running if each]
     if pinned and known and pinned[:2] < min(known)[:2]:
         raise InputError(
             f"{OPTION}.kubeadm_config.ClusterConfiguration.etcd.local.imageTag",
@@ -61,7 +61,7 @@ def etcd_step(spec: ClusterSpec, release: Version, running: Sequence[tuple[int, 
             "Set it back.",
         )
     reaches_3_6 = pinned[:2] >= (3, 6) if pinned else release.series >= _FIRST_WITH_ETCD_3_6
-    too_old = any(each < manifests.release(ETCD_BEFORE_3_6) for each in known)
+    too_old = any(each < image_tags.release(ETCD_BEFORE_3_6) for each in known)
     return ETCD_BEFORE_3_6 if reaches_3_6 and too_old else None
 
 

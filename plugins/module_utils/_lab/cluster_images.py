@@ -24,7 +24,7 @@ class ClusterImages:
 
     @property
     def directory(self) -> Path:
-        return self.cache / f"images-{self.release}"
+        return self.cache / f"cluster-images-{self.release}"
 
     @property
     def of_every_node(self) -> Path:
@@ -106,6 +106,8 @@ class _Debian:
                 if (library := self._loader.with_name(Path(name).name)).exists():
                     files[f"lib/{library.name}"] = library.read_bytes()
         files[f"lib/{self._loader.name}"] = self._loader.read_bytes()
+        # Without these names nft lists kube-proxy's rules in another form, and a restarted kube-proxy deletes them.
+        files["etc/protocols"] = b"tcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n"
         layer = tar(files, {"lib64": "lib"}, ("etc", "lib", "tmp", "usr", "usr/local", "usr/local/bin"))
         name = programs[0].name
         return Image(f"{IMAGE_REPOSITORY}/{name}:{tag}", layer, [name], "/usr/local/bin", takes_arguments=True)

@@ -10,7 +10,7 @@ from ansible_collections.muster.kube.plugins.module_utils._control_plane import 
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.roster import Candidate, Roster, decide
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._host import routed
-from support.candidates import address, blank, down, member, network, spec
+from support.candidates import address, blank, down, in_etcd, member, network, spec
 
 WORKER = {"parts": {"kubelet": {"notes": {}}}}
 
@@ -31,8 +31,32 @@ def test_a_build_that_was_killed_before_etcd_keeps_its_keys_and_its_first_host()
     assert decided(blank("c"), member("b", data=False), blank("a")) == Roster(list("abc"), "b", "a", [])
 
 
-def test_a_control_plane_grows_onto_blank_hosts_only():
-    assert decided(member("a", "a"), blank("b", **WORKER), blank("c"), down("d"), blank("e")).members == list("ace")
+def test_etcds_own_list_counts_while_it_has_a_quorum():
+    chosen = decided(member("a"), member("b", etcd=in_etcd("bcd")), down("c"), member("d", "abcd"))
+    assert (chosen.members, chosen.down, chosen.former) == (list("bcd"), ["c"], ["a"])
+
+
+def test_with_no_quorum_the_newest_record_counts():
+    assert decided(member("a"), member("b", "bcd", generation=2), down("c"), down("d")).members == list("bcd")
+
+
+def test_a_member_is_known_by_its_address_whatever_the_inventory_calls_it():
+    renamed = replace(member("a", etcd=in_etcd("abc")), host="z")
+    assert decided(renamed, member("b"), member("c")).members == list("zbc")
+
+
+def test_a_member_that_was_added_by_hand_is_not_ours_to_remove():
+    assert decided(member("a", "a", etcd=in_etcd("ae"))).members == ["a"]
+
+
+def test_hosts_from_before_a_restore_never_count_although_they_have_a_quorum():
+    old = [member(host, etcd=in_etcd("abc")) for host in "abc"]
+    chosen = decided(*old, member("d", "d", restored=5))
+    assert (chosen.members, chosen.lead, chosen.superseded, chosen.etcd) == (["d"], "d", list("abc"), [])
+
+
+def test_new_hosts_copy_one_that_is_not_ahead_in_an_upgrade():
+    assert decided(member("a", release="1.34.3"), member("b", release="1.33.4"), member("c")).lead == "b"
 
 
 @pytest.mark.parametrize(
@@ -45,10 +69,9 @@ def test_a_control_plane_grows_onto_blank_hosts_only():
         ([blank("a", has_etcd_data=True), blank("b"), blank("c")], "a holds a control plane or etcd's data that"),
         ([member("a"), member("b", ca="two"), member("c")], "hold different clusters"),
         ([member("a", cluster="test"), blank("b"), blank("c")], "a holds the cluster 'test'"),
-        ([member("a"), member("b"), blank("d")], "leaves out c"),
+        ([member("a", data=False), blank("b"), blank("d")], "leaves out c, and the build that has begun"),
+        ([member("a", restoring=True), member("b"), member("c")], "A restore was cut short on a"),
         ([member("a"), member("b"), Candidate("c")], "c is a control-plane host, and --limit"),
-        ([member("a", "abcde"), *map(blank, "bcde")], "has 5 hosts (a, b, c, d, e), and this release cannot"),
-        ([member("a", "a"), blank("b"), down("c")], "is 3, and only a, b can be used (c: no route)"),
         ([member("a", data=False), down("b"), blank("c")], "No host that was asked has etcd's data, and b could not"),
         ([member("a", data=False, etcd_has_run=True), blank("b"), blank("c")], "no host has its data now"),
     ],

@@ -28,7 +28,8 @@ PURE = {
     "_job": """cautions clone containers diagnose graph injected logtext manifest merge names outcome outputs patience
         proxies sensitive sets spec startup views""",
     "_addon": "changes objects ownership readiness record release sensitive spec",
-    "_control_plane": "addressing kubeadm_config network overrides roster spec work",
+    "_control_plane": "addressing kubeadm_config membership network overrides roster spec stages upgrade",
+    "_agent": "control_plane/quorum",
     "_kapsule": "plan pool spec",
     "_lab": "spec",
     "_cluster": "migrations",

@@ -7,9 +7,13 @@ from pathlib import Path
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
+from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.member_record import MemberRecord
 from ansible_collections.muster.kube.plugins.module_utils._agent.record import HostRecord
 from ansible_collections.muster.kube.plugins.module_utils._cluster import record_format as record
 from ansible_collections.muster.kube.plugins.module_utils._cluster import store
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.kubeadm_config import KubeadmConfig
+from ansible_collections.muster.kube.plugins.module_utils._values import Version
+from support import candidates
 
 HERE = Path(__file__).parent
 
@@ -73,3 +77,38 @@ def test_a_node_record_of_format_1_is_written_back_as_it_was(monkeypatch, tmp_pa
     monkeypatch.setattr(layout, "RECORD", str(shutil.copy(HERE / "node-1.json", tmp_path)))
     HostRecord.load().save()
     assert json.loads(Path(layout.RECORD).read_text()) == json.loads((HERE / "node-1.json").read_text())
+
+
+def test_a_control_plane_hosts_record_of_format_1_opens_whole_and_is_written_back_as_it_was(monkeypatch, tmp_path):
+    assert layout.MEMBER_RECORD == "/var/lib/muster/control-plane.json"
+    monkeypatch.setattr(layout, "STATE_DIR", str(tmp_path))
+    monkeypatch.setattr(layout, "MEMBER_RECORD", str(shutil.copy(HERE / "member-1.json", tmp_path)))
+    member = MemberRecord.load()
+    assert (member.cluster, list(member.members)) == ("muster", ["control-plane", "control-plane-2", "control-plane-3"])
+    assert (member.etcd_has_run, member.unproven, member.restored, member.adopted) == (True, False, 0, {})
+    member.save()
+    assert json.loads(Path(layout.MEMBER_RECORD).read_text()) == json.loads((HERE / "member-1.json").read_text())
+
+
+def test_a_declaration_that_has_not_changed_gives_the_documents_that_format_1_recorded():
+    """Or upgrading the collection would restart every API server."""
+    applied = json.loads((HERE / "member-1.json").read_text())["applied"]
+    cluster = applied["ClusterConfiguration"]
+    own = {
+        "encryptionAlgorithm": "ECDSA-P256",
+        "controllerManager": {"extraArgs": cluster["controllerManager"]["extraArgs"][2:]},
+        **{key: cluster[key] for key in ("etcd", "dns")},
+    }
+    declared = candidates.spec(
+        name="muster",
+        network={"pod_subnet": "10.213.64.0/18", "service_subnet": "10.213.255.0/24"},
+        image_repository="localhost/muster",
+        kubeadm_config={"ClusterConfiguration": own},
+    )
+    documents = KubeadmConfig(declared, Version(1, 34, 3)).for_host(
+        "10.213.0.3", "control-plane-2", layout.CONTAINERD_ENDPOINT
+    )
+    assert [documents[kind] for kind in ("InitConfiguration", "ClusterConfiguration")] == [
+        applied["InitConfiguration"],
+        cluster,
+    ]

@@ -67,13 +67,15 @@ def blank(request: MemberRequest, warn: Callable[[str], None]) -> None:
     data = record.fixed["etcd_data"]
     if request.arguments.get("keep_data"):
         snapshots.set_aside(data)
-    everything = system.matching(f"/{snapshots.KEPT}*", data) if request.arguments.get("everything") else []
-    for folder in (f"{data}/member", *(data + kept for kept in everything), layout.API_SERVER_FILES, layout.PKI):
+    kept = system.matching(f"/{snapshots.KEPT}*", data) if request.arguments.get("everything") else []
+    # The kubelet role has saved the files of kubeadm's that it replaced, such as the CA's certificate.
+    originals = layout.ORIGINALS + pki.CONFIG
+    for folder in (f"{data}/member", *(data + name for name in kept), layout.API_SERVER_FILES, layout.PKI, originals):
         if os.path.exists(folder):
             shutil.rmtree(folder)
     pki.clear()
     for path in (layout.KUBEADM, f"{layout.KUBELET_HOME}/instance-config.yaml", layout.MEMBER_RECORD):
         files.discard(path)
-    for folder in (data, layout.MANIFESTS, pki.CONFIG, layout.STATE_DIR):
+    for folder in (data, layout.MANIFESTS, pki.CONFIG, os.path.dirname(originals), layout.ORIGINALS, layout.STATE_DIR):
         with contextlib.suppress(OSError):
             os.rmdir(folder)

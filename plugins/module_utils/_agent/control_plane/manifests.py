@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from .. import layout, system
+from . import image_tags
 
 
 def path(component: str) -> str:
@@ -20,13 +21,11 @@ def image(manifest: str) -> str:
 
 
 def tag(manifest: str) -> str:
-    return image(manifest).partition("@")[0].rpartition("/")[2].partition(":")[2]
+    return image_tags.tag_of(image(manifest))
 
 
-def release(tag: str) -> tuple[int, ...]:
-    """The three numbers of a tag such as v1.34.3 or 3.5.21-0. Empty for a tag that has none."""
-    found = re.match(r"v?(\d+)\.(\d+)\.(\d+)", tag)
-    return tuple(map(int, found.groups())) if found else ()
+def release(manifest: str) -> tuple[int, ...]:
+    return image_tags.release(tag(manifest))
 
 
 def flag(manifest: str, name: str) -> str:

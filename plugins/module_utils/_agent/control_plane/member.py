@@ -10,7 +10,7 @@ import shutil
 from ..._errors import MusterError
 from .. import files, layout, system
 from ..runtime import Runtime
-from . import etcd, manifests, snapshots
+from . import etcd, image_tags, manifests, snapshots
 from .etcd import Etcd, EtcdError
 from .kubeadm import Kubeadm
 from .member_record import MemberRecord, has_etcd_data, write_private
@@ -89,9 +89,7 @@ class ControlPlaneMember:
         os.chmod(self._data, 0o700)
         text = Kubeadm(documents).render("etcd", "local")[ETCD]
         # kubeadm's choice may be older than what runs, and etcd goes back only when the user names the tag.
-        if "imageTag" not in local and manifests.release(manifests.tag(text)) < manifests.release(
-            manifests.tag(before)
-        ):
+        if "imageTag" not in local and manifests.release(text) < manifests.release(before):
             local["imageTag"] = manifests.tag(before)
             text = Kubeadm(documents).render("etcd", "local")[ETCD]
         return text
@@ -141,10 +139,10 @@ class ControlPlaneMember:
 
     def _can_run(self, manifest: str) -> bool:
         """Once every member has run a minor release of etcd, its data no longer opens in the one before."""
-        minor = manifests.release(manifests.tag(manifest))[:2]
+        minor = manifests.release(manifest)[:2]
         for address in (self._request.address, *self._others):
             with contextlib.suppress(EtcdError):
-                return not minor or minor >= manifests.release(etcd.cluster_version(address))[:2]
+                return not minor or minor >= image_tags.release(etcd.cluster_version(address))[:2]
         return True
 
     def _undo_etcd(self) -> str:

@@ -21,7 +21,9 @@ def pool(machines):
 
 @pytest.fixture(scope="module", autouse=True)
 def built(site):
-    site.declare(control_plane={"machines": HOSTS}, addons=[{"name": "web", "manifest": ROOT / "playbooks/files/demo-web.yml"}])
+    site.declare(
+        control_plane={"machines": HOSTS}, addons=[{"name": "web", "manifest": ROOT / "playbooks/files/demo-web.yml"}]
+    )
     site.variables["muster_pools"] = pool(["worker-1"])
     site.run().succeeds()
     site.kubectl("create", "secret", "generic", "canary", "--from-literal=word=swordfish")
@@ -63,7 +65,9 @@ def test_a_bad_archive_or_a_missing_confirmation_is_refused_before_anything_stop
     (site.directory / "cut.tar.gz").write_bytes(archive.read_bytes()[:-20])
     renamed = gzip.decompress(archive.read_bytes()).replace(b'"cluster": "muster"', b'"cluster": "others"', 1)
     (site.directory / "other.tar.gz").write_bytes(gzip.compress(renamed))
-    site.run("muster.kube.restore", muster_backup="cut.tar.gz", **CONFIRMED).fails("is not a whole backup (it is cut short)")
+    site.run("muster.kube.restore", muster_backup="cut.tar.gz", **CONFIRMED).fails(
+        "is not a whole backup (it is cut short)"
+    )
     site.run("muster.kube.restore", muster_backup="other.tar.gz", **CONFIRMED).fails("is of another cluster, 'others'")
     site.run("muster.kube.restore", muster_backup=archive.name).fails("-e muster_confirm=muster")
     site.run("muster.kube.restore", **CONFIRMED).fails("muster_backup: is not set", archive.name)
@@ -80,7 +84,10 @@ def test_a_restore_returns_to_its_backup_and_squares_the_pools_with_the_hosts(si
         site.kubectl("delete", "secret", "canary")
         site.kubectl("create", "configmap", "after-the-backup")
         site.run().succeeds()
-        joined, restore = site.on(["worker-1", "worker-2"], identity), {"muster_backup": site.backups()[-1], **CONFIRMED}
+        joined, restore = (
+            site.on(["worker-1", "worker-2"], identity),
+            {"muster_backup": site.backups()[-1], **CONFIRMED},
+        )
 
         run = site.run("muster.kube.restore", **restore)
         run.wait_for("Start etcd from the backup", 300)

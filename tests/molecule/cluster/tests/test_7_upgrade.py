@@ -1,0 +1,143 @@
+"""From 1.32 to 1.34 by one edit, under a client that keeps writing."""
+
+import re
+
+import pytest
+
+from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
+from support import ROOT
+from support.cluster_site import api_server_flags, calling, job
+from support.writer import Writer
+
+pytestmark = pytest.mark.full
+
+HOSTS = ["control-plane", "control-plane-2", "control-plane-3"]
+WORKERS = ["worker-1", "worker-2"]
+NEW = {"version": "1.34"}
+
+
+def build(site):
+    site.begin_at("1.32.3", "1.33.4")
+    site.declare(addons=[{"name": "web", "manifest": ROOT / "playbooks/files/demo-web.yml"}])
+    site.variables["muster_pools"] = [{"name": "general", "machines": WORKERS, "size": 2, "version": "cluster"}]
+    site.run().succeeds()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def old(site):
+    build(site)
+
+
+def test_a_kubelet_that_would_fall_outside_the_skew_is_refused_first(site, lab):
+    lab.kubelet("1.30.3")
+    pools, before = site.variables["muster_pools"], site.fingerprint(HOSTS)
+    site.run(muster_pools=[*pools, {"name": "old", "machines": "worker-3", "size": 1, "version": "1.30"}]).succeeds()
+    site.run(once=NEW).fails("1.34.3 would leave worker-3 (1.30.3) more than 3 minor releases behind")
+    assert site.fingerprint(HOSTS) == before
+    site.run(muster_pools=[*pools, {"name": "old", "state": "absent"}]).succeeds()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (api_server_flags(cloud_provider="external"), "unknown flag: --cloud-provider"),
+        (api_server_flags(feature_gates="WatchBookmark=true"), "unrecognized feature gate: WatchBookmark"),
+        (
+            {"kubeadm_config": {"ClusterConfiguration": {"featureGates": {"EtcdLearnerMode": True}}}},
+            "kubeadm refuses it",
+        ),
+        (
+            {"control_plane": {"kubelet_config": {"featureGates": {"PodDisruptionConditions": True}}}},
+            "no longer has the gate",
+        ),
+    ],
+)
+def test_what_a_later_release_has_removed_is_refused_first(site, change, words):
+    before = site.processes(HOSTS, "kube|etcd")
+    site.run(once=NEW | change).fails(words)
+    assert site.processes(HOSTS, "kube|etcd") == before
+
+
+def test_an_api_that_is_still_in_use_and_will_be_removed_is_refused_first(site):
+    served = api_server_flags(runtime_config="admissionregistration.k8s.io/v1beta1=true")
+    site.run(once=served).succeeds()
+    site.kubectl("get", "--raw=/apis/admissionregistration.k8s.io/v1beta1/validatingadmissionpolicies")
+    site.run(once=NEW).fails("clients still use admissionregistration.k8s.io/v1beta1 validatingadmissionpolicies")
+    site.run().succeeds()
+
+
+def test_a_bad_flag_is_undone_on_the_first_host_and_the_others_are_not_touched(site):
+    before = site.processes(HOSTS[1:], "kube|etcd")
+    with Writer(site) as writer:
+        site.run(once=NEW | api_server_flags(tls_min_version="TLS99")).fails(
+            "kube-apiserver exits as it starts", "TLS99", "rolled back"
+        )
+        assert writer.lost() == []
+        assert writer.longest_outage() < 5
+    assert site.api_servers(HOSTS) == ["v1.32.3"] * 3
+    assert site.processes(HOSTS[1:], "kube|etcd") == before
+    site.run().succeeds()
+    assert site.run().succeeds().changed == 0
+
+
+def test_one_edit_takes_the_servers_through_each_minor_and_then_drains_each_node_once(site):
+    shared = site.cluster.get(path("configmaps", "kubelet-config", namespace="kube-system"))["data"]
+    site.declare(**NEW)
+    plan = site.run("muster.kube.site", "--check").succeeds().output
+    assert "then: upgrade the servers to 1.34.3; upgrade the kubelets to 1.34.3" in plan
+    with Writer(site) as writer:
+        workers = site.processes(WORKERS, "kubelet")
+        output = site.run("muster.kube.cluster").succeeds().output
+        assert site.processes(WORKERS, "kubelet") == workers
+        output += site.run().succeeds().output
+        assert writer.lost() == []
+        assert writer.longest_outage() < 5
+    assert re.findall(r"^Cluster .*: upgrade the (.*)", output, re.MULTILINE) == [
+        "servers to 1.33.4",
+        "servers to 1.34.3",
+        "kubelets to 1.34.3",
+    ]
+    assert sorted(re.findall(r"^Wave \d of \d: drain (\S+)", output, re.MULTILINE)) == [*HOSTS, *WORKERS]
+    assert_upgraded(site)
+    assert site.cluster.get(path("configmaps", "kubelet-config", namespace="kube-system"))["data"] == shared
+
+
+def assert_upgraded(site):
+    assert site.api_servers(HOSTS) == ["v1.34.3"] * 3
+    assert site.kubelets() == dict.fromkeys([*HOSTS, *WORKERS], "v1.34.3")
+    assert site.cordoned() == []
+    proxies = site.kubectl(
+        "get", "pods", "-nkube-system", "-lk8s-app=kube-proxy", "-ojsonpath={..spec.containers[0].image}"
+    )
+    assert set(proxies.split()) == {"localhost/muster/kube-proxy:v1.34.3"}
+    assert "kubernetesVersion: v1.34.3" in site.kubectl("get", "-nkube-system", "configmap/kubeadm-config", "-oyaml")
+    assert site.run().succeeds().changed == 0
+    visit = job(calling("web.default.svc.cluster.local"), pool="general", timeout="2m")
+    assert "served by a pod on worker-" in site.run("muster.kube.jobs", muster_jobs=[visit]).succeeds().output
+
+
+def test_a_downgrade_is_refused_and_so_is_a_restore_to_before_the_kubelets(site):
+    before = site.fingerprint(HOSTS)
+    site.run(once={"version": "1.33"}).fails("the control plane runs 1.34.3, and 1.33 would be a downgrade")
+    restore = {"muster_backup": site.backups()[-1], "muster_confirm": "muster"}
+    site.run("muster.kube.restore", **restore).fails(
+        "is of Kubernetes 1.32.3", "worker-1 runs 1.34.3", "Nothing was stopped"
+    )
+    assert site.fingerprint(HOSTS) == before
+
+
+def test_an_upgrade_that_is_killed_at_each_phase_is_finished_by_the_next_run(site):
+    site.blank()
+    build(site)
+    site.declare(**NEW)
+    with Writer(site) as writer:
+        killed = site.killed_at_each()
+        assert writer.lost() == []
+        assert writer.longest_outage() < 5
+    assert killed >= {
+        "Bring the upgrade's images",
+        "Take a backup",
+        "Change the host's kubelet",
+        "Drain this wave's nodes",
+    }
+    assert_upgraded(site)

@@ -1,0 +1,124 @@
+"""Archives on the controller. The one in formats/ says what a released archive looks like."""
+
+import gzip
+import hashlib
+import io
+import json
+import stat
+import tarfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ansible_collections.muster.kube.plugins.module_utils._control_plane import backups
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.restore import revision_bump
+from ansible_collections.muster.kube.plugins.module_utils._errors import InputError, MusterError
+from support import ROOT
+
+INDEX = json.loads((ROOT / "tests/unit/formats/backup-1.json").read_text())
+
+
+def archive(**changes):
+    """With the released index, and made-up text in place of the keys and the snapshot."""
+    texts = {name: f"the text of {name}".encode() for name in reversed(INDEX["sha256"])}
+    index = {**INDEX, "sha256": {name: hashlib.sha256(text).hexdigest() for name, text in texts.items()}, **changes}
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        for name, text in {"backup.json": json.dumps(index).encode(), **texts}.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(text)
+            tar.addfile(entry, io.BytesIO(text))
+    return gzip.compress(packed.getvalue(), mtime=0)
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    file = tmp_path_factory.mktemp("archive") / "a.tar.gz"
+
+    def read(content):
+        file.write_bytes(content)
+        return backups.read(file, "muster_backup")
+
+    return read
+
+
+def test_a_backup_of_format_1_opens_whole(read):
+    found, files = read(archive())
+    assert (found.cluster, str(found.release), len(found.members), found.fixed["provider"]) == (
+        "muster",
+        "1.34.3",
+        3,
+        "routed",
+    )
+    assert {"ca.key", "etcd/ca.key", "front-proxy-ca.key", "sa.key", "encryption.yaml"} <= {
+        path.removeprefix("/etc/kubernetes/pki/") for path in files
+    }
+
+
+@given(st.data())
+def test_an_archive_that_is_cut_short_anywhere_is_refused(read, data):
+    with pytest.raises(InputError, match="is not a whole backup"):
+        read(archive()[: data.draw(st.integers(0, len(archive()) - 1))])
+
+
+@given(st.data())
+def test_a_flipped_bit_never_gives_other_content(read, data):
+    damaged = bytearray(archive())
+    damaged[data.draw(st.integers(0, len(damaged) - 1))] ^= 1 << data.draw(st.integers(0, 7))
+    try:
+        found = read(bytes(damaged))
+    except InputError:
+        return
+    assert found == read(archive())
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (archive(format=2), "written by a newer muster.kube"),
+        (archive(sha256={"etcd.db": "0"}), "etcd.db is missing or has changed"),
+        (b"an etcd snapshot", "is not a whole backup"),
+    ],
+    ids=["newer", "changed", "other"],
+)
+def test_what_is_not_a_backup_of_ours_is_refused(read, content, words):
+    with pytest.raises(InputError, match=words):
+        read(content)
+
+
+def store(folder, second, kind="", keep=2, content=None):
+    return backups.store(lambda to: to.write_bytes(content or archive(time=second)), folder, "muster", kind, keep).name
+
+
+def test_only_the_oldest_of_one_kind_and_cluster_are_pruned(tmp_path):
+    others = [
+        "muster-2-19700101T000000Z.tar.gz",
+        "muster-19700101T000000Z.tar.gz.keep",
+        store(tmp_path, 1, "-before-change"),
+    ]
+    for name in others:
+        (tmp_path / name).touch()
+    names = [store(tmp_path, second) for second in (2, 3, 4)]
+    assert {path.name for path in tmp_path.iterdir()} == {*others, *names[1:]}
+    assert stat.S_IMODE((tmp_path / names[-1]).stat().st_mode) == 0o600
+    assert [store(tmp_path, 0, keep=1)] == [path.name for path in backups.held(tmp_path, "muster", "")]
+
+
+def test_a_backup_that_arrives_damaged_prunes_nothing_and_is_not_kept(tmp_path):
+    good = store(tmp_path, 1)
+    with pytest.raises(MusterError, match="damaged on its way"):
+        store(tmp_path, 2, keep=1, content=archive()[:-9])
+    assert [path.name for path in tmp_path.iterdir()] == [good]
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(1, 10**6)), max_size=9))
+def test_whichever_backups_are_restored_in_turn_no_resource_version_comes_again(restores):
+    """Between two restores, the cluster takes ten thousand writes a second."""
+    now, revision, taken = 1_800_000_000, 5000, [100]
+    for pick, seconds in restores:
+        now, revision = now + seconds, revision + 10_000 * seconds
+        taken.append(revision)
+        restored = taken[pick % len(taken)] + revision_bump(taken[pick % len(taken)], now)
+        assert revision < restored < 2**53
+        revision = restored
