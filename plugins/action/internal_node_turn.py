@@ -52,7 +52,7 @@ class ActionModule(ControlPlaneAction):
         with run_state().wave.edit() as wave:
             if visit := wave.visit(self.host):
                 visit.changed, visit.restarted = True, layout.KUBELET in work.node.restart
-        result = self.prepare(renews=bool(work.due), keep_failure=policy.on_failure == "hold")
+        result = self.prepare(renews=bool(work.due), ready=self._ready, keep_failure=policy.on_failure == "hold")
         self.change_static_pods(self._ready)
         return result
 

@@ -109,7 +109,7 @@ class DeclarationReader:
         if written not in (None, "") and values.text(written, "muster_confirm").strip() != spec.name:
             raise InputError(
                 "muster_confirm",
-                f"is {values.quoted(written)}, and must be the cluster's name, '{spec.name}'. Correct it.",
+                f"{values.quoted(written)} must be the cluster's name. Write {spec.name}.",
             )
         return written not in (None, "")
 

@@ -71,10 +71,15 @@ def _stage(site, folder):
             file = folder / machine.address / name
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(texts[name]) if name in texts else file.symlink_to(links[name])
+    write_ssh_config(lab, folder)
+
+
+def write_ssh_config(lab, folder):
     settings = f"User root\nIdentityFile {shlex.quote(str(lab.ssh / 'id'))}\nUserKnownHostsFile {lab.ssh}/known_hosts\n"
     (folder / "ssh_config").write_text(
         f"{settings}ControlMaster auto\nControlPersist 20\nControlPath {folder}/%h.socket\n"
     )
+    return folder / "ssh_config"
 
 
 def build(lab, scratch):

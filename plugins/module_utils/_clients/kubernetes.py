@@ -136,6 +136,10 @@ class Cluster:
                 "The Python package kubernetes is missing where this task runs. Install it: pip install kubernetes"
             ) from None
 
+    def expect_a_restart(self) -> None:
+        """For a task that begins just after an API server was restarted, and so cannot have seen it go down."""
+        self._warming_up = Deadline(WARM_UP)
+
     def get(self, url_path: str, query: Query | None = None) -> Object:
         return self.request("GET", url_path, query=query)
 

@@ -246,10 +246,12 @@ class _Chooser:
             )
         if answers or (running and chosen.etcd and self.run.check_mode and self._hosts[chosen.lead].serves):
             return self._with_an_api(chosen, ca, releases, answers=answers)
-        if not running or self._hosts[chosen.lead].serves:
+        serves = self._hosts[chosen.lead].serves
+        if not running or (serves and chosen.etcd):
             stage = Stage("build", holds=self._heals_only)
         else:
-            stage = Stage("revive", "bring the API back", holds=self._heals_only or bool(chosen.down))
+            # With no drain, window or hook, an edit is applied only where it may be the repair.
+            stage = Stage("revive", "bring the API back", holds=self._heals_only or serves or bool(chosen.down))
         more = bool(running or self._spec.control_plane.policy.hooks)
         return replace(self._design(chosen, stage, ca), more=more, later=[f"upgrade to {each}" for each in releases])
 

@@ -65,12 +65,11 @@ class _Planner:
         self._decide_on_a_backup()
         lines = list(self._lines())
         parts = self._parts() if lines else []
-        lines += kubeconfig.see_to(run, design, now=not parts and not run.check_mode)
+        if not self._postponed.nodes:
+            lines += kubeconfig.see_to(run, design, now=not parts and not run.check_mode)
         self._show(lines)
         progress.usable = design.answers or not run.check_mode
-        if (design.more and lines in progress.plans[-1:]) or len(progress.plans) > _MOST_ROUNDS:
-            raise MusterError(f"The control plane makes no progress with: {'; '.join(lines)}. See muster.kube.status.")
-        progress.plans.append(lines)
+        self._refuse_going_in_circles(lines)
         run.state.plays["after_pools"] = (
             run.state.plays["candidates"] if progress.obstacle and not run.check_mode else []
         )
@@ -79,6 +78,15 @@ class _Planner:
         if run.check_mode or (parts and not self._lock()):
             return {"parts": [], "more": False, "changed": bool(lines or design.later) and run.check_mode}
         return {"parts": parts, "turns": len(self._turns), "more": design.more, "changed": bool(lines)}
+
+    def _refuse_going_in_circles(self, lines: list[str]) -> None:
+        plans, this = self._progress.plans, [line for line in (self._stage.title, *lines) if line]
+        if (self._design.more and plans[-1:] == [this]) or len(plans) > _MOST_ROUNDS:
+            raise MusterError(
+                f"The control plane is no further after this: {'; '.join(this)}. Run muster.kube.status, and see "
+                "docs/recovery.md."
+            )
+        plans.append(this)
 
     def _report_the_unwell(self) -> None:
         run, design = self._run, self._design
@@ -114,7 +122,7 @@ class _Planner:
 
     def _decide_on_publishing(self) -> None:
         run, design, kind = self._run, self._design, self._stage.kind
-        if kind not in ("build", "take_over", "upgrade", "settle"):
+        if kind not in ("build", "take_over", "upgrade", "settle") or self._postponed.nodes:
             return
         stored = records.stored_data(run.cluster) if design.answers else {}
         current = bool(stored) and publishing.is_current(run.cluster, design, self._lead, stored)

@@ -81,11 +81,10 @@ def before_an_upgrade(design: Design, lead: HostWork, stored: Mapping[str, str])
 def publish(run: ClusterRun) -> Result:
     """The end of a round's work."""
     design, this_round, cluster = run.state.design.read(), run.state.round.read(), run.cluster
-    if turns.were_postponed(run.state, run.waves):
-        return {}
-    kubeconfig.see_to(run, design, now=True)
+    is_whole = not turns.were_postponed(run.state, run.waves)
+    kubeconfig.see_to(run, design, now=is_whole)
     work, lead = run.work(design), run.state.work[design.roster.lead]
-    publishes = this_round.publishes and design.stage.kind != "upgrade"
+    publishes = this_round.publishes and is_whole and design.stage.kind != "upgrade"
     if publishes and not design.adopted:
         apply_system_addons(cluster, run.declaration.spec, run.state.manifests.read(), run.report)
     elif publishes and lead.documents["ClusterConfiguration"].get("controlPlaneEndpoint") == PROXY_ENDPOINT:

@@ -31,7 +31,9 @@ class ClusterRun:
 
     @cached_property
     def cluster(self) -> Cluster:
-        return Cluster.connect(self.connection)
+        cluster = Cluster.connect(self.connection)
+        cluster.expect_a_restart()
+        return cluster
 
     @property
     def lease(self) -> Lock:

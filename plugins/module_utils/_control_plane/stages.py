@@ -69,4 +69,6 @@ def of_the_configuration(
         stages.append(Stage("encrypt", "let every API server encrypt Secrets", encryption="write"))
     if spec.encrypt_secrets and not rewritten:
         stages.append(Stage("rewrite", "rewrite every Secret, so that it is encrypted"))
-    return [*stages, Stage("settle", f"upgrade the kubelets to {releases[-1]}" if releases else "")]
+    last = str(releases[-1] if releases else running)
+    lagging = releases or any(each.notes.get("version", last) != last for each in members)
+    return [*stages, Stage("settle", f"upgrade the kubelets to {last}" if lagging else "")]

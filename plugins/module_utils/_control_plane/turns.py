@@ -128,7 +128,7 @@ def refuse_unsafe(
     for host, step in steps.items():
         work = run.state.work.get(host)
         # A kubelet's restart stops no static pod, and two members could never spare one.
-        spared = work and len(seats) == 2 and not (work.restarts or work.node.clear_pods)
+        spared = work and len(seats) == 2 and not (work.restarts or work.pauses)
         if work and work.disrupts and step.work == "apply" and not spared:
             if objection := quorum.objection(
                 seats, source["alarms"] if source else [], "visit", design.addresses[host]

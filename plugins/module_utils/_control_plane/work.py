@@ -76,6 +76,12 @@ class HostWork:
         return [*self.reasons, *self.node.reasons] or (["kubeadm changed"] if self.lacks_kubeadm else [])
 
     @property
+    def pauses(self) -> bool:
+        """The change to its kubelet would take the static pods down with it."""
+        is_another = self.node.notes and self.node.notes["version"] != str(self.context.installed_version)
+        return not self.is_new and bool(is_another or self.node.clear_pods)
+
+    @property
     def disrupts(self) -> bool:
         return self.restarts or self.node.level not in ("none", "quiet")
 

@@ -151,8 +151,11 @@ class ControlPlaneAction(NodeAction):
             self.state.work[self.host] = work = replace(work, context=planned.context, node=planned.node)
         return work
 
-    def prepare(self, *, renews: bool, keep_failure: bool = False) -> Result:
-        """Gives the host its certificates, its kubelet and the images of its static pods."""
+    def prepare(self, *, renews: bool, ready: dict[str, list[str]] | None = None, keep_failure: bool = False) -> Result:
+        """Gives the host its certificates, its kubelet and the images of its static pods.
+
+        `ready` is for the quorum check, and None where there is no quorum to keep.
+        """
         design, work, keys = self.design, self.plan_again_if_needed(), self.keys
         kubeadm = work.kubeadm if work.lacks_kubeadm and (design.ca or self.host != design.roster.lead) else None
         change = self.host_change(
@@ -170,6 +173,8 @@ class ControlPlaneAction(NodeAction):
             encryption_key=keys[layout.ENCRYPTION] if takes_the_key else "",
             renews=renews,
             changes_node=bool(work.node.reasons),
+            pauses=work.pauses and ready is not None,
+            ready=ready,
             pulls=work.is_new or work.anew,
             unproven=design.stage.has_api or bool(self.declaration.spec.control_plane.policy.hooks),
             restoring=bool(self.declaration.archive) and not self.state.progress.read().restored,

@@ -20,6 +20,11 @@ from .static_pods import StaticPods
 SERVERS = COMPONENTS[1:]
 
 
+def _restart_kubelet() -> None:
+    """It reads a new certificate only then. And one that has been without an API server waits a minute to try again."""
+    system.run("systemctl", "restart", layout.KUBELET)
+
+
 class ControlPlaneMember:
     def __init__(self, request: MemberRequest) -> None:
         self._request, self._record = request, MemberRecord.load()
@@ -97,8 +102,7 @@ class ControlPlaneMember:
     def start_servers(self) -> None:
         """For a new member."""
         self._pods().change(Kubeadm(self._request.documents).render("control-plane", "all"))
-        # It has been without an API server, and would wait up to a minute before it tried again.
-        system.run("systemctl", "restart", layout.KUBELET)
+        _restart_kubelet()
         self._note_applied()
         self.confirm()
 
@@ -134,8 +138,25 @@ class ControlPlaneMember:
         self._note_etcd()
         self._pods().change({name: wanted[name] for name in SERVERS})
         if record.restart_due:
-            system.run("systemctl", "restart", layout.KUBELET)
+            _restart_kubelet()
             record.restart_due = False
+
+    def pause(self) -> None:
+        """For a change of the kubelet's release. That would restart all four at once, a few seconds after it starts."""
+        self._pods().stop(SERVERS)
+        self._pods().stop([ETCD])
+
+    def resume(self, *, waits: bool = True) -> None:
+        good = self._record.manifests
+        try:
+            if waits:
+                self._pods().start({ETCD: good[ETCD]})
+                self._pods().start({name: good[name] for name in SERVERS})
+                if not self._others:
+                    _restart_kubelet()
+        finally:
+            for name in (name for name in COMPONENTS if not manifests.read(name)):
+                write_private(manifests.path(name), good[name])
 
     def _can_run(self, manifest: str) -> bool:
         """Once every member has run a minor release of etcd, its data no longer opens in the one before."""

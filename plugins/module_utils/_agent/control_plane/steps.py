@@ -48,6 +48,20 @@ def _under_the_lock(step: Callable[[MemberRequest], Reply | None]) -> Callable[[
     return run
 
 
+@contextlib.contextmanager
+def _paused(request: MemberRequest) -> Iterator[None]:
+    """The static pods are stopped in order, and started again even if the change between has failed."""
+    member, has_failed = ControlPlaneMember(request), True
+    try:
+        with _changing(request):
+            member.pause()
+        yield
+        has_failed = False
+    finally:
+        with locked():
+            member.resume(waits=not has_failed)
+
+
 def _check(request: MemberRequest) -> Reply:
     arguments = request.arguments
     metrics = local_api.get(request.address, "/metrics") if arguments["deprecated"] else None
@@ -144,8 +158,11 @@ def _prepare(request: MemberRequest) -> Reply:
             pki.renew(record, kubeadm)
         for path, text in request.files.items():
             write_private(path, text)
+    if arguments["pauses"]:
+        observation.insist_on_quorum("visit", request.address, request.members.values(), arguments["ready"])
     if arguments["changes_node"]:
-        apply.carry_out(HostChange(**request.change), notices.append)
+        with _paused(request) if arguments["pauses"] else contextlib.nullcontext():
+            apply.carry_out(HostChange(**request.change), notices.append)
     with _changing(request):
         _write_what_kubeadm_reads(request)
         runtime, member = Runtime(request.endpoint), ControlPlaneMember(request)
@@ -197,9 +214,16 @@ def _confirm(request: MemberRequest) -> None:
     apply.carry_out(HostChange(goal="confirm"), print)
 
 
+def _reverts_the_kubelet(host: HostRecord) -> bool:
+    good = host.last_good or {}
+    earlier = good.get("parts", {}).get("kubelet", {}).get("notes", {}).get("version")
+    return bool(good.get("cleared_pods")) or earlier not in (None, host.kubelet.get("version"))
+
+
 def _revert(request: MemberRequest) -> Reply:
     notices: list[str] = []
-    apply.carry_out(HostChange(goal="revert"), notices.append)
+    with _paused(request) if _reverts_the_kubelet(HostRecord.load()) else contextlib.nullcontext():
+        apply.carry_out(HostChange(goal="revert"), notices.append)
     with _changing(request):
         ControlPlaneMember(request).revert()
     return {"notices": notices}

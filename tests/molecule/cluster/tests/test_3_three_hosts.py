@@ -1,6 +1,5 @@
 """Three control-plane hosts and two workers."""
 
-import base64
 import json
 import re
 import stat
@@ -10,7 +9,7 @@ import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from support import ROOT, cis, until
-from support.cluster_site import ETCDCTL, PHASES, api_server_flags, calling, job
+from support.cluster_site import PHASES, api_server_flags, calling, job
 from support.company import Issuer
 
 VIRTUAL_IP = "10.213.0.100"
@@ -96,8 +95,7 @@ def test_a_secret_is_encrypted_in_etcd_and_its_reading_is_audited(site, lab):
     site.kubectl("create", "configmap", "canary", "--from-literal=word=swordfish")
 
     def raw(kind):
-        stored = json.loads(lab.sh("control-plane-2", f"{ETCDCTL} get /registry/{kind}/default/canary -w json"))
-        return base64.b64decode(stored["kvs"][0]["value"])
+        return site.in_etcd("control-plane-2", f"/registry/{kind}/default/canary")
 
     assert b"swordfish" in raw("configmaps")
     assert b"swordfish" not in raw("secrets")

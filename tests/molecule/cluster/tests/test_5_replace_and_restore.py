@@ -1,14 +1,14 @@
 """The host that the cluster was made on is replaced, and the cluster is taken back to a backup."""
 
-import base64
 import gzip
-import json
+import re
 import stat
 
 import pytest
 
 from support import ROOT
-from support.cluster_site import ETCDCTL, calling, job
+from support.cluster_site import calling, job
+from support.commands import example, shell
 from support.writer import Writer
 
 FIRST, *OTHERS = HOSTS = ["control-plane", "control-plane-2", "control-plane-3", "worker-3"]
@@ -17,6 +17,10 @@ CONFIRMED = {"muster_confirm": "muster"}
 
 def pool(machines):
     return [{"name": "general", "machines": machines, "size": len(machines), "version": "cluster"}]
+
+
+def as_the_runbook_says(site, command):
+    return shell(command, cwd=site.directory)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -75,11 +79,11 @@ def test_a_bad_archive_or_a_missing_confirmation_is_refused_before_anything_stop
     assert site.fingerprint([*OTHERS, "worker-1"]) == before
 
 
-def test_a_restore_returns_to_its_backup_and_squares_the_pools_with_the_hosts(site, lab):
+def test_a_restore_returns_to_its_backup_and_squares_the_pools_with_the_hosts(site):
     identity = "readlink /var/lib/kubelet/pki/kubelet-client-current.pem"
     with Writer(site) as writer:
         earlier = {name for _time, name, _version in writer.acknowledged()}
-        site.run("muster.kube.backup").succeeds()
+        as_the_runbook_says(site, example("docs/recovery.md", "ansible-playbook -i inventory muster.kube.backup"))
         site.variables["muster_pools"] = pool(["worker-1", "worker-2"])
         site.kubectl("delete", "secret", "canary")
         site.kubectl("create", "configmap", "after-the-backup")
@@ -93,7 +97,12 @@ def test_a_restore_returns_to_its_backup_and_squares_the_pools_with_the_hosts(si
         run.wait_for("Start etcd from the backup", 300)
         run.kill()
         site.run().fails("A restore was cut short")
-        site.run("muster.kube.restore", **restore).succeeds()
+        status = example("docs/recovery.md", "ansible-playbook -i inventory muster.kube.status")
+        assert "CERTIFICATE EXPIRES" in as_the_runbook_says(site, f"{status} || true")
+        command = example("docs/recovery.md", "ansible-playbook -i inventory muster.kube.restore")
+        as_the_runbook_says(
+            site, re.sub(r"prod-\S+", restore["muster_backup"].name, command).replace("=prod", "=muster")
+        )
 
         lost = writer.lost()
         assert lost
@@ -101,8 +110,7 @@ def test_a_restore_returns_to_its_backup_and_squares_the_pools_with_the_hosts(si
         assert writer.versions_only_rose()
     assert "NotFound" in site.kubectl("get", "configmap", "after-the-backup", check=False)
     assert "c3dvcmRmaXNo" in site.kubectl("get", "secret/canary", "-oyaml")
-    stored = json.loads(lab.sh("worker-3", f"{ETCDCTL} get /registry/secrets/default/canary -w json"))
-    assert base64.b64decode(stored["kvs"][0]["value"]).startswith(b"k8s:enc:secretbox")
+    assert site.in_etcd("worker-3", "/registry/secrets/default/canary").startswith(b"k8s:enc:secretbox")
     assert site.etcd_members("worker-3") == OTHERS
     assert site.ready_nodes() == sorted([*OTHERS, "worker-1", "worker-2"])
     assert all(site.on(OTHERS, "ls -d /var/lib/etcd/before-restore-*/member/wal").values())

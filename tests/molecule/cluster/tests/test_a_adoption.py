@@ -33,7 +33,8 @@ def plain(site, lab):
         lab.write(host, KEYS, json.dumps({**config, "resources": [{"resources": ["secrets"], "providers": providers}]}))
         flag = f"--encryption-provider-config={KEYS}"
         lab.sh(host, f"sed -i 's,- kube-apiserver$,&\\n    - {flag},' /etc/kubernetes/manifests/kube-apiserver.yaml")
-        ready = f"pgrep -a kube-apiserver | grep -q encryption && {KUBECTL} -s https://{lab.address(host)}:6443 get --raw=/readyz"
+        ready = "pgrep -a kube-apiserver | grep -q encryption && "
+        ready += f"{KUBECTL} --server https://{lab.address(host)}:6443 get --raw=/readyz"
         until(lambda host=host, ready=ready: lab.sh(host, ready, check=False) == "ok", "it has restarted", 180)
     lab.sh(FIRST, f"{KUBECTL} create secret generic canary --from-literal=word=swordfish")
     lab.sh(FIRST, f"{KUBECTL} apply --filename -", stdin=(ROOT / "playbooks/files/demo-web.yml").read_text())
@@ -62,7 +63,7 @@ def test_it_is_left_alone_without_adopt_and_a_check_shows_how_it_differs(site):
 
 def test_adoption_restarts_no_server_and_leaves_the_network_alone_whatever_is_killed(site, lab):
     theirs = f"{KUBECTL} get -n kube-system daemonset/kube-proxy deployment/coredns -ojsonpath={{..generation}}"
-    theirs += f"; {KUBECTL} get -n kube-system configmap/coredns configmap/kube-proxy configmap/kubelet-config -ojsonpath={{..data}}"
+    theirs += f"; {KUBECTL} get -n kube-system configmaps coredns kube-proxy kubelet-config -ojsonpath={{..data}}"
     before = site.processes(HOSTS), site.on(HOSTS, NETWORK), lab.sh(FIRST, theirs), site.fingerprint(["worker-1"])
     assert "Adopt the hosts" in site.killed_at_each("muster.kube.cluster")
     assert (
