@@ -127,7 +127,8 @@ class DeclarationReader:
         if archive.cluster != name:
             raise InputError(
                 option,
-                f"{path} is of another cluster, '{archive.cluster}', and {OPTION}.name is '{name}'. Name one of its backups.",
+                f"{path} is of another cluster, '{archive.cluster}', and {OPTION}.name is '{name}'. "
+                "Name one of its backups.",
             )
         if not (declaration.confirmed or self.action._task.check_mode):
             raise InputError(

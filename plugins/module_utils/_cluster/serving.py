@@ -23,6 +23,8 @@ SIGNER = "kubernetes.io/kubelet-serving"
 LABEL = f"{PREFIX}serving-certificate"
 FORMAT = 1
 ISSUE_TIMEOUT = 30
+#: A kubelet asks anew at each start, and takes one of the certificates, which end up to so many seconds apart.
+_APPROVED_TOGETHER = 600
 _USAGES = {"server auth", "digital signature", "key encipherment"}
 
 
@@ -105,7 +107,11 @@ def _fresh(node_name: str, certificate: certificates.Subject) -> dict[str, Any]:
 def is_recorded(cluster: Cluster, node_name: str, certificate: certificates.Subject | None) -> bool:
     """With None, whether there is no record."""
     stored = cluster.find(path("configmaps", _name(node_name), namespace=SYSTEM_NAMESPACE))
-    return stored is None if certificate is None else _entry(stored) == _fresh(node_name, certificate)
+    entry = _entry(stored)
+    if certificate is None or entry is None:
+        return stored is None and certificate is None
+    is_the_same = {**_fresh(node_name, certificate), "expires": entry["expires"]} == entry
+    return is_the_same and abs(parse_time(entry["expires"]) - certificate.expires) <= _APPROVED_TOGETHER
 
 
 def record(cluster: Cluster, node: Object, certificate: certificates.Subject | None) -> None:

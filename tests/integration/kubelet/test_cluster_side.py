@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 import uuid
+from dataclasses import replace
 
 import pytest
 
@@ -127,6 +128,10 @@ def test_renewals_are_held_to_what_the_role_approved_whatever_the_node_claims(ap
     registration(cluster, node, tmp_path, kubelet_serving_certificate="cluster").carry_out(cluster)
     assert approved(first)
     assert node in serving.expiring(cluster, days=0.5)
+    held = serving.issued(cluster.get(f"{REQUESTS}/{first}"))
+    assert serving.is_recorded(cluster, node, replace(held, expires=held.expires - 1)), "approved a second earlier"
+    assert not serving.is_recorded(cluster, node, replace(held, expires=held.expires + 86400))
+    assert not serving.is_recorded(cluster, node, None)
 
     claimed = {"status": {"addresses": [{"type": "InternalIP", "address": "10.0.0.1"}]}}
     kubelet.patch(path("nodes", node, sub="status"), claimed)
