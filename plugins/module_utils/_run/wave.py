@@ -126,7 +126,7 @@ class WaveState:
     hook_failures: Counter[str] = field(default_factory=Counter)
 
     def visit(self, host: str) -> Visit | None:
-        return next((visit for visit in self.visits if host in (visit.host, visit.stand_in)), None)
+        return next((visit for visit in self.visits if host in (visit.host, visit.worked_from)), None)
 
     @property
     def unfinished(self) -> list[Visit]:
