@@ -18,6 +18,13 @@ _FORMAT_1 = """
     notes.dropped notes.shape
     member.node member.state member.adopted member.surge member.restarted member.idle_since member.applied member.kept
 """
+_FORMAT_2 = """
+    hooks soak on_failure windows
+    hooks.before_drain hooks.after_drain hooks.before_uncordon hooks.after_uncordon hooks.check hooks.on_failure
+    drain.evict_jobs_after drain.skip_terminating_after drain.skip_volumes_after
+    notes.proven
+    member.phase member.drained member.awaited member.owners member.held member.failed
+"""
 
 
 def _from_1(document: Document) -> Document:
@@ -25,4 +32,7 @@ def _from_1(document: Document) -> Document:
     return {**document, "notes": {**document["notes"], "proven": None}}
 
 
-POOL_FORMATS = Formats(migrations={1: _from_1}, keys={1: frozenset(_FORMAT_1.split())})
+#: Format 3 only adds keys, each with a default.
+POOL_FORMATS = Formats(
+    migrations={1: _from_1, 2: dict}, keys={1: frozenset(_FORMAT_1.split()), 2: frozenset(_FORMAT_2.split())}
+)

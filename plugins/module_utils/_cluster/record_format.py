@@ -16,7 +16,7 @@ from .._errors import InputError
 from .._formats import Document
 from .._labels import parse_taints
 from .._pool import policy
-from .._pool.model import PHASE_ORDER, Member, Owner, PoolRecord, Shape, State
+from .._pool.model import PHASE_ORDER, Member, Owner, PoolRecord, PowerState, Shape, State
 from .._pool.names import OWN
 from .._pool.spec import OPTIONS, HostSettings, PoolSpec
 from . import store
@@ -35,7 +35,7 @@ def encode(record: PoolRecord) -> Object:
     options, notes, rows = _options(record.spec), _notes(record), _rows(record)
     keys = [
         *options,
-        *(f"{name}.{key}" for name in policy.DEFAULTS for key in options.get(name, ())),
+        *(f"{name}.{key}" for name in (*policy.DEFAULTS, "hooks") for key in options.get(name, ())),
         *(f"notes.{key}" for key in notes),
         *(f"member.{key}" for key in {key for row in rows for key in row.get("member", ())}),
     ]
@@ -60,6 +60,7 @@ def _notes(record: PoolRecord) -> Document:
         "dropped": record.dropped,
         "shape": shape and {**vars(shape), "taints": list(map(str, shape.taints))},
         **({"proven": proven.as_options()} if proven else {}),
+        **({"power": list(record.power.items())} if record.power else {}),
     }
 
 
@@ -118,7 +119,10 @@ def _record(name: str, document: Document) -> PoolRecord:
         dict(seen["labels"]), parse_taints(seen["taints"], "shape"), {k: int(v) for k, v in seen["room"].items()}
     )
     proven = HostSettings.parse(notes["proven"]) if notes.get("proven") else None
-    return PoolRecord(spec, {}, tuple(map(str, notes["dropped"])), shape or None, proven).with_members(members)
+    power = dict(notes.get("power", ()))
+    if not set(power.values()) <= set(get_args(PowerState)):
+        raise ValueError
+    return PoolRecord(spec, {}, tuple(map(str, notes["dropped"])), shape or None, proven, power).with_members(members)
 
 
 def _member(key: str, stored: dict[str, Any]) -> Member:

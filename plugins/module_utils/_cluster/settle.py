@@ -76,7 +76,7 @@ def wait_until_ready(
     cluster: Cluster, record: PoolRecord, nodes: dict[str, Node], progress: Callable[[str], None]
 ) -> None:
     """Waits for the members that have joined. Updates `nodes`."""
-    spec, joined = record.spec, [member.node for member in record.members.values() if member.state == "active"]
+    spec, joined = record.spec, [m.node for m in record.members.values() if m.state == "active" and not m.maintenance]
     waiting = [name for name in joined if name in nodes and not nodes[name].ready]
     if not waiting or not spec.wait_for_pool_ready:
         return

@@ -25,6 +25,8 @@ class _Tier(IntEnum):
     READY = auto()
     BLANK = auto()
     FREED = auto()
+    OFF = auto()
+    UNREACHABLE = auto()
     NOT_READY = auto()
     RETIRING = auto()
 
@@ -52,6 +54,7 @@ class Spares:
         self._spec, self._world, self._others = record.spec, world, others
         self._chosen = {member.machine for member in record.members.values() if member.state == "chosen"}
         self._retiring = {member.machine: member for member in members if member.state == "retiring"}
+        self._power = record.power
         self._free: list[str] = []
         #: Why machines cannot be used: the cause, and the machines that it holds for.
         self.passed_over: dict[str, list[str]] = defaultdict(list)
@@ -80,6 +83,10 @@ class Spares:
             return HIDDEN
         if host.access == "missing":
             return "not in the inventory"
+        if host.maintenance:
+            return "in maintenance"
+        if self._power.get(key) == "fenced":
+            return "fenced, and not cleaned since"
         if node_owners.get(host.node, key) != key:
             return self._fault(f"under the same node name as {node_owners[host.node]}")
         if self._in_cluster(key):
@@ -87,6 +94,10 @@ class Spares:
                 return "part of the control plane"
             if not spec.takeover:
                 return "" if spec.adopt else "already in the cluster (set adopt or takeover)"
+        if self._can_wake(key):
+            return ""
+        if host.access == "off":
+            return self._fault("did not wake") if self._power.get(key) == "starting" else "switched off"
         if host.access == "unreachable":
             return host.why_unreachable if key in self._retiring else self._fault(host.why_unreachable)
         if host.problems and key not in self._others.freed:
@@ -94,6 +105,18 @@ class Spares:
         if not self._world.scope.visits_hosts and not is_dns_name(host.node):
             return self._fault("not a valid node name")
         return ""
+
+    def _can_wake(self, key: str) -> bool:
+        """One that is merely unreachable may never have been switched on."""
+        is_down = self._world.host(key).access in ("off", "unreachable") and not self._in_cluster(key)
+        return is_down and self._world.may_wake and "power_on" in self._spec.hooks and key not in self._retiring
+
+    def asleep(self) -> tuple[str, ...]:
+        return tuple(sorted(filter(self._can_wake, self._free), key=self._rank))
+
+    def _rank(self, key: str) -> tuple[object, ...]:
+        switched = list(self._power).index(key) if key in self._power else -1
+        return (self._tier(key), switched, self._others.demand.get(key, 0), key)
 
     def _fault(self, cause: str) -> str:
         self.faults.add(cause)
@@ -109,6 +132,8 @@ class Spares:
             return _Tier.RETIRING
         if self._in_cluster(key):
             return _Tier.READY if self._world.nodes[self._world.host(key).node].ready else _Tier.NOT_READY
+        if self._can_wake(key):
+            return _Tier.OFF if self._world.host(key).access == "off" else _Tier.UNREACHABLE
         if key in self._chosen:
             return _Tier.CHOSEN_BEFORE
         return _Tier.FREED if key in self._others.freed else _Tier.BLANK
@@ -119,7 +144,7 @@ class Spares:
             return []
         usable = [key for key in self._free if not sound or self._tier(key) < _Tier.NOT_READY]
         usable = [key for key in usable if not blank or not self._in_cluster(key)]
-        usable.sort(key=lambda key: (self._tier(key), self._others.demand.get(key, 0), key))
+        usable.sort(key=self._rank)
         load = Counter(self._spec.machine(member.machine).domain for member in beside)
         crowding = {}
         for key in usable:

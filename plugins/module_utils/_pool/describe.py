@@ -16,8 +16,8 @@ from .spec import PoolSpec
 def _node_status(member: Member, node: Node | None, spec: PoolSpec) -> str:
     if member.state == "retiring":
         return "deleting"
-    if member.held:
-        return "held"
+    if member.held or member.maintenance:
+        return "held" if member.held else "maintenance"
     if member.state != "active":
         return "creating"
     if member.phase or (node and node.our_cordon):
@@ -31,7 +31,7 @@ def _pool_status(record: PoolRecord, nodes: Mapping[str, Node]) -> str:
     active = [member for member in record.members.values() if member.state == "active"]
     if not spec.present:
         return "deleting"
-    if any(member.held or member.node not in nodes or not nodes[member.node].ready for member in active):
+    if any(member.held or member.maintenance or member.node not in nodes or not nodes[member.node].ready for member in active):
         return "warning"
     for member in active:
         node = nodes[member.node]
@@ -56,6 +56,7 @@ def describe(
         "version": str(spec.version) if spec.version else next(iter(running), None),
         "status": _pool_status(record, nodes),
         "current_size": sum(1 for member, node in members if node and member.counts),
+        "switched_off": [spec.machine(key).name for key, state in record.power.items() if state in ("off", "fenced")],
         "created_at": timestamps[0],
         "updated_at": timestamps[1],
         "nodes": [

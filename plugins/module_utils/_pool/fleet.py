@@ -12,6 +12,7 @@ from .marks import with_spec
 from .model import PoolPlan, PoolRecord, Wave, World
 from .plan import plan_pool
 from .postpone import Postponed
+from .power import with_power_off
 from .scale import Autoscaler, Workload
 from .spec import PoolSpec
 
@@ -78,7 +79,9 @@ def plan_fleet(
     first, second = (
         {pool: _due_now(plan, world, postponed) for pool, plan in each.items()} for each in (first, second)
     )
-    return FleetPlan(dict(sorted({**first, **second}.items())), _side_by_side(first) + _side_by_side(second), postponed)
+    plans = with_power_off({**first, **second}, stored, world)
+    first, second = ({pool: plans[pool] for pool in each} for each in (first, second))
+    return FleetPlan(dict(sorted(plans.items())), _side_by_side(first) + _side_by_side(second), postponed)
 
 
 def _due_now(plan: PoolPlan, world: World, postponed: Postponed) -> PoolPlan:

@@ -8,7 +8,11 @@ from .._errors import InputError
 #: These come in pairs: what the first ones take out of service, the last ones put back.
 BEFORE_WORK = ("before_drain", "after_drain")
 AFTER_WORK = ("before_uncordon", "after_uncordon")
-HOOKS = (*BEFORE_WORK, *AFTER_WORK, "check", "on_failure")
+#: These run on the controller, since the host may be off.
+POWER = ("power_on", "power_off", "fence")
+HOOKS = (*BEFORE_WORK, *AFTER_WORK, "check", "on_failure", *POWER)
+#: muster_roll_tasks runs as a hook does, under this name.
+ROLL = "roll"
 
 
 def parse_hooks(value: object, option: str) -> dict[str, str]:

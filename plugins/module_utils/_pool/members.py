@@ -45,7 +45,17 @@ class MemberStatus:
 
     @property
     def broken(self) -> bool:
-        return self.member.state == "active" and not self.ready
+        return self.member.state == "active" and not self.ready and not self.in_maintenance
+
+    @property
+    def in_maintenance(self) -> bool:
+        """Either is enough to keep healing away, whichever of the inventory and the record is behind."""
+        return self.member.counts and (self.member.maintenance or self.host.maintenance)
+
+    @property
+    def returns(self) -> bool:
+        """muster_maintenance has been taken away."""
+        return self.in_maintenance and self.world.scope.updates_hosts and self.in_sight and not self.host.maintenance
 
     @property
     def broken_for(self) -> float:
@@ -116,8 +126,40 @@ class MemberStatus:
         return "none", ""
 
     @cached_property
+    def extra_work(self) -> str:
+        """Why the run's patch or roll must drain it, or nothing."""
+        if self.member.state != "active" or self.node is None:
+            return ""
+        return self.world.extra_work.reason(self.spec.patching, self.host.updates, self.node.annotations)
+
+    @cached_property
     def update(self) -> Step | None:
         """The step that would bring a member that stays up to date, if the host allowed it."""
+        if self.in_maintenance and not self.returns:
+            return self._into_maintenance()
+        step = self._own_update()
+        if not self.extra_work:
+            return step
+        reason = "; ".join([*([step.reason] if step and not step.resumes else []), self.extra_work])
+        # An update of containerd's package may call for another config, so the role runs after every patch.
+        work: Work = "" if self.member.adopted and not (step and step.work) else "apply"
+        return replace(
+            self._step("drain", work, reason, min_available=0),
+            extra_work=self.world.extra_work,
+            updates=self.host.updates,
+            may_strand_pods=bool(step and step.may_strand_pods),
+        )
+
+    def _into_maintenance(self) -> Step | None:
+        """Its owner is about to work on it, so it waits for no window."""
+        is_out = self.member.maintenance and (self.node is None or self.node.cordoned)
+        if is_out or not (self.world.scope.updates_hosts and self.host.maintenance):
+            return None
+        is_off = not self.ready or (self.host.access == "unreachable" and not self.member.adopted)
+        step = self._step("maintenance", "", "muster_maintenance is set", min_available=0)
+        return replace(step, needs_window=False, wait=False, dead=is_off, heals=is_off, may_strand_pods=True)
+
+    def _own_update(self) -> Step | None:
         member, node, (change, reason) = self.member, self.node, self.change
         if member.held and not self.world.scope.rolls:
             return None
@@ -137,12 +179,13 @@ class MemberStatus:
             return self.changing(change, reason)
         if self.unfinished:
             reason = "held after a failure" if member.held else "an earlier run did not finish"
+            reason = "back from maintenance" if self.returns else reason
             return replace(self._step("update", work, reason), resumes=True)
         return None
 
     @property
     def unfinished(self) -> bool:
-        return self.world.scope.rolls and bool(self.member.phase or self.host.unconfirmed)
+        return self.world.scope.rolls and bool(self.member.phase or self.host.unconfirmed or self.returns)
 
     def changing(self, change: Disruption, reason: str) -> Step:
         """Hooks may take a node out of a load balancer, so with them even a quiet change counts against the budget."""
@@ -156,8 +199,11 @@ class MemberStatus:
 
     @property
     def replaceable(self) -> bool:
-        """Due for a drain anyway, so that retiring it costs nothing more. A takeover is wanted for its own sake."""
-        return self.drain_due and not self.member.adopted and not self.has_local_volume
+        """Due for a drain anyway, so that retiring it costs nothing more.
+
+        A takeover is wanted for its own sake, and a spare that took the place of a member would not be patched.
+        """
+        return self.drain_due and not (self.member.adopted or self.has_local_volume or self.world.extra_work.kind)
 
     @property
     def has_local_volume(self) -> bool:
@@ -181,6 +227,10 @@ class MemberStatus:
 
     def heal(self) -> Step:
         return replace(self._step("heal", "restart", "NotReady"), heals=True, restarts_to_heal=True)
+
+    def fence(self) -> Step:
+        """For a dead member that has been retired while it could not be fenced."""
+        return replace(self._step("fence", "", "it is dead"), dead=True, heals=True, wait=False)
 
     def retire(self, reason: str, *, dead: bool = False, shrinks: bool = False) -> Step:
         cleanable = self.can_restart

@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 from .._clock import parse_time
 from .._disruption import Disruption
 from .._labels import PREFIX, Taint
+from .patching import ExtraWork, Updates
 from .spec import HostSettings, PoolSpec
 from .windows import is_open
 
@@ -17,8 +18,10 @@ CORDON_ANNOTATION = f"{PREFIX}cordoned"
 
 #: chosen: set aside by node_pool, with the host untouched. retiring: out of the pool, with the host still to clean.
 State = Literal["chosen", "joining", "active", "retiring"]
-Access = Literal["reachable", "unreachable", "hidden", "missing"]
-Verb = Literal["join", "update", "drain", "retire", "heal"]
+Access = Literal["reachable", "unreachable", "off", "hidden", "missing"]
+Verb = Literal["join", "update", "drain", "retire", "heal", "maintenance", "power_on", "power_off", "fence"]
+#: starting and stopping: the hook may or may not have run. fenced: it has died, and its power has been cut.
+PowerState = Literal["starting", "stopping", "off", "fenced"]
 #: What is done on the host. With none, the API server alone can carry the step out.
 Work = Literal["", "apply", "restart", "remove", "revert"]
 PhaseName = Literal["", "stage", "admit", "drain", "work", "verify", "uncordon", "observe", "confirm"]
@@ -91,6 +94,8 @@ class Member:
     held: bool = False
     #: HostSettings.identity of a change that failed on it.
     failed: str = ""
+    #: It has been drained for muster_maintenance, and has not been verified since.
+    maintenance: bool = False
 
     @property
     def counts(self) -> bool:
@@ -120,6 +125,8 @@ class PoolRecord:
     shape: Shape | None = None
     #: The settings that last passed on a node, for as long as the declared ones have not.
     proven: HostSettings | None = None
+    #: The machines that the pool has switched, from the one that it did longest ago.
+    power: Mapping[str, PowerState] = field(default_factory=dict)
 
     def settings_for(self, step: Step) -> HostSettings:
         return self.proven if step.uses_proven and self.proven else self.spec.host_settings
@@ -147,6 +154,7 @@ class Node:
     addresses: tuple[Mapping[str, str], ...] = ()
     complaint: str = ""
     heartbeat: str = ""
+    boot_id: str = ""
     #: The conditions under which the kubelet evicts pods, such as MemoryPressure.
     pressures: tuple[str, ...] = ()
     uid: str = ""
@@ -174,6 +182,7 @@ class Node:
             addresses=tuple(status.get("addresses") or ()),
             complaint="" if ready.get("status") == "True" else ready.get("message") or "it has reported no status",
             heartbeat=ready.get("lastHeartbeatTime") or "",
+            boot_id=status.get("nodeInfo", {}).get("bootID", ""),
             pressures=tuple(c["type"] for c in conditions if c["type"].endswith("Pressure") and c["status"] == "True"),
             uid=metadata["uid"],
             resource_version=metadata["resourceVersion"],
@@ -207,6 +216,11 @@ class Host:
     warnings: tuple[str, ...] = ()
     #: It holds a change that was never confirmed.
     unconfirmed: bool = False
+    #: What muster_maintenance says.
+    maintenance: bool = False
+    #: What a patch would do there, or else why that could not be found out.
+    updates: Updates | None = None
+    update_problem: str = ""
 
     @property
     def why_unreachable(self) -> str:
@@ -225,6 +239,9 @@ class World:
     ignore_windows: bool = False
     #: The nodes that hold a claimed local volume, whose pod can run nowhere else.
     with_local_volumes: frozenset[str] = frozenset()
+    extra_work: ExtraWork = field(default_factory=ExtraWork)
+    #: The plan may count on machines that a power_on hook has still to wake.
+    may_wake: bool = False
 
     def host(self, machine: str) -> Host:
         return self.hosts.get(machine) or Host(machine, machine, "missing")
@@ -269,10 +286,23 @@ class Step:
     replaced: bool = False
     #: It is also healing's one restart, after which a member that stays broken is replaced.
     restarts_to_heal: bool = False
+    #: The patch or roll that shares its drain, and for a patch what the survey found.
+    extra_work: ExtraWork | None = None
+    updates: Updates | None = None
+    #: A retirement after which the machine is switched off.
+    powers_off: bool = False
+
+    @property
+    def patches(self) -> bool:
+        return bool(self.extra_work and self.extra_work.kind == "patch")
+
+    @property
+    def changes_the_host(self) -> bool:
+        return bool(self.work or self.extra_work)
 
     @property
     def drains(self) -> bool:
-        return self.verb in ("drain", "retire")
+        return self.verb in ("drain", "retire", "maintenance")
 
 
 Wave = tuple[Step, ...]
@@ -302,6 +332,8 @@ class PoolPlan:
     warnings: tuple[str, ...] = ()
     #: Why the pool will not be as declared even after the waves.
     obstacles: tuple[str, ...] = ()
+    #: The spares that are not running and were not needed, in the order in which to try them.
+    asleep: tuple[str, ...] = ()
 
     @property
     def steps(self) -> list[Step]:

@@ -11,6 +11,7 @@ from .._values import listed
 from .choose import HIDDEN, Others, Spares, TooFewMachines, first_to_leave
 from .members import MemberStatus, current_members, runs_version
 from .model import Member, PoolPlan, PoolRecord, ScaleRequest, Step, World
+from .power import OUT_OF_SERVICE
 from .spec import HostSettings
 from .waves import Schedule
 
@@ -72,13 +73,14 @@ class _Planner:
             notes=tuple(f"Pool '{self.spec.name}': {text}" for text in self.notes),
             warnings=tuple(f"Pool '{self.spec.name}': {text}" for text in self.warnings),
             obstacles=tuple(f"Pool '{self.spec.name}': {text}" for text in self.obstacles),
+            asleep=self.spares.asleep(),
         )
         return plan, any(step.surge for step in steps) and any(step.drains for step in schedule.blocked)
 
     def _forgotten(self, status: MemberStatus) -> bool:
         """Whether the node carries our cordon with no drain to account for it."""
         node, member = status.node, status.member
-        if not node or not node.our_cordon or not member.counts or member.phase:
+        if not node or not node.our_cordon or not member.counts or member.phase or status.in_maintenance:
             return False
         # Only a survey can tell that the interrupted work on a host was finished.
         return (
@@ -255,11 +257,20 @@ class _Planner:
                 continue
             if status.can_restart or (status.member.adopted and status.in_sight):
                 self.retirements.append(status.retire("left to clean"))
+            elif self._can_fence(status):
+                self.retirements.append(status.fence())
+            elif self.record.power.get(key) == "fenced" and self.spec.present:
+                self.notes.append(f"{status.host.name} is fenced. Once it is repaired and on, a run makes it a spare.")
             else:
                 (self.warnings if self.spec.present else self.obstacles).append(
                     f"{status.host.name} is retiring, and stays cordoned until its host can be cleaned. If it is "
                     "gone for good, take it out of the inventory and delete its Node."
                 )
+
+    def _can_fence(self, status: MemberStatus) -> bool:
+        node = status.node
+        is_due = node and not node.ready and not any(taint.key == OUT_OF_SERVICE.key for taint in node.taints)
+        return bool(is_due and "fence" in self.spec.hooks and self.scope.heals and status.host.access == "unreachable")
 
     def _steps_for(self, status: MemberStatus) -> list[Step]:
         step = status.update
@@ -303,7 +314,7 @@ class _Planner:
         """While a member that may hold the change can be neither verified nor rolled back, no other gets it."""
         lost = [self.staying[key] for key in sorted(self.out_of_reach) if self.staying[key].member.unverified]
         waiting = [
-            s for s in steps if (s.work == "apply" or s.replaced) and not (s.uses_proven or s.heals or s.resumes)
+            s for s in steps if (s.work == "apply" or s.extra_work or s.replaced) and not (s.uses_proven or s.heals or s.resumes)
         ]
         if not (lost and waiting and self.scope.updates_hosts):
             return steps
@@ -327,7 +338,7 @@ class _Planner:
         )
         steps = [step for status in due for step in self._steps_for(status)] + self.retirements
         wait = self.spec.wait_for_pool_ready or any(step.min_available is not None and not step.dead for step in steps)
-        if any(step.dead for step in self.retirements):
+        if any(step.dead and step.verb == "retire" for step in self.retirements):
             # An earlier run may have begun to join the replacement.
             steps = [replace(step, heals=True) if step.verb == "join" else step for step in steps]
         steps = self._behind_the_canary(self._with_proven_settings(steps + self._joins(wait)))
@@ -353,6 +364,8 @@ class _Planner:
         host, updating = status.host, self.scope.updates_hosts
         untouched = status.member.adopted and not self.spec.takeover
         due = key in self.out_of_reach
+        if status.in_maintenance and not status.returns and not due:
+            return
         if host.access == "hidden":
             yield f"{HIDDEN}, so left alone{' with work left' if due else ''}. Run without --limit.", False
         elif host.access == "missing" and not self.scope.visits_hosts:
@@ -360,7 +373,7 @@ class _Planner:
         elif host.access == "missing":
             remedy = "Put it back (outside the pool's machines, to retire it), or delete its Node if it is gone"
             yield f"not in the inventory, so left alone. {remedy}.", due or updating
-        elif host.access == "unreachable" and not untouched:
+        elif host.access == "unreachable" and (not untouched or self.world.extra_work.kind == "patch"):
             yield f"{host.why_unreachable}, so left alone. Restore ssh and run again.", due or updating
         elif host.problems and key in self.members and not untouched and updating:
             yield f"unfit, so left alone. {' '.join(host.problems)}", True
@@ -381,8 +394,17 @@ class _Planner:
         if self.newcomers:
             for cause in sorted(self.spares.faults):
                 self.warnings.append(f"passed over {listed(self.spares.passed_over[cause])}: {cause}.")
-        if schedule.blocked:
-            down = [s.member.node for s in self.members.values() if s.member.counts and not s.available]
+        repaired = [s.member.node for s in self.staying.values() if s.in_maintenance and not s.returns]
+        if repaired:
+            self.notes.append(f"{listed(repaired)} {'are' if repaired[1:] else 'is'} in maintenance.")
+        down = [s.member.node for s in self.members.values() if s.member.counts and not s.available]
+        if repaired and set(down) <= set(repaired) and all(s.verb != "maintenance" for s in schedule.blocked):
+            if schedule.blocked:
+                self.warnings.append(
+                    f"the work on {listed(step.node for step in schedule.blocked)} is put off, because "
+                    f"upgrade_policy leaves no room for it while {listed(repaired)} is in maintenance."
+                )
+        elif schedule.blocked:
             (self.warnings if self.limited else self.obstacles).append(
                 f"upgrade_policy leaves no room to {schedule.blocked[0].verb} "
                 f"{listed(step.node for step in schedule.blocked)}"

@@ -25,6 +25,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     },
     "healing": {"restart_after": 900, "replace_after": 1800, "max_unhealthy": "20%"},
     "scale_down": {"utilization": 0.5, "after": 600},
+    "patching": {"packages": "security", "reboot": "when_needed", "reboot_timeout": 900, "lock_timeout": 300},
 }
 
 
@@ -170,4 +171,6 @@ def as_option(policy: object) -> dict[str, Any]:
 def _written(value: object) -> object:
     if isinstance(value, Amount):
         return value.as_option()
+    if isinstance(value, tuple):
+        return list(value)
     return NEVER if value is None else value

@@ -39,23 +39,25 @@ def before_work(record: PoolRecord, steps: Iterable[Step]) -> PoolRecord:
             members[step.machine] = Member(step.machine, step.node, "joining", surge=step.surge, phase="work")
         elif step.verb == "retire" and member:
             failed = record.spec.host_settings.identity if member.unverified else ""
-            retiring = replace(member, state="retiring", surge=False, idle_since=0, failed=failed)
+            retiring = replace(member, state="retiring", surge=False, idle_since=0, failed=failed, maintenance=False)
             members[step.machine] = replace(retiring, **AT_REST)
             size -= step.shrinks
         elif step.restarts_to_heal and member:
             members[step.machine] = replace(member, restarted=True)
     spec = record.spec if size == record.spec.size else replace(record.spec, size=size)
-    return replace(record, spec=spec).with_members(members.values())
+    power = {key: state for key, state in record.power.items() if not (key in members and members[key].counts)}
+    return replace(record, spec=spec, power=power).with_members(members.values())
 
 
 def after_success(record: PoolRecord, steps: Iterable[Step]) -> PoolRecord:
     """The record once these steps have passed every phase."""
-    members, proven, retired = dict(record.members), record.proven, False
+    members, proven, retired, power = dict(record.members), record.proven, False, dict(record.power)
     for step in steps:
         member = members.get(step.machine)
-        if member is None:
+        if member is None or step.verb == "fence":
             continue
-        member = replace(member, restarted=False, **AT_REST) if step.verb != "retire" else member
+        if step.verb != "retire":
+            member = replace(member, restarted=False, maintenance=step.verb == "maintenance", **AT_REST)
         if step.work == "apply":
             applied = record.settings_for(step).digest
             member = replace(member, state="active", adopted=False, applied=applied, failed="")
@@ -67,6 +69,8 @@ def after_success(record: PoolRecord, steps: Iterable[Step]) -> PoolRecord:
         retired |= step.verb == "retire"
         if step.verb == "retire" and (step.work or member.adopted):
             del members[step.machine]
+            power.pop(step.machine, None)
+            power.update({step.machine: "stopping"} if step.powers_off else {})
     if retired and sum(member.counts for member in members.values()) <= record.spec.size:
         members = {key: replace(member, surge=False) if member.surge else member for key, member in members.items()}
-    return replace(record, members=members, proven=proven)
+    return replace(record, members=members, proven=proven, power=power)

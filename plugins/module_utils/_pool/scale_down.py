@@ -107,6 +107,8 @@ class Shrinker:
 
     def _not_now(self, member: Member, record: PoolRecord) -> str:
         node, after = self._world.nodes[member.node], record.spec.scale_down.after
+        if member.maintenance or self._world.host(member.machine).maintenance:
+            return "it is in maintenance"
         if node.cordoned and not node.our_cordon:
             return "someone else cordoned it"
         if not member.adopted and (access := self._world.host(member.machine).access) != "reachable":

@@ -17,6 +17,7 @@ from .._values import Version
 from . import policy
 from .hooks import parse_hooks
 from .names import pool_name
+from .patching import Patching
 from .policy import DrainPolicy, Healing, ScaleDown, UpgradePolicy
 from .windows import Window, parse_windows
 
@@ -130,6 +131,8 @@ class PoolSpec:
     soak: int
     on_failure: str
     windows: tuple[Window, ...]
+    patching: Patching
+    power_timeout: int
 
     @classmethod
     def parse(
@@ -336,5 +339,7 @@ _FIELDS: dict[str, tuple[Callable[[Any, str], Any], Any]] = {
     "soak": (lambda value, option: values.duration(value or 0, option), 0),
     "on_failure": (lambda value, option: values.choice(value or "rollback", option, ("rollback", "hold")), None),
     "windows": (parse_windows, None),
+    "patching": (Patching.parse, None),
+    "power_timeout": (policy.timeout, 900),
 }
 OPTIONS = tuple(_FIELDS)

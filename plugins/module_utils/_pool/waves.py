@@ -9,7 +9,7 @@ from dataclasses import replace
 from .model import Step, Wave
 from .policy import Budget
 
-_KINDS = ("free", "dead", "resume", "join", "surge", "quiet", "drain", "restart", "retire", "clean")
+_KINDS = ("free", "dead", "resume", "maintenance", "join", "surge", "quiet", "drain", "restart", "retire", "clean")
 
 
 class Schedule:
@@ -55,6 +55,8 @@ class Schedule:
             # After its replacement, which is verified before a member is given up for it.
             or self._take("dead", 0 if replacement_waits else len(self._queues["dead"]))
             or self._resumed()
+            # Like a restart, it gets one node's room even where the policy has none.
+            or self._within_budget("maintenance", len(self._queues["maintenance"]), max(self._budget.unavailable, 1))
             or self._retirements(needed_only=True)
             or self._take("dead", len(self._queues["dead"]))
             or self._updates()
@@ -69,8 +71,10 @@ class Schedule:
             return "resume"
         if step.verb == "join":
             return "free" if step.machine in self._members else "surge" if step.surge else "join"
-        if step.verb == "heal":
+        if step.verb in ("heal", "fence"):
             return "free"
+        if step.verb == "maintenance":
+            return step.verb
         if step.dead:
             return "dead"
         if step.resumes or (step.machine in self._unverified and step.machine not in self._available):
@@ -156,7 +160,7 @@ class Schedule:
     def _rolled(self, kind: str, width: int, allowance: int) -> list[Step]:
         wave = self._within_budget(kind, self._canary(kind, width), allowance)
         # A step that only sets a taint proves nothing about a change to a host.
-        if any(step.work for step in wave) or (wave and not any(step.work for step in self._queues[kind])):
+        if any(s.changes_the_host for s in wave) or (wave and not any(s.changes_the_host for s in self._queues[kind])):
             self._tried.add(kind)
         return wave
 
@@ -176,12 +180,14 @@ class Schedule:
 
     def _advance(self, wave: list[Step]) -> None:
         for step in wave:
-            if step.replaced or (step.verb == "drain" and step.work):
+            if step.replaced or (step.verb == "drain" and step.changes_the_host):
                 self._tried.add("moved")
             if step.verb == "retire":
                 self._members.discard(step.machine)
                 self._available.discard(step.machine)
-            else:
+            elif step.verb == "maintenance":
+                self._available.discard(step.machine)
+            elif step.verb != "fence":
                 self._members.add(step.machine)
                 if step.wait and step.machine not in self._cordoned:
                     self._available.add(step.machine)

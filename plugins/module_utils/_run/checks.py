@@ -47,6 +47,8 @@ def _node_trouble(run: Rollout, visit: Visit, node: Node | None) -> str:
     step = visit.step
     if node is None:
         return "it has not registered"
+    if visit.boot_id and node.boot_id != visit.boot_id:
+        return "its kubelet has not reported since the reboot"
     if step.wait and not node.ready:
         return f"it is NotReady ({node.complaint})"
     version = run.cluster.record(step.pool).settings_for(step).version if step.work == "apply" else None

@@ -12,6 +12,7 @@ from .._cluster.records import Records
 from .._errors import InputError
 from .._pool.model import Host, PoolPlan, PoolRecord
 from .._pool.names import OWN, pool_name
+from .._pool.power import with_those_that_are_off
 from .._pool.spec import (
     MOST_MACHINES,
     OPTIONS,
@@ -176,14 +177,18 @@ def find_hosts(
     names = {name.lower(): name for name in inventory.names}
     hosts = {}
     for spec in specs:
-        members = stored[spec.name].members if spec.name in stored else {}
-        for key in (*members, *spec.by_key):
+        record = stored.get(spec.name) or PoolRecord(spec)
+        for key in (*record.members, *record.power, *spec.by_key):
             if key in names and key not in hosts:
                 name = names[key]
                 host = surveys.get(name) or Host(name, "", "reachable" if name in inventory.visible else "hidden")
                 node = host.node or inventory.variable(name, "kubelet_hostname") or name
-                hosts[key] = replace(host, node=str(node).strip().lower())
-    return hosts
+                hosts[key] = replace(host, node=str(node).strip().lower(), maintenance=in_maintenance(name, inventory))
+    return with_those_that_are_off(hosts, stored.values(), surveys)
+
+
+def in_maintenance(host: str, inventory: Inventory) -> bool:
+    return values.boolean(inventory.variable(host, "muster_maintenance") or False, f"muster_maintenance of {host}")
 
 
 def role_settings(spec: PoolSpec, machine: str, settings: HostSettings) -> dict[str, Any]:

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from .._pool.hooks import BEFORE_WORK
+from .._pool.hooks import BEFORE_WORK, ROLL
 from .._pool.model import PhaseName
-from . import checks, rollout
+from . import checks, power, rollout
 from .rollout import SHORT_WAIT, Rollout
 from .wave import Visit, WaveState
 
@@ -29,6 +29,11 @@ class Operation:
 
 def _entry_point(name: str) -> Callable[[Visit], Operation]:
     return lambda visit: Operation(f"muster.kube.{visit.role}", name)
+
+
+def _of_any_host(name: str) -> Callable[[Visit], Operation]:
+    """A control-plane host is a node too."""
+    return lambda visit: Operation("muster.kube.kubelet", name)
 
 
 def _work(visit: Visit) -> Operation:
@@ -83,7 +88,29 @@ def _leaves_service(visit: Visit) -> bool:
 
 
 def _stays(visit: Visit) -> bool:
-    return visit.step.verb != "retire"
+    return visit.step.verb not in ("retire", "maintenance")
+
+
+def _installs(visit: Visit) -> bool:
+    return bool(visit.step.patches and visit.step.updates and visit.step.updates.packages)
+
+
+def _may_reboot(visit: Visit) -> bool:
+    return visit.step.patches and visit.spec.patching.reboot != "never"
+
+
+def _is_fenced(visit: Visit) -> bool:
+    """One that can be reached is cleaned instead, and one that has come back since the plan is left on."""
+    is_lost = visit.step.dead and visit.step.verb in ("retire", "fence") and not visit.step.work
+    return is_lost and "fence" in visit.spec.hooks and not (visit.node and visit.node.ready)
+
+
+def _wakes(visit: Visit) -> bool:
+    return visit.step.verb == "power_on"
+
+
+def _powers_off(visit: Visit) -> bool:
+    return visit.step.powers_off or visit.step.verb == "power_off"
 
 
 def _is_verified(visit: Visit) -> bool:
@@ -114,9 +141,15 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
             lambda v: v.step.drains and v.step.work == "apply",
             _entry_point("stage"),
         ),
+        OnHosts("download", "Download the updates while the nodes still serve", _installs, _of_any_host("download")),
     ),
     "admit": (
         OnController("admit", "Check the lock, the window and the budget", _always, rollout.admit, _wait_timeout),
+        OnController("note_starting", "Record which machines are about to be switched on", _wakes, power.note_starting),
+        _hook("power_on", _wakes),
+        OnHosts("await_ssh", "Wait until the machines have started", _wakes, _of_any_host("wake")),
+        _hook("fence", _is_fenced),
+        OnController("out_of_service", "Free the pods and volumes of the fenced nodes", _is_fenced, power.mark_out_of_service),
         _hook("before_drain", _leaves_service),
     ),
     "drain": (
@@ -139,7 +172,10 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
     ),
     "work": (
         OnController("begin_work", "Record which hosts are about to change", _always, rollout.begin_work),
+        OnHosts("install", "Install the updates", _installs, _of_any_host("packages")),
         OnHosts("work", "Work on the hosts", lambda v: v.step.work, _work),
+        Hook(ROLL, "Run muster_roll_tasks", lambda v: v.step.extra_work and not v.step.patches, ROLL),
+        OnHosts("reboot", "Reboot the hosts that need it", _may_reboot, _entry_point("reboot")),
     ),
     "verify": (
         OnController("register", "Label and taint the new nodes", lambda v: v.step.verb == "join", rollout.register),
@@ -193,10 +229,19 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
             needed=lambda v: v.keeps_last_good_files,
         ),
         OnController("confirm", "Record that the nodes have passed", _always, rollout.confirm),
+        _hook("power_off", _powers_off),
+        OnController("note_off", "Record which machines are off", _powers_off, power.note_off),
     ),
 }
 #: After the undoing, which a hook that hangs must not hold up.
 ON_FAILURE = _hook("on_failure", lambda visit: visit.first_failure)
+
+#: A step that only switches a machine has these of the table's tasks, and no others.
+_OF_A_SWITCH = {
+    "power_on": ("note_starting", "power_on", "await_ssh", "confirm"),
+    "power_off": ("confirm", "power_off", "note_off"),
+    "fence": ("admit", "fence", "out_of_service", "confirm"),
+}
 
 TASKS: dict[str, Task] = {task.name: task for tasks in (*PHASES.values(), (ON_FAILURE,)) for task in tasks}
 PHASE_OF: dict[str, PhaseName] = {task.name: phase for phase, tasks in PHASES.items() for task in tasks}
@@ -207,7 +252,7 @@ def due(wave: WaveState, task: Task) -> list[Visit]:
     if wave.aborted:
         return []
     visits = wave.visits if task is ON_FAILURE else [visit for visit in wave.visits if visit.active]
-    visits = [visit for visit in visits if not visit.left_the_play]
+    visits = [v for v in visits if not v.left_the_play and task.name in _OF_A_SWITCH.get(v.step.verb, TASKS)]
     visits = [visit for visit in visits if task.name not in visit.hooks_done and task.applies(visit)]
     return [] if isinstance(task, OnHosts) and not any(map(task.needed, visits)) else visits
 
@@ -226,5 +271,6 @@ def may_fail(task: Hook, visit: Visit) -> bool:
     return (
         task is ON_FAILURE
         or visit.step.heals
+        or task.hook == "power_off"
         or ((visit.undoing or visit.step.restarts_to_heal) and task.hook in BEFORE_WORK)
     )

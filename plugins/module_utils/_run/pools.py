@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from .._clients.kubernetes import Cluster, Unreachable
+from .._cluster import rolls
 from .._cluster.demand import read_workload
 from .._cluster.drain import refuse_losses, targets_of, tenants
 from .._cluster.lock import Lock, Locked
@@ -20,10 +22,14 @@ from .._errors import InputError, MusterError
 from .._host import discovery
 from .._job import declared as jobs
 from .._module import Reporter, Result
+from .._pool import power
 from .._pool.describe import lag, summary
 from .._pool.fleet import FleetPlan, in_rounds
-from .._pool.model import Host, Node, World
+from .._pool.hooks import ROLL
+from .._pool.marks import with_spec
+from .._pool.model import Host, Node, PoolRecord, World
 from .._pool.names import OWN
+from .._pool.postpone import Postponed
 from .._pool.scale import Workload
 from .._pool.spec import PoolSpec
 from .._values import listed
@@ -36,10 +42,12 @@ from .providers import PROVIDERS
 from .state import PlannedWave, Play, Progress, RunState, Settings
 from .survey import to_survey
 from .validation import check_kubelet
-from .wave_tasks import refuse_to_go_on
+from .wave_tasks import WAKE, refuse_to_go_on
 
 #: How many plays of waves the playbook has. Only a machine that has two turns in one run needs the second.
 ROUNDS = 2
+#: How many more machines a run tries when those that it chose do not wake.
+_MOST_IN_RESERVE = 10
 _OVERRIDE = "muster_ignore_windows=true"
 
 
@@ -77,8 +85,11 @@ class PoolsRun:
     def declare(self) -> Result:
         """Refuses all that can be refused without a look at the hosts, and notes which hosts to survey."""
         self.state.progress.write(Progress())
+        if self.settings.extra_work.kind:
+            self.settings = replace(self.settings, extra_work=rolls.resumed(self.cluster, self.settings.extra_work))
+            self.state.settings.write(self.settings)
         own = self._from_records or any(pool.provider == OWN for pool in self.declared)
-        if not own and not self.declared and not self.settings.muster_jobs:
+        if not own and not self.declared and not (self.settings.muster_jobs or self.settings.extra_work.kind):
             self.report.warn("muster_pools is empty or not set, so there is nothing to do. Set it in group_vars/all.")
             return {}
         records = None
@@ -103,7 +114,8 @@ class PoolsRun:
                 pool.refuse_retiring_by_a_typo(plan, self.inventory)
             elif pool.provider == OWN and not plan and (pool.present or pool.name in records.own):
                 self.report.warn(f"Pool '{pool.name}' is left alone, because --limit hides all of its machines.")
-        hook_files = {name: self._hook_files(plan.record.spec) for name, plan in draft.plans.items()}
+        tasks = {ROLL: self.settings.extra_work.tasks}
+        hook_files = {name: {**self._hook_files(plan.record.spec), **tasks} for name, plan in draft.plans.items()}
         surveyed = to_survey(draft, world)
         self.state.survey_settings.update(surveyed)
         self.state.plays["survey"] = Play(list(surveyed), [])
@@ -168,10 +180,13 @@ class PoolsRun:
 
         return [spec for spec in specs if not is_hidden(spec)]
 
-    def _look(self, records: Records, surveys: Mapping[str, Host]) -> tuple[FleetPlan, World, dict[str, Node]]:
+    def _look(
+        self, records: Records, surveys: Mapping[str, Host], *, may_wake: bool = True
+    ) -> tuple[FleetPlan, World, dict[str, Node]]:
         specs, nodes = self._specs(records), list_nodes(self.cluster)
         hosts = find_hosts(specs, records.own, self.inventory, surveys)
         world = World(nodes, hosts, self.cluster.now(), self.settings.scope, self.settings.ignore_windows)
+        world = replace(world, extra_work=self.settings.extra_work, may_wake=may_wake)
         fleet = plan_around_volumes(self.cluster, specs, records.own, world, self._workload(specs), self.report.warn)
         return fleet, world, nodes
 
@@ -192,20 +207,28 @@ class PoolsRun:
             name: self.state.surveys.get(name) or Host(name, "", change="none", problems=("its survey failed.",))
             for name in self.state.plays["survey"].hosts
         }
-        records = Records(self.cluster)
-        fleet, world, nodes = self._look(records, surveys)
-        writing = fleet.waves or any(would_write(plan, records, nodes) for plan in fleet.plans.values())
+        woken = self.state.plays.get(WAKE) or Play([], [])
+        surveys.update({name: self.state.surveys[name] for name in woken.hosts if name in self.state.surveys})
+        with self.lock.released_on_failure() if progress.locked else contextlib.nullcontext():
+            refuse_to_go_on(self.state)
+            _refuse_unknown_updates(surveys.values())
+            records = Records(self.cluster)
+            fleet, world, nodes = self._look(records, surveys, may_wake=not progress.woken)
+        if not self.check_mode and power.waking(fleet.plans, world)[0]:
+            return self._wake_first(fleet, world, progress)
+        writing = progress.locked or fleet.waves or any(would_write(plan, records, nodes) for plan in fleet.plans.values())
         locking = not self.check_mode and bool(writing or self.settings.force_unlock or self.lock.abandoned())
         if locking:
             self.lock.acquire(force=self.settings.force_unlock)
         with self.lock.released_on_failure():
             if locking and (fresh := Records(self.cluster)).entries != records.entries:
                 records = fresh
-                fleet, world, nodes = self._look(records, surveys)
+                fleet, world, nodes = self._look(records, surveys, may_wake=False)
             result = present(fleet, records, world, self.report, check_mode=self.check_mode)
             self._say_which_pools_lag(fleet, nodes)
             if self.check_mode:
                 self._foresee_refusals(fleet, nodes)
+            self._begin_extra_work(fleet, nodes, locking=locking)
             for plan in fleet.plans.values() if locking else ():
                 settle(self.cluster, plan, records, nodes)
             result["changed"] |= upkeep.renew_and_clean(
@@ -217,6 +240,51 @@ class PoolsRun:
         self.state.postponed.write(fleet.postponed)
         self.state.progress.write(progress)
         return result
+
+    def _wake_first(self, fleet: FleetPlan, world: World, progress: Progress) -> Result:
+        """A machine that is off cannot be surveyed, so the plan is made again once those that it needs are running."""
+        needed, reserve = power.waking(fleet.plans, world)
+        self.lock.acquire(force=self.settings.force_unlock)
+        with self.lock.released_on_failure():
+            records = Records(self.cluster)
+            for pool in {step.pool for step in needed}:
+                record = records.own.get(pool)
+                # The size stays, since the autoscaler adds to it again in the next plan.
+                spec = fleet.records[pool].spec
+                records.save(with_spec(record, replace(spec, size=record.spec.size) if record and spec.autoscaling else spec))
+        waves = [tuple(needed), *((step,) for step in reserve[:_MOST_IN_RESERVE])]
+        for place, wave in enumerate(waves):
+            names = {step.machine: world.host(step.machine).name for step in wave}
+            self.state.planned_waves[f"{WAKE} {place}"] = PlannedWave(place + 1, wave, names)
+        hosts = [world.host(step.machine).name for wave in waves for step in wave]
+        self.state.plays[WAKE] = Play(hosts, [len(wave) for wave in waves])
+        self.state.plays["plan_again"] = Play(list(self.inventory.visible)[:1], [])
+        self.state.records.update(stored_records(records))
+        self.state.postponed.write(Postponed())
+        progress.locked, progress.woken = True, Counter(step.pool for step in needed)
+        self.state.progress.write(progress)
+        return {"changed": True}
+
+    def _begin_extra_work(self, fleet: FleetPlan, nodes: Mapping[str, Node], *, locking: bool) -> None:
+        work = self.settings.extra_work
+        if done := [name for name, node in nodes.items() if work.kind == "roll" and work.is_done(node.annotations)]:
+            self.report.progress(
+                f"The roll that began at {work.began} has been through {listed(done)} already. To start it afresh: "
+                f"{rolls.how_to_start_afresh(work)}"
+            )
+        if locking and any(step.extra_work for wave in fleet.waves for step in wave):
+            rolls.begin(self.cluster, work)
+
+    def _end_extra_work(self, records: Sequence[PoolRecord], nodes: Mapping[str, Node]) -> None:
+        """A patch finds what is left by itself, unless it reboots whatever it finds."""
+        work = self.settings.extra_work
+        counted = [record for record in records if work.kind == "roll" or record.spec.patching.reboot == "always"]
+        members = [nodes.get(member.node) for record in counted for member in record.members.values() if member.counts]
+        left = [node.name for node in members if node and not work.is_done(node.annotations)]
+        if work.kind and not (self.check_mode or left or self.settings.has_work_left):
+            rolls.end(self.cluster, work)
+        elif work.kind and left and not self.check_mode:
+            self.report.progress(f"Left for the next run of muster.kube.{work.kind}: {listed(left)}")
 
     def _say_which_pools_lag(self, fleet: FleetPlan, nodes: Mapping[str, Node]) -> None:
         """Only in a cluster from muster_cluster, whose user may expect one version to hold for every node."""
@@ -251,6 +319,7 @@ class PoolsRun:
         """Lets go of the lock, sees to the clouds' pools, and fails unless every pool is as declared."""
         progress = self.state.progress.read()
         if not progress.active:
+            self._end_extra_work([], {})
             return self._apply_cloud_pools()
         with self.lock.released_on_failure() if progress.locked else contextlib.nullcontext():
             refuse_to_go_on(self.state)
@@ -263,6 +332,7 @@ class PoolsRun:
                 self.lock.release()
         result = self._apply_cloud_pools()
         stored = [records.own[spec.name] for spec in specs if spec.name in records.own]
+        self._end_extra_work(stored, nodes)
         upkeep.warn_of_stuck_pods(self.cluster, stored, nodes, self.report)
         for line in self.state.postponed.read().explain(specs, self.cluster.now(), _OVERRIDE):
             self.report.progress(line)
@@ -294,6 +364,14 @@ class PoolsRun:
                     self.report.progress(f"Pool '{pool.name}' ({pool.provider}): {', '.join(outcome['actions'])}")
                     diffs.append(outcome.get("diff") or {})
         return {"changed": bool(diffs), "diff": diffs}
+
+
+def _refuse_unknown_updates(hosts: Iterable[Host]) -> None:
+    problems: dict[str, list[str]] = {}
+    for host in (host for host in hosts if host.update_problem):
+        problems.setdefault(host.update_problem.rstrip("."), []).append(host.name)
+    for problem, names in problems.items():
+        raise MusterError(f"The updates of {listed(names)} cannot be found: {problem}. No node was changed.")
 
 
 def _ready(name: str, nodes: Mapping[str, Node]) -> bool:

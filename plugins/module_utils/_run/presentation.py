@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from .._cluster.records import Records
 from .._cluster.settle import unmarked, would_change
 from .._module import Reporter, Result
+from .._pool import power
 from .._pool.describe import diff, plan_table
 from .._pool.fleet import FleetPlan
 from .._pool.model import PoolPlan, World
@@ -27,7 +30,7 @@ def present(fleet: FleetPlan, records: Records, world: World, report: Reporter, 
     if table := plan_table(fleet.waves, at_once):
         report.progress(table)
     for plan in fleet.plans.values():
-        for line in (*plan.notes, *(_extras(plan) if check_mode else ())):
+        for line in (*plan.notes, *(_extras(plan) if check_mode else ()), *_of_a_patch(plan, world, check_mode=check_mode)):
             report.progress(line)
     for warning in (*_host_warnings(fleet, world), *fleet.warnings):
         report.warn(warning)
@@ -44,11 +47,20 @@ def _host_warnings(fleet: FleetPlan, world: World) -> list[str]:
     return [f"{listed(names)}: {warning}" for warning, names in hosts.items()]
 
 
+def _of_a_patch(plan: PoolPlan, world: World, *, check_mode: bool) -> Iterator[str]:
+    policy = plan.record.spec.patching
+    for host in map(world.host, plan.record.members):
+        if host.updates and (check_mode or (host.updates.reboot and policy.reboot == "never")):
+            yield f"{host.name} {host.updates.details(policy)}."
+    if check_mode and (waking := [step.node for step in power.waking({plan.record.spec.name: plan}, world)[0]]):
+        yield f"Pool '{plan.record.spec.name}' would first power on {listed(waking)}."
+
+
 def _extras(plan: PoolPlan) -> list[str]:
     """What a real run would do besides the table's rows. Check mode runs no hook, since one need not support it."""
     spec, lines = plan.record.spec, []
     tasks = phases.tasks_for(WaveState([Visit(step, step.machine, spec) for step in plan.steps]))
-    if hooks := dict.fromkeys(task.hook for task in tasks if isinstance(task, phases.Hook)):
+    if hooks := dict.fromkeys(task.hook for task in tasks if isinstance(task, phases.Hook) and task.hook in spec.hooks):
         lines.append("would run the hooks " + ", ".join(f"{hook} ({spec.hooks[hook]})" for hook in hooks))
     if spec.soak and (canaries := [step.node for step in plan.steps if step.canary]):
         lines.append(f"would soak {' and '.join(canaries)} for {spec.soak}s")

@@ -8,7 +8,7 @@ from .._pool.model import Step
 from .wave import Recovery, Visit
 
 #: What a step of each verb tried to do to its node.
-_ATTEMPTS = {"join": "join", "update": "update", "drain": "update", "retire": "retire", "heal": "heal"}
+_ATTEMPTS = {"drain": "update", "maintenance": "drain", "power_on": "wake", "power_off": "switch off"}
 _OUTCOMES: dict[Recovery, str] = {
     "untouched": "{node} was not changed.",
     "returned": "{node} was not changed, and is back in service.",
@@ -33,11 +33,11 @@ def decide(visit: Visit) -> Recovery:
         return "returned" if visit.out_of_service and member and member.counts else "untouched"
     if step.verb == "retire":
         return "retiring"
-    if holds:
+    if holds or (visit.irreversible and failure):
         return "held"
     if step.verb == "join" and not (visit.keeps_last_good_files and visit.changed):
         return "unverified"
-    if step.verb == "heal" or not step.work:
+    if step.verb == "heal" or not (step.work or step.extra_work):
         return "unfinished"
     if visit.changed or unverified or step.resumes:
         return "rolled_back" if visit.keeps_last_good_files else "unverified"
@@ -54,14 +54,15 @@ def undoing_step(visit: Visit, recovery: Recovery) -> Step:
         work="revert" if reverts else "",
         min_available=None,
         canary=False,
+        extra_work=None,
         wait=visit.was_working,
     )
 
 
 def stops_the_roll(visit: Visit) -> bool:
-    """A member that a restart does not heal is replaced later."""
+    """A member that a restart does not heal is replaced later, and a machine that does not wake is passed over."""
     step = visit.planned_step or visit.step
-    return bool(visit.first_failure or visit.failure) and step.verb != "heal"
+    return bool(visit.first_failure or visit.failure) and step.verb not in ("heal", "power_on")
 
 
 def explain(visit: Visit) -> str:
@@ -69,13 +70,18 @@ def explain(visit: Visit) -> str:
     cause = first.cause.strip().rstrip(".") if first else "another node of its wave failed"
     if step.verb == "heal":
         return f"{visit.spec.title}: a restart did not heal {step.node}: {cause}."
+    if step.verb == "power_on":
+        return f"{visit.spec.title} passes over {visit.host}, which did not wake: {cause}."
     outcome = _OUTCOMES[visit.recovery or "untouched"].format(node=step.node)
+    if visit.irreversible and visit.recovery == "held":
+        what = "Packages and reboots" if step.patches else "Your tasks"
+        outcome = f"{what} cannot be rolled back, so {step.node} is held cordoned and as it is."
     if second and second.hook == "after_uncordon":
         outcome += f" But then {second.cause.rstrip('.')}."
     elif second:
         undoing = "Rolling it back" if visit.recovery == "rolled_back" else "Putting it back in service"
         outcome = f"{undoing} failed too: {second.cause.rstrip('.')}. {_OUTCOMES['unverified'].format(node=step.node)}"
     return (
-        f"{visit.spec.title} could not {_ATTEMPTS[step.verb]} {step.node}: {cause}.\n"
+        f"{visit.spec.title} could not {'patch' if step.patches else _ATTEMPTS.get(step.verb, step.verb)} {step.node}: {cause}.\n"
         f"{outcome} The roll stops here. Correct the cause, and run again."
     )

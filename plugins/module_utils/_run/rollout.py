@@ -13,6 +13,7 @@ from .._cluster.store import RecordLost
 from .._errors import MusterError
 from .._module import Reporter
 from .._pool import marks, progress
+from .._pool.hooks import POWER
 from .._pool.model import Node, Owner, PhaseName, PoolRecord
 from .._pool.windows import is_open
 from .._values import listed
@@ -79,7 +80,7 @@ def admit(run: Rollout, visits: Sequence[Visit]) -> None:
     for visit in visits:
         is_open_now = run.wave.ignore_windows or is_open(visit.spec.windows, run.cluster.now())
         visit.withdrawn = run.wave.postponed.takes(visit.step, window_is_open=is_open_now)
-        missing = sorted(set(visit.spec.hooks) - set(visit.hook_files))
+        missing = sorted(set(visit.spec.hooks) - set(visit.hook_files) - set(POWER))
         if missing and visit.active and not visit.step.heals:
             run.fail(visit, f"the file of its {missing[0]} hook, {visit.spec.hooks[missing[0]]}, was not found")
     for _, own in _by_pool(_active(visits)):
@@ -94,7 +95,7 @@ def admit(run: Rollout, visits: Sequence[Visit]) -> None:
         except MusterError as refusal:
             run.fail(visit, str(refusal))
     _note_owners(run, [v for v in _active(visits) if v.node and v.node.ready and v.step.verb != "join"])
-    hooked = [visit for visit in _active(visits) if "before_drain" in visit.spec.hooks]
+    hooked = [visit for visit in _active(visits) if "before_drain" in visit.spec.hooks and visit.step.verb != "fence"]
     run.update_records(hooked, lambda record, own: progress.entering(record, (v.step.machine for v in own), "admit"))
 
 
@@ -212,6 +213,7 @@ def uncordon(run: Rollout, visits: Sequence[Visit]) -> None:
     nodes = _mark(run, [visit for visit in visits if not visit.undoing], run.nodes(visits))
     # A retiring node that could not be cleaned stays cordoned. An adopted one goes back to its owner.
     staying = [v for v in visits if v.step.verb != "retire" or (v.member and v.member.adopted)]
+    staying = [visit for visit in staying if visit.step.verb != "maintenance"]
     run.cluster.edit_nodes((nodes[v.step.node] for v in staying if v.step.node in nodes), marks.uncordon)
     run.cluster.delete_nodes([v.step.node for v in visits if v.step.work == "remove" and v.step.node in nodes])
     for visit in visits:
@@ -241,10 +243,19 @@ def close_spares(run: Rollout, visits: Sequence[Visit]) -> None:
             run.report.warn(str(error))
 
 
+def _note_extra_work(run: Rollout, visits: Sequence[Visit]) -> None:
+    done = {visit.step.node: work for visit in visits if (work := visit.step.extra_work)}
+    run.cluster.edit_nodes(
+        run.cluster.nodes(done).values(),
+        lambda node: {"metadata": {"annotations": {done[node.name].annotation: done[node.name].began}}},
+    )
+
+
 def confirm(run: Rollout, visits: Sequence[Visit]) -> None:
     if run.wave.recovering:
         run.update_members(visits, lambda visit: {k: v for k, v in progress.AT_REST.items() if k != "owners"})
     else:
+        _note_extra_work(run, visits)
         run.update_records(visits, lambda record, own: progress.after_success(record, (v.step for v in own)))
     for visit in visits:
         visit.passed = True

@@ -12,6 +12,7 @@ from .._cluster.lock import LockLost
 from .._errors import MusterError
 from .._module import Reporter
 from .._pool import progress
+from .._pool.hooks import ROLL
 from .._pool.model import Wave
 from .._pool.postpone import Postponed
 from .._pool.windows import is_open
@@ -101,19 +102,22 @@ class WaveRunner:
             if task.hook == "check":
                 wave.check_began = wave.check_began or self._cluster.now()
             wave.hook_host = visit.host
+            visit.irreversible |= task.hook == ROLL
             return
         visit.hooks_done.add(task.name)
 
     def end_hook(self, visit: Visit, task: Hook, error: str | None = None) -> None:
         wave, tolerated = self.wave, phases.may_fail(task, visit)
         wave.hook_host = ""
-        cause = f"its {task.hook} hook failed ({(error or '').strip().rstrip('.')})"
+        what = "muster_roll_tasks" if task.hook == ROLL else f"its {task.hook} hook"
+        cause = f"{what} failed ({(error or '').strip().rstrip('.')})"
         if error is not None and task.hook == "check" and not tolerated:
             wave.check_failures += 1
             if self._cluster.now() < wave.check_began + visit.spec.wait_timeout:
                 return
             cause = f"its check hook did not pass within {visit.spec.wait_timeout}s ({error.strip().rstrip('.')})"
         visit.hooks_done.add(task.name)
+        visit.hooks_passed.update([task.name] if error is None else [])
         if error is not None:
             self._fail_hook(visit, task, cause)
             wave.hook_failures[task.name] += 1
@@ -221,7 +225,7 @@ class WaveRunner:
         """How long the first of these may take, up to the next that renews the lock itself."""
         on_hosts = takewhile(lambda task: isinstance(task, OnHosts), tasks)
         visits = self.wave.visits
-        longest = max((visit.spec.wait_timeout for visit in visits), default=0)
+        longest = max(map(_longest_wait, visits), default=0)
         return sum(phases.HOST_TIMEOUT + longest + phases.HOST_TIMEOUT_PER_NODE * len(visits) for _ in on_hosts)
 
     @contextlib.contextmanager
@@ -235,6 +239,13 @@ class WaveRunner:
         except MusterError as error:
             for visit in visits:
                 self.fail(visit, phases.TASKS[task], str(error))
+
+
+def _longest_wait(visit: Visit) -> int:
+    """Ansible's `reboot` waits twice: for the boot, and for a test command."""
+    if visit.step.patches:
+        return max(visit.spec.wait_timeout, 2 * visit.spec.patching.reboot_timeout, visit.spec.patching.lock_timeout)
+    return visit.spec.power_timeout if visit.step.verb == "power_on" else visit.spec.wait_timeout
 
 
 def role_settings_for(visit: Visit) -> dict[str, Any]:
@@ -252,4 +263,5 @@ def role_settings_for(visit: Visit) -> dict[str, Any]:
         "keep_failure": visit.spec.on_failure == "hold",
         "pod_timeout": pod_timeout,
         "new_node": step.verb == "join",
+        "power_timeout": visit.spec.power_timeout,
     }

@@ -22,6 +22,7 @@ from typing import Any, Generic, TypeVar
 from .._cluster.lock import Holder
 from .._errors import MusterError
 from .._pool.model import Host, Scope, Wave
+from .._pool.patching import ExtraWork
 from .._pool.postpone import Postponed
 from .._processes import take_lock
 from .backend import Stored
@@ -48,6 +49,9 @@ class Settings:
     only: tuple[str, ...] | None = None
     force_unlock: bool = False
     ignore_windows: bool = False
+    extra_work: ExtraWork = field(default_factory=ExtraWork)
+    #: The control plane's part of that was put off, so the roll is not over whatever the pools do.
+    has_work_left: bool = False
     #: The waves are the control plane's, whose record is not a pool's.
     control_plane: bool = False
 
@@ -64,6 +68,8 @@ class Progress:
     hook_files: dict[str, dict[str, str]] = field(default_factory=dict)
     #: Why the pools will not be as declared even after the waves.
     obstacles: list[str] = field(default_factory=list)
+    #: How many machines each pool has had woken. The plan is made again after that.
+    woken: dict[str, int] = field(default_factory=dict)
     #: The errors that stopped the roll, by host.
     errors: dict[str, str] = field(default_factory=dict)
 
@@ -159,7 +165,7 @@ class RunState:
         #: The hosts that --limit leaves.
         self.visible: Part[list[str]] = Part(directory / "visible")
         self.progress: Part[Progress] = Part(directory / "progress")
-        #: By name: "survey", and the rounds of waves from "0".
+        #: By name: "survey", "wake", "plan_again", and the rounds of waves from "0".
         self.plays: Parts[Play] = Parts(directory / "plays")
         #: By host: the kubelet role's settings for its survey, and what that found.
         self.survey_settings: Parts[dict[str, Any]] = Parts(directory / "survey-settings")

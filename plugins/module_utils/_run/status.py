@@ -16,6 +16,7 @@ from .._labels import POOL_LABEL
 from .._module import Reporter, Result
 from .._pool.describe import describe, table
 from .._pool.model import Node
+from .._values import listed
 
 Row = Sequence[Any]
 
@@ -27,11 +28,13 @@ def show_status(cluster: Cluster, report: Reporter) -> Result:
     records, nodes = Records(cluster), list_nodes(cluster)
     pool_rows: list[Row] = []
     node_rows: list[Row] = []
+    off: list[str] = []
     for name, entry in sorted(records.entries.items()):
         pool = _own(records, name, nodes) if name in records.own else _providers(name, nodes)
         ready = sum(member["status"] == "ready" for member in pool["nodes"])
         taints = ",".join(map(str, entry.taints))
         pool_rows.append((name, pool["status"], entry.provider, ready, pool["size"], pool["version"], taints))
+        off += pool.get("switched_off", [])
         for member in pool["nodes"]:
             status = member["status"] + (",cordoned" if member["cordoned"] else "")
             node_rows.append((member["name"], status, name, member["version"]))
@@ -42,7 +45,7 @@ def show_status(cluster: Cluster, report: Reporter) -> Result:
         _section("nodes", ("NODE", "STATUS", "POOL", "VERSION"), node_rows),
         _section("jobs", ("JOB", "STATUS", "NAMESPACE", "POOL", "NODE", "RC"), job_rows),
     )
-    report.progress("\n\n".join(sections) + "\n")
+    report.progress("\n\n".join([*sections, *([f"Switched off: {listed(off, MOST_ROWS)}"] if off else [])]) + "\n")
     with if_permitted():
         _tell_of_the_lock(cluster, report)
     for name, expiry in sorted(expiring(cluster).items()):

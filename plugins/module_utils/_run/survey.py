@@ -6,6 +6,7 @@ from typing import Any
 
 from .._pool.fleet import FleetPlan
 from .._pool.model import PoolPlan, World
+from .._pool.policy import as_option
 from .declared import role_settings
 
 
@@ -20,7 +21,10 @@ def to_survey(draft: FleetPlan, world: World) -> dict[str, dict[str, Any]]:
         if world.host(machine).access == "reachable":
             record = plan.record
             settings = record.spec.host_settings if world.scope.rolls else record.proven or record.spec.host_settings
-            chosen.setdefault(world.host(machine).name, role_settings(record.spec, machine, settings))
+            member, wanted = record.members.get(machine), role_settings(record.spec, machine, settings)
+            if world.extra_work.kind == "patch" and member and member.counts:
+                wanted.update(patching=as_option(record.spec.patching), only_packages=member.adopted and not record.spec.takeover)
+            chosen.setdefault(world.host(machine).name, wanted)
 
     taken = {machine for plan in draft.plans.values() for machine in plan.record.members}
     for plan in draft.plans.values():
@@ -28,7 +32,10 @@ def to_survey(draft: FleetPlan, world: World) -> dict[str, dict[str, Any]]:
         for machine, member in plan.record.members.items():
             well = member.node in world.nodes and world.nodes[member.node].ready
             ours = not member.adopted or plan.record.spec.takeover
-            if ours and (world.scope.rolls or machine in busy or not well):
+            # Its host may be switched off, and need not be waited for.
+            if member.maintenance and (world.host(machine).maintenance or not world.scope.rolls) and machine not in busy:
+                continue
+            if world.extra_work.kind == "patch" or (ours and (world.scope.rolls or machine in busy or not well)):
                 choose(plan, machine)
     for plan in draft.plans.values():
         for step in plan.steps:

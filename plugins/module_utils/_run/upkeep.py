@@ -10,6 +10,7 @@ from .._cluster.serving import approve_renewals
 from .._job.cleanup import clean_up
 from .._module import Reporter
 from .._pool.model import Node, PoolRecord
+from .._pool.power import OUT_OF_SERVICE
 from .._values import listed
 
 
@@ -29,7 +30,7 @@ def warn_of_stuck_pods(
 ) -> None:
     for record in records:
         retiring = (nodes.get(member.node) for member in record.members.values() if member.state == "retiring")
-        for node in (node for node in retiring if node and not node.ready):
+        for node in (node for node in retiring if node and not node.ready and OUT_OF_SERVICE not in node.taints):
             if pods := sorted(map(str, tenants(cluster, [node.name]))):
                 report.warn(
                     f"Pool '{record.spec.name}': {listed(pods, 20)} {'are' if pods[1:] else 'is'} still stuck on "

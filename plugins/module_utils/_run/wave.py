@@ -57,6 +57,11 @@ class Visit:
     heartbeat: str = ""
     #: The hook tasks of the table that it is through with.
     hooks_done: set[str] = field(default_factory=set)
+    hooks_passed: set[str] = field(default_factory=set)
+    #: A patch or the user's tasks have begun on the host, and nothing can undo those.
+    irreversible: bool = False
+    #: The host's boot id before a reboot, and after it.
+    boot_id: str = ""
 
     #: Its workloads did not come back.
     lost_workloads: bool = False

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._clients.kubernetes import Cluster
 from .._cluster.lock import Lock
@@ -19,6 +20,8 @@ from .runner import WaveRunner
 from .state import PlannedWave, RunState, Settings
 from .wave import WaveState
 
+#: The play of waves that comes before the plan is final.
+WAKE = "wake"
 _NO_CAUSE = "a host or a delegate is unreachable, or a file could not be included; see above"
 
 
@@ -39,7 +42,18 @@ class WaveTasks:
             yield WaveRunner(wave, self._backend, self.report)
 
     def start(self, play: str, host: str) -> Result:
-        return self._start(self.state.planned_waves[f"{play} {self.state.plays[play].wave_of(host)}"])
+        planned = self.state.planned_waves[f"{play} {self.state.plays[play].wave_of(host)}"]
+        return self._start(self._while_needed(planned) if play == WAKE else planned)
+
+    def _while_needed(self, planned: PlannedWave) -> PlannedWave:
+        """The machines after the first wave stand by for those that do not wake, or turn out to be unfit."""
+        lacking = Counter(self.state.progress.read().woken)
+        for number in range(planned.number - 1):
+            earlier = self.state.planned_waves[f"{WAKE} {number}"]
+            for step in earlier.steps:
+                found = self.state.surveys.get(earlier.host_names[step.machine])
+                lacking[step.pool] -= bool(found and found.access == "reachable" and not found.problems)
+        return replace(planned, steps=tuple(step for step in planned.steps if lacking[step.pool] > 0))
 
     def _start(self, planned: PlannedWave) -> Result:
         progress = self.state.progress.read()
@@ -57,7 +71,8 @@ class WaveTasks:
             )
         self.state.wave.write(runner.wave)
         if steps := tuple(visit.step for visit in runner.wave.visits):
-            self.report.progress(wave_title(planned.number, progress.waves, steps))
+            waking = steps[0].verb == "power_on" and f"Powering on {listed(visit.host for visit in runner.wave.visits)}"
+            self.report.progress(waking or wave_title(planned.number, progress.waves, steps))
         return {}
 
     def run(self, name: str) -> Result:
