@@ -32,6 +32,20 @@
         step: plan
       run_once: true  # noqa: run-once[task]
 
+- name: Take the waves that switch machines on
+  ansible.builtin.import_playbook: internal/wave.yml
+  vars:
+    __muster_title: Switch machines on, if the pools need any
+    __muster_round: wake
+
+- name: Plan again, if machines were switched on
+  hosts: "{{ query('muster.kube.internal_run', 'hosts', 'plan_again') }}"
+  gather_facts: false
+  tasks:
+    - name: Plan the waves with the machines that have woken
+      muster.kube.internal_pool_step:
+        step: plan
+
 - name: Take the waves
   ansible.builtin.import_playbook: internal/wave.yml
   vars:
@@ -40,6 +54,7 @@
 - name: Take the waves of machines that have a second turn, as when they move between pools
   ansible.builtin.import_playbook: internal/wave.yml
   vars:
+    __muster_title: Visit the machines that have a second turn
     __muster_round: 1
 
 - name: Finish the pools

@@ -14,6 +14,7 @@
     apply:
       any_errors_fatal: true
       timeout: "{{ __muster_hook.timeout }}"
+      delegate_to: "{{ 'localhost' if __muster_hook.is_local else omit }}"
   loop: "{{ query('muster.kube.internal_run', 'hook', __muster_task.name) }}"
   loop_control:
     loop_var: __muster_hook

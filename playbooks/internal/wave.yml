@@ -1,7 +1,7 @@
 ---
 # Each batch of this play is one wave. Its tasks come from the table in plugins/module_utils/_run/phases.py:
 # stage, admit, drain, work, verify, uncordon, observe and confirm, with the user's hooks between them.
-- name: "{{ ['Roll the pools, if they need it', 'Visit the machines that have a second turn'][__muster_round | default(0)] }}"
+- name: "{{ __muster_title | default('Roll the pools, if they need it') }}"
   hosts: "{{ query('muster.kube.internal_run', 'hosts', __muster_round | default(0)) }}"
   serial: "{{ query('muster.kube.internal_run', 'sizes', __muster_round | default(0)) }}"
   gather_facts: false

@@ -20,6 +20,7 @@ from ..module_utils._errors import MusterError
 from ..module_utils._host.reading import Findings, Problems
 from ..module_utils._module import Result
 from ..module_utils._values import Version
+from ..plugin_utils._roles import updates
 from ..plugin_utils._roles.control_plane import ControlPlaneAction
 from ..plugin_utils._run_files import run_state
 
@@ -96,9 +97,17 @@ class ActionModule(ControlPlaneAction):
         upgrades = bool(design.releases) and not self.state.progress.read().tried_upgrade and not work.is_new
         if upgrades:
             work = replace(work, images=self.planner(findings).foresee_upgrade(facts, design.ca))
+        if design.extra_work.kind and self.host not in self.declaration.in_maintenance:
+            work = self._with_extra_work(work)
         self.state.work[self.host] = work
         findings.stop_at_problems()
         self._try(work, findings, upgrades=upgrades)
+
+    def _with_extra_work(self, work: HostWork) -> HostWork:
+        extra, policy = self.design.extra_work, self.declaration.spec.control_plane.policy.patching
+        found = updates.find(self, policy) if extra.kind == "patch" else None
+        annotations = (work.context.node or {"metadata": {}})["metadata"].get("annotations") or {}
+        return replace(work, updates=found, extra_work=extra.reason(policy, found, annotations))
 
     def _try(self, work: HostWork, findings: Findings, *, upgrades: bool) -> None:
         """What only the host can tell: whether kubeadm takes the configuration, and whom the host reaches."""

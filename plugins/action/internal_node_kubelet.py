@@ -17,9 +17,11 @@ from ..module_utils._host.kubelet.spec import REMOVED_VARIABLES
 from ..module_utils._host.registration import Registration
 from ..module_utils._module import Result
 from ..module_utils._pool.model import Host
+from ..module_utils._pool.patching import Patching, Updates
 from ..module_utils._run.declared import pools_with_machine
 from ..plugin_utils._connection import cluster_of_a_machine, connection_options, named_cluster
 from ..plugin_utils._inventory import PlayInventory
+from ..plugin_utils._roles import updates
 from ..plugin_utils._roles.action import NodeAction, blobs_of
 from ..plugin_utils._roles.supplies import ControllerSupplies
 from ..plugin_utils._roles.survey import Survey, Surveyor, claim
@@ -31,7 +33,8 @@ class ActionModule(NodeAction):
     def step_survey(self) -> Result:
         """For a pool: reports, and never fails."""
         try:
-            survey = self._survey(for_pool=True)
+            survey = Survey() if self._pool.get("only_packages") else self._survey(for_pool=True)
+            found, problem = self._updates()
         except AnsibleConnectionFailure as error:
             name = str(self.variable("kubelet_hostname") or "").strip().lower()
             run_state().surveys[self.host] = Host(self.host, name, "unreachable", reasons=(error.message,))
@@ -45,11 +48,20 @@ class ActionModule(NodeAction):
             problems=tuple(self.report.secrets.scrub(summary["problems"])),
             warnings=tuple(self.report.secrets.scrub(self._survey_warnings(survey))),
             unconfirmed=bool(survey.facts and survey.facts.unconfirmed),
+            updates=found,
+            update_problem=self.report.secrets.scrub(problem),
         )
         # In check mode no wave follows, so this is where --diff shows what would change on a member.
         if self._task.check_mode and self._task.diff and survey.context and survey.context.notes:
             return {**self.outcome(survey.plan, survey.context.facts), **summary}
         return summary
+
+    def _updates(self) -> tuple[Updates | None, str]:
+        """For a patch: what it would do here, or else why that cannot be found out."""
+        try:
+            return self._pool.get("patching") and updates.find(self, Patching.parse(self._pool["patching"], "")), ""
+        except MusterError as error:
+            return None, str(error)
 
     def _survey_warnings(self, survey: Survey) -> list[str]:
         """The role gives its own warnings as it works on a host, so these are for a host that it will not visit."""

@@ -45,7 +45,9 @@ class ActionModule(ControlPlaneAction):
         return {"changed": bool(missing or pulls)}
 
     def step_apply(self) -> Result:
-        work, policy = self.work, self.declaration.spec.control_plane.policy
+        # An update of containerd's package may call for another config.
+        work = self.plan_again() if self.work.extra_work and not self.design.stage.is_held else self.work
+        policy = self.declaration.spec.control_plane.policy
         if not work.changes:
             return {}
         # Before the change is sent, since a host that is lost meanwhile may have made it.
@@ -56,12 +58,20 @@ class ActionModule(ControlPlaneAction):
         self.change_static_pods(self._ready)
         return result
 
+    def step_before_reboot(self) -> Result:
+        """The drain and the updates may have taken long enough for another member to fail."""
+        self.ask(self.request("before_reboot", ready=self._ready))
+        return {}
+
+    def step_started(self) -> Result:
+        self.ask(self.request("started"))
+        return {}
+
     def step_verify(self) -> Result:
         (visit,) = run_state().wave.read().visits
         joined = (visit.planned_step or visit.step).verb == "join"
-        self.verify(
-            pod=bool(joined or visit.step.resumes or visit.step.heals or self.work.node.reasons), new_node=joined
-        )
+        is_changed = visit.step.resumes or visit.step.heals or self.work.extra_work or self.work.node.reasons
+        self.verify(pod=bool(joined or is_changed), new_node=joined)
         return {}
 
     def step_confirm(self) -> Result:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
-from ..module_utils import _values as values
+from ..module_utils._control_plane.spec import CONTROL_PLANE
 from ..module_utils._module import Result
 from ..module_utils._pool.model import PLAYBOOK, RECONCILER
+from ..module_utils._run.declared import parse_declared
 from ..module_utils._run.pools import PoolsRun
 from ..module_utils._run.providers import PROVIDERS
 from ..module_utils._run.state import Settings
 from ..module_utils._run.status import show_status
 from ..plugin_utils._action import plain
 from ..plugin_utils._connection import connection_options, named_cluster
+from ..plugin_utils._extra_work import extra_work, only
 from ..plugin_utils._pool_action import PoolAction
 from ..plugin_utils._run_files import cluster_state, run_state
 
@@ -53,14 +56,30 @@ class ActionModule(PoolAction):
         ignore_windows = self.flag("muster_ignore_windows")
         if playbook == "reconcile":
             return Settings(RECONCILER, cluster, holder, ignore_windows=ignore_windows)
-        only = values.sequence(variables.anywhere("muster_only"), "muster_only", commas=True)
-        return Settings(
+        settings = Settings(
             PLAYBOOK,
             cluster,
             holder,
             muster_pools,
             muster_jobs=variables.anywhere("muster_jobs") if playbook == "site" else None,
-            only=tuple(values.text(name, "muster_only").strip() for name in only) or None,
+            only=only(self),
             force_unlock=self.flag("muster_force_unlock"),
             ignore_windows=ignore_windows,
+            extra_work=extra_work(self, playbook),
+        )
+        return self._after_the_control_plane(settings) if settings.extra_work.kind else settings
+
+    def _after_the_control_plane(self, settings: Settings) -> Settings:
+        state = cluster_state()
+        if not state.declaration.exists():
+            return settings
+        spec, only_these = state.declaration.read().spec.control_plane.policy, settings.only
+        record = state.design.read().record if state.design.exists() else None
+        counts = settings.extra_work.kind == "roll" or spec.patching.reboot == "always"
+        pools = [pool.name for pool in parse_declared(settings.muster_pools, self.inventory)]
+        return replace(
+            settings,
+            only=only_these and tuple(name for name in only_these if name != CONTROL_PLANE or name in pools),
+            with_control_plane=True,
+            other_nodes=tuple(member.node for member in record.members.values()) if record and counts else (),
         )

@@ -34,6 +34,7 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
+from ..module_utils._pool.hooks import POWER
 from ..module_utils._run import phases
 from ..module_utils._run.phases import TASKS, Hook, OnController, OnHosts
 from ..module_utils._run.runner import role_settings_for
@@ -95,7 +96,11 @@ class LookupModule(LookupBase):
         """Nothing, unless the hook has begun for this host."""
         task, wave = TASKS[name], self._state.wave.read()
         return [
-            {"file": visit.hook_files[task.hook], "timeout": phases.hook_timeout(task, visit)}
+            {
+                "file": visit.hook_files[task.hook],
+                "timeout": phases.hook_timeout(task, visit),
+                "is_local": task.hook in POWER,
+            }
             for visit in wave.visits
             if isinstance(task, Hook) and visit.host == self._host == wave.hook_host
         ]

@@ -32,7 +32,7 @@ options:
   playbook:
     description: For V(declare), the playbook that the user has run.
     type: str
-    choices: [cluster, site, reconcile, backup, restore, status]
+    choices: [cluster, site, reconcile, backup, restore, status, patch, roll]
 """
 
 EXAMPLES = r"""

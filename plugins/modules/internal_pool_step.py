@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: internal_pool_step
-short_description: Internal. The controller's part of the pools, reconcile and status playbooks
+short_description: Internal. The controller's part of the playbooks that work on pools
 description:
   - This action is internal to the collection's playbooks, and carries no promise. Use the playbooks.
   - It reads the playbooks' variables itself, and always runs on the controller.
@@ -20,7 +20,7 @@ options:
   playbook:
     description: For V(declare), the playbook that the user has run.
     type: str
-    choices: [pools, site, reconcile]
+    choices: [pools, site, reconcile, patch, roll]
 """
 
 EXAMPLES = r"""

@@ -22,7 +22,7 @@ options:
     type: str
   round:
     description: For V(start), which of the playbook's plays of waves this is.
-    type: int
+    type: str
 """
 
 EXAMPLES = r"""

@@ -130,8 +130,18 @@ options:
   hooks:
     description:
       - Your task files for C(before_drain), C(after_drain), C(before_uncordon), C(after_uncordon), C(check) and
-        C(on_failure), as a map of paths.
+        C(on_failure), as a map of paths. Those for C(power_on), C(power_off) and C(fence) run on the controller.
       - Only a playbook can run them, so for a pool with hooks the module returns all waves as RV(plan).
+    type: dict
+  power_timeout:
+    description: How long a machine gets to answer after its C(power_on) hook. At first V(15m).
+    type: raw
+  patching:
+    description:
+      - What the playbook C(muster.kube.patch) does. A map of C(packages), which is V(security) (at first), V(all) or a
+        list of names, and C(reboot), which is V(when_needed) (at first), V(always) or V(never).
+      - Two more keys are durations, C(reboot_timeout) (at first V(15m)) and C(lock_timeout) (V(5m)), for which another
+        program may hold the package manager's lock.
     type: dict
   soak:
     description: How long the first node of a roll must stay well before the others follow. At first 0.
@@ -202,11 +212,15 @@ pool:
       description: Always V(machines).
       type: str
     status:
-      description: V(ready), V(scaling), V(upgrading), V(deleting), or V(warning) while a member is NotReady or held.
+      description: V(ready), V(scaling), V(upgrading), V(deleting), or V(warning) while a member is unwell or set aside.
       type: str
     current_size:
       description: How many members are nodes now.
       type: int
+    switched_off:
+      description: The machines that the pool has switched off, or fenced.
+      type: list
+      elements: str
     created_at:
       description: When the pool was created, in RFC 3339 form.
       type: str
@@ -216,7 +230,7 @@ pool:
     nodes:
       description:
         - The members, each with C(name), C(machine), C(addresses), C(version), C(cordoned), C(adopted) and C(status).
-        - The status is V(creating), V(ready), V(not_ready), V(upgrading), V(held) or V(deleting).
+        - The status is V(creating), V(ready), V(not_ready), V(upgrading), V(held), V(maintenance) or V(deleting).
       type: list
       elements: dict
 plan:
@@ -257,6 +271,7 @@ ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
     "container_runtime": {"type": "str"},
     "kubelet_config": {"type": "raw", "aliases": ["kubelet_args"]},
     "hooks": {"type": "dict"},
+    "patching": {"type": "dict"},
     "on_failure": {"type": "str"},
     "ignore_windows": {"type": "bool", "default": False},
     "force_unlock": {"type": "bool", "default": False},

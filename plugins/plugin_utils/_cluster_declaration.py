@@ -13,13 +13,14 @@ from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster.nodes import list_nodes
 from ..module_utils._control_plane import addons, backups, records
 from ..module_utils._control_plane.backups import Archive
-from ..module_utils._control_plane.spec import OPTION, ClusterSpec, default_backups
+from ..module_utils._control_plane.spec import CONTROL_PLANE, OPTION, ClusterSpec, default_backups
 from ..module_utils._control_plane.state import Declaration, Playbook
 from ..module_utils._errors import InputError, MusterError
 from ..module_utils._host.kubelet.credentials import authority
 from ..module_utils._job.declared import check_declared
-from ..module_utils._run.declared import machines_by_pool, narrowed, parse_declared
+from ..module_utils._run.declared import in_maintenance, machines_by_pool, narrowed, parse_declared
 from ._connection import connection_options, named_cluster
+from ._extra_work import extra_work, only
 from ._paths import locate, place_for, with_located_source
 from ._pool_action import PoolAction
 from ._roles.supplies import ControllerSupplies
@@ -34,14 +35,17 @@ class DeclarationReader:
         """None if the playbook has nothing to do with a control plane."""
         variables, task_vars, playbook = self.action.variables, self.action.task_vars, self.playbook
         declared = values.mapping(variables.anywhere(OPTION), OPTION)
-        if (playbook in ("site", "status") and not declared) or (
-            playbook == "reconcile" and not _wants_a_timer(declared)
-        ):
+        if playbook in ("site", "status", "patch", "roll") and not declared:
+            return None
+        if playbook == "reconcile" and not _wants_a_timer(declared):
             return None
         variables.check_spelling()
+        work = extra_work(self.action, playbook)
+        if work.only and CONTROL_PLANE not in work.only:
+            return None
         if not declared:
             raise InputError(OPTION, f"is not set, and muster.kube.{playbook} needs it. Set it in group_vars/all.")
-        builds = playbook in ("cluster", "site", "restore")
+        builds = playbook in ("cluster", "site", "restore", "patch", "roll")
         pools = parse_declared(variables.anywhere("muster_pools"), self.action.inventory) if builds else []
         has_pools = any(pool.present for pool in pools) if builds else bool(variables.anywhere("muster_pools"))
         spec = ClusterSpec.parse(self._located(declared), has_pools=has_pools)
@@ -49,11 +53,12 @@ class DeclarationReader:
             raise InputError(
                 f"{OPTION}.state", f"is absent, so muster.kube.{playbook} has nothing to do. Set it to present."
             )
+        narrowed(pools, [name for name in work.only or () if name != CONTROL_PLANE])
         if playbook == "site":
-            narrowed(pools, values.sequence(variables.anywhere("muster_only"), "muster_only", commas=True) or None)
+            narrowed(pools, only(self.action))
             if jobs := variables.anywhere("muster_jobs"):
                 check_declared(jobs, None)
-        if builds:
+        if builds and not work.kind:
             addons.check(spec.addons)
         cluster = named_cluster(variables.for_pools, task_vars)
         if not isinstance(cluster["kubeconfig"], str) or os.pathsep in cluster["kubeconfig"]:
@@ -62,7 +67,7 @@ class DeclarationReader:
         declaration = Declaration(
             playbook,
             spec,
-            self._candidates(spec),
+            candidates := self._candidates(spec),
             former=[],
             nodes=[],
             inventory=self.action.inventory.names,
@@ -75,6 +80,8 @@ class DeclarationReader:
             ignore_windows=playbook == "restore" or self.action.flag("muster_ignore_windows"),
             confirmed=self._is_confirmed(spec),
             with_pools=playbook == "site" and has_pools,
+            extra_work=work,
+            in_maintenance=[host for host in candidates if in_maintenance(host, self.action.inventory)],
         )
         if playbook == "restore":
             declaration = replace(declaration, archive=self._archive(declaration))

@@ -25,8 +25,9 @@ Places = Iterable[Iterable[str]]
 _OF_THE_PLAYBOOKS = (
     *("muster_cluster", "muster_pools", "muster_jobs", "muster_kubeconfig", "muster_context"),
     *("muster_only", "muster_force_unlock", "muster_ignore_windows", "muster_backup", "muster_confirm"),
+    "muster_roll_tasks",
 )
-_OF_A_HOST = tuple(f"muster_{trait}" for trait in TRAITS)
+_OF_A_HOST = (*(f"muster_{trait}" for trait in TRAITS), "muster_maintenance")
 _NAMES = (*_OF_THE_PLAYBOOKS, *_OF_A_HOST)
 
 

@@ -29,7 +29,7 @@ _DNF_HAS_UPDATES = 100
 
 @dataclass(frozen=True)
 class PackageRequest:
-    #: survey, download, prepare or check; and for a reboot, reboot_need or rebooted.
+    #: survey, download, prepare or check; and for a reboot, reboot_need or started.
     step: str
     #: `security`, `all`, or names.
     packages: str | list[str] = field(default_factory=list)
@@ -51,7 +51,9 @@ def manager() -> Apt | Dnf:
 def _holder(path: str) -> int | None:
     """The process that has locked the file, or 0 for one that cannot be named."""
     with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-        kind, _whence, _start, _length, pid = struct.unpack("hhqqi", fcntl.fcntl(file, fcntl.F_GETLK, struct.pack("hhqqi", fcntl.F_WRLCK, 0, 0, 0, 0)))
+        kind, _whence, _start, _length, pid = struct.unpack(
+            "hhqqi", fcntl.fcntl(file, fcntl.F_GETLK, struct.pack("hhqqi", fcntl.F_WRLCK, 0, 0, 0, 0))
+        )
         return None if kind == fcntl.F_UNLCK else max(int(pid), 0)
     return None
 
@@ -64,7 +66,8 @@ def _await_locks(paths: Sequence[str], timeout: int) -> None:
     path, pid = next(iter(held.items()))
     command = " ".join(system.read(f"/proc/{pid}/cmdline").split("\0")[:2]).strip()[:100] or "another program"
     raise MusterError(
-        f"{command} (pid {pid}) has held apt's lock {path} for {timeout} s. Let it finish, or raise patching.lock_timeout"
+        f"{command} (pid {pid}) has held apt's lock {path} for {timeout} s. Let it finish, or raise "
+        "patching.lock_timeout"
     )
 
 
@@ -77,7 +80,11 @@ def with_security_fixes(policy: str) -> set[str]:
     """From `apt-cache policy`. A fix counts also when a later version from elsewhere has overtaken it."""
     blocks = re.findall(r"^(\S+):\n((?: .*\n?)*)", policy, re.MULTILINE)
     newer = {name: text.partition("Version table:")[2].partition(" *** ")[0] for name, text in blocks}
-    return {name for name, text in newer.items() if re.search(r"^\s+\d+ \S+ .*-security\b|^\s+\d+ \S*security", text, re.MULTILINE)}
+    return {
+        name
+        for name, text in newer.items()
+        if re.search(r"^\s+\d+ \S+ .*-security\b|^\s+\d+ \S*security", text, re.MULTILINE)
+    }
 
 
 class Apt:
@@ -94,8 +101,17 @@ class Apt:
         with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
             if request.check_mode:
                 os.chmod(scratch, 0o755)
-                shutil.copytree(_LISTS, f"{scratch}/lists", symlinks=True, ignore=shutil.ignore_patterns("partial", "lock"))
-                self._options = ["-o", f"Dir::State::lists={scratch}/lists", "-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache="]
+                shutil.copytree(
+                    _LISTS, f"{scratch}/lists", symlinks=True, ignore=shutil.ignore_patterns("partial", "lock")
+                )
+                self._options = [
+                    "-o",
+                    f"Dir::State::lists={scratch}/lists",
+                    "-o",
+                    "Dir::Cache::pkgcache=",
+                    "-o",
+                    "Dir::Cache::srcpkgcache=",
+                ]
             else:
                 _await_locks([f"{_LISTS}/lock"], request.lock_timeout)
             # By default a source that cannot be reached is only a warning, and its fixes would go unseen.
@@ -113,7 +129,9 @@ class Apt:
         return simulated(self._run("apt-get", "--simulate", "--no-remove", "install", *wanted))
 
     def unknown(self, names: Collection[str]) -> list[str]:
-        return sorted(set(names) - set(re.findall(r"^([^\s:]+)\S*:$", self._run("apt-cache", "policy", *names), re.MULTILINE)))
+        return sorted(
+            set(names) - set(re.findall(r"^([^\s:]+)\S*:$", self._run("apt-cache", "policy", *names), re.MULTILINE))
+        )
 
     def download(self, request: PackageRequest) -> None:
         _await_locks(_DPKG_LOCKS, request.lock_timeout)
@@ -154,11 +172,21 @@ class Dnf:
             return {}
         command = ["dnf", "--quiet", "check-update", *(f"--exclude={name}" for name in request.excluded), *chosen]
         try:
-            done = subprocess.run(command, env=system.environment(), stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=TIMEOUT, check=False)
+            done = subprocess.run(
+                command,
+                env=system.environment(),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=TIMEOUT,
+                check=False,
+            )
         except subprocess.TimeoutExpired:
             raise MusterError(f"'dnf check-update' did not finish in {TIMEOUT} s.") from None
         if done.returncode not in (0, _DNF_HAS_UPDATES):
-            raise MusterError(f"'dnf check-update' failed: {done.stderr.strip()[-400:].rstrip('.') or done.returncode}.")
+            raise MusterError(
+                f"'dnf check-update' failed: {done.stderr.strip()[-400:].rstrip('.') or done.returncode}."
+            )
         # A long name pushes the version onto the next line.
         listed = re.split(r"^Obsoleting", done.stdout, flags=re.MULTILINE)[0] if done.returncode else ""
         return dict(re.findall(r"^(\S+)\.\w+\s+(\S*\d\S*-\S+)\s+\S+ *$", listed, re.MULTILINE))

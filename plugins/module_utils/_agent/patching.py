@@ -13,7 +13,7 @@ _SERVICES_TIMEOUT = 300
 
 
 def carry_out(request: PackageRequest) -> dict[str, Any]:
-    steps = {"survey": _survey, "download": _download, "prepare": _prepare, "check": _check, "rebooted": _rebooted}
+    steps = {"survey": _survey, "download": _download, "prepare": _prepare, "check": _check, "started": _started}
     try:
         found = steps[request.step](request) if request.step in steps else {}
     except OSError as error:
@@ -51,6 +51,6 @@ def _check(request: PackageRequest) -> dict[str, Any]:
     return {}
 
 
-def _rebooted(_request: PackageRequest) -> dict[str, Any]:
+def _started(_request: PackageRequest) -> dict[str, Any]:
     reboots.await_services(_SERVICES_TIMEOUT)
     return {}

@@ -6,7 +6,9 @@ import re
 import subprocess
 import time
 
-from . import health, system
+from .._clock import Deadline
+from .._errors import MusterError
+from . import health, layout, system
 from .record import HostRecord
 
 _NEEDS_RESTARTING = 1
@@ -45,7 +47,14 @@ def need(running: str, root: str = "") -> str:
 def _says_reboot(tool: str) -> bool:
     """Its errors have the same exit status as its yes."""
     try:
-        done = subprocess.run([tool, "-r"], env=system.environment(), stdin=subprocess.DEVNULL, capture_output=True, timeout=300, check=False)
+        done = subprocess.run(
+            [tool, "-r"],
+            env=system.environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=300,
+            check=False,
+        )
     except (OSError, subprocess.TimeoutExpired):
         return False
     return done.returncode == _NEEDS_RESTARTING and b"reboot" in done.stdout.lower()
@@ -53,7 +62,12 @@ def _says_reboot(tool: str) -> bool:
 
 def await_services(timeout: float) -> None:
     """ssh is up before they are."""
-    record = HostRecord.load()
-    if record.kubelet:
-        system.attempt("systemctl", "start", "kubelet.service")
-        health.kubelet({**record.kubelet, "control_plane": True}, time.time() - timeout, timeout)
+    record, deadline = HostRecord.load(), Deadline(timeout)
+    if not record.kubelet:
+        return
+    for _attempt in deadline.attempts(longest=0.5):
+        if system.units([layout.KUBELET])[layout.KUBELET]["ActiveState"] == "active":
+            # The API is not asked, since it may run on this very host.
+            health.kubelet({**record.kubelet, "control_plane": True}, time.time() - timeout, timeout)
+            return
+    raise MusterError(f"its kubelet has not started within {timeout:.0f} s. See systemctl status kubelet there")

@@ -19,26 +19,32 @@ def _path(work: ExtraWork) -> str:
     return path("configmaps", _name(work), namespace=SYSTEM_NAMESPACE)
 
 
-def resumed(cluster: Cluster, work: ExtraWork) -> ExtraWork:
-    """With the time at which it began: now, unless an earlier run has left the same request unfinished."""
-    if not work.kind or work.began:
-        return work
+def _unfinished(cluster: Cluster, work: ExtraWork) -> dict[str, str]:
+    """What an earlier run with the same request has left."""
     stored = (cluster.find(_path(work)) or {}).get("data") or {}
-    is_the_same = stored.get("request") == work.request and "began" in stored
-    return replace(work, began=stored["began"] if is_the_same else format_time(cluster.now()))
+    return stored if stored.get("request") == work.request and "began" in stored else {}
+
+
+def resumed(cluster: Cluster, work: ExtraWork) -> ExtraWork:
+    """With the time at which it began: now, unless an earlier run has left it unfinished."""
+    if not work.kind:
+        return work
+    return replace(work, began=_unfinished(cluster, work).get("began") or format_time(cluster.now()))
 
 
 def begin(cluster: Cluster, work: ExtraWork) -> None:
     """Under the lock, before the first node's turn."""
-    body = {"metadata": {"name": _name(work)}, "data": {"format": "1", "request": work.request, "began": work.began}}
-    if cluster.find(_path(work)):
-        cluster.replace(_path(work), body)
-    else:
-        create_in_system_namespace(cluster, "configmaps", body)
+    if _unfinished(cluster, work):
+        return
+    data = {"format": "1", "request": work.request, "began": work.began, "only": ",".join(work.only or ())}
+    cluster.delete(_path(work))
+    create_in_system_namespace(cluster, "configmaps", {"metadata": {"name": _name(work)}, "data": data})
 
 
 def end(cluster: Cluster, work: ExtraWork) -> None:
-    if ((cluster.find(_path(work)) or {}).get("data") or {}).get("request") == work.request:
+    """A run that muster_only has narrowed further than the first leaves the roll open for the other pools."""
+    stored = _unfinished(cluster, work)
+    if stored and (work.only is None or set(stored.get("only", "").split(",")) <= set(work.only)):
         cluster.delete(_path(work))
 
 

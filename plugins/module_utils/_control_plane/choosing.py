@@ -10,6 +10,7 @@ from typing import Any
 from .._agent import layout
 from .._agent.control_plane import quorum
 from .._agent.model import Facts
+from .._cluster import rolls
 from .._cluster.nodes import list_nodes
 from .._errors import InputError, MusterError
 from .._host import discovery
@@ -246,6 +247,11 @@ class _Chooser:
             )
         if answers or (running and chosen.etcd and self.run.check_mode and self._hosts[chosen.lead].serves):
             return self._with_an_api(chosen, ca, releases, answers=answers)
+        if self.run.declaration.extra_work.kind:
+            raise MusterError(
+                f"The control plane {'does not answer' if running else 'has not been built'}, so no node can be "
+                "drained. Run muster.kube.cluster first."
+            )
         serves = self._hosts[chosen.lead].serves
         if not running or (serves and chosen.etcd):
             stage = Stage("build", holds=self._heals_only)
@@ -277,7 +283,9 @@ class _Chooser:
         now = run.cluster.now() if answers else time.time()
         policy = spec.control_plane.policy if answers else replace(spec.control_plane.policy, autohealing=False)
         heeded = replace(spec, control_plane=replace(spec.control_plane, policy=policy))
-        members = Members(heeded, chosen, self._hosts, own, phases, now, self._heals_only)
+        members = Members(
+            heeded, chosen, self._hosts, own, phases, now, self._heals_only, run.declaration.in_maintenance
+        )
         design = self._next_stage(design, members, records.proxies(nodes, recorded), now)
         if design.stage.needs_everyone and chosen.down:
             causes = "; ".join(f"{host}: {self._hosts[host].unseen}" for host in chosen.down)
@@ -325,6 +333,10 @@ class _Chooser:
                 spec, serving, design.releases, rewritten=design.fixed["encrypt_secrets"]
             )
         later = [*members.outlook(), *(stage.title for stage in ahead if stage.title)]
+        if self.run.declaration.extra_work.kind:
+            return self._for_extra_work(
+                design, later, is_settled=len(ahead) == 1 and not (members.urgent_move() or members.outlook())
+            )
         if not self._heals_only and (
             self.progress.adopts or any(each.facts and each.facts.foreign for each in serving)
         ):
@@ -349,7 +361,32 @@ class _Chooser:
                 f"{opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}. Run again then, or set muster_ignore_windows=true."
             )
             return replace(design, stage=Stage("renew"), releases=[])
+        if ahead[0].needs_everyone and (away := self._staying_in_maintenance(members)):
+            self.run.report.warn(
+                f"The control plane puts this off while {listed(away)} is in maintenance: {listed(later)}."
+            )
+            return replace(design, stage=Stage("renew"), releases=[])
+        if ahead[0].needs_everyone and members.in_maintenance:
+            return replace(design, stage=Stage("renew"), later=later, more=True)
         return replace(design, stage=ahead[0], later=[s.title for s in ahead[1:] if s.title], more=len(ahead) > 1)
+
+    def _staying_in_maintenance(self, members: Members) -> list[str]:
+        return [host for host in members.in_maintenance if host in (*members.set_aside, *members.roster.down)]
+
+    def _for_extra_work(self, design: Design, later: list[str], *, is_settled: bool) -> Design:
+        """Edits that need only a turn on each host share its drain. A patch or roll begins nothing larger."""
+        work = self.run.declaration.extra_work
+        is_settled &= not any(each.facts and each.facts.foreign for each in self._candidates if each.in_service)
+        if not is_settled:
+            self.run.report.progress(
+                f"Left for muster.kube.cluster: {listed(later) or 'what an earlier run has begun'}"
+            )
+        return replace(
+            design,
+            stage=Stage("settle" if is_settled else "renew", work.kind),
+            releases=[],
+            extra_work=rolls.resumed(self.run.cluster, work) if design.answers else work,
+        )
 
     def _unless_stranding(
         self, move: Move | None, design: Design, members: Members, proxies: dict[str, list[str]]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -41,6 +41,14 @@ class Members:
     now: float
     #: A timer's run, whose inventory may be stale. It takes no working host away.
     heals_only: bool = False
+    #: The hosts for which muster_maintenance is set.
+    set_aside: Collection[str] = ()
+
+    @property
+    def in_maintenance(self) -> list[str]:
+        """Either is enough to keep healing away, whichever of the inventory and the record is behind."""
+        recorded = [host for host, member in self.progress.items() if member.maintenance]
+        return [host for host in self.roster.members if host in (*self.set_aside, *recorded)]
 
     @cached_property
     def seats(self) -> list[quorum.Seat]:
@@ -66,7 +74,8 @@ class Members:
         policy, member = self.spec.control_plane.policy, self.progress.get(host)
         tried = host in self.roster.down or bool(member and member.restarted)
         overdue = self._not_ready_for(host) >= policy.healing.replace_after
-        return policy.autohealing and self._is_down(host) and overdue and tried and not (member and member.held)
+        is_spared = host in self.in_maintenance or bool(member and member.held)
+        return policy.autohealing and self._is_down(host) and overdue and tried and not is_spared
 
     @cached_property
     def size(self) -> int:
@@ -92,9 +101,16 @@ class Members:
         going = [host for host in reversed(self.roster.members) if host not in self.kept]
         return sorted(going, key=lambda host: (not self._is_down(host), self.candidates[host].in_service))
 
+    @property
+    def _usable(self) -> list[Candidate]:
+        """A spare in maintenance is no spare."""
+        return [
+            each for host, each in self.candidates.items() if host in self.roster.members or host not in self.set_aside
+        ]
+
     @cached_property
     def arriving(self) -> list[str]:
-        lacking, candidates = self.size - len(self.kept), list(self.candidates.values())
+        lacking, candidates = self.size - len(self.kept), self._usable
         if self.heals_only:
             return free_hosts(self.kept, candidates)[:lacking]
         return spares(self.spec, self.kept, candidates, lacking)
@@ -114,7 +130,7 @@ class Members:
             if self._is_down(host) or not (host in self.roster.down or self.candidates[host].in_service):
                 return Move("remove", (host,), self._why_leaving(host), dead=True)
         for host in filter(self._is_beyond_repair, members):
-            if free_hosts(members, list(self.candidates.values())):
+            if free_hosts(members, self._usable):
                 return Move("remove", (host,), "it is dead, and a spare takes its place", dead=True)
         for host, member in self.progress.items():
             if member.state == "retiring" and host not in members:
@@ -136,9 +152,8 @@ class Members:
         policy = self.spec.control_plane.policy
         for host in (each.host for each in reachable if self.heals_only and policy.autohealing):
             member = self.progress.get(host)
-            if self._not_ready_for(host) >= policy.healing.restart_after and not (
-                member and (member.restarted or member.phase)
-            ):
+            is_spared = host in self.in_maintenance or bool(member and (member.restarted or member.phase))
+            if self._not_ready_for(host) >= policy.healing.restart_after and not is_spared:
                 return Move("restart", (host,), "its Node is not Ready", dead=True)
         return None
 

@@ -54,7 +54,7 @@ class _Planner:
         self._new = [
             each for each in self._work if each.is_new and (not self._stage.has_api or each.host in self._stage.joining)
         ]
-        self._turns, self._postponed = turns.plan(run, design, self._work)
+        self._turns, self._postponed, self._put_off = turns.plan(run, design, self._work)
         #: With no API, hosts in service change one at a time, outside the table of phases.
         self._repairs = [each for each in self._work if each.changes and not each.is_new and not self._stage.has_api]
 
@@ -90,7 +90,7 @@ class _Planner:
 
     def _report_the_unwell(self) -> None:
         run, design = self._run, self._design
-        down = [host for host in design.roster.down if host != design.leaving]
+        down = [host for host in design.roster.down if host not in (design.leaving, *run.declaration.in_maintenance)]
         causes = "; ".join(f"{host}: {run.seen(host).unseen}" for host in down)
         if down and self._new and not self._stage.has_api:
             raise MusterError(
@@ -103,7 +103,7 @@ class _Planner:
             run.report.warn(f"The control plane is without {listed(down)}, which cannot be reached. ({causes})")
         for each in self._work:
             seen = run.seen(each.host)
-            if not (seen.serves or each.changes):
+            if not (seen.serves or each.changes or each.host in run.declaration.in_maintenance):
                 run.report.warn(f"The API server of {each.host} is not ready. See its log under /var/log/pods there.")
             for warning in renewal.ca_warnings(
                 seen.observation["certificates"] if seen.observation else {}, each.context.now
@@ -122,7 +122,7 @@ class _Planner:
 
     def _decide_on_publishing(self) -> None:
         run, design, kind = self._run, self._design, self._stage.kind
-        if kind not in ("build", "take_over", "upgrade", "settle") or self._postponed.nodes:
+        if kind not in ("build", "take_over", "upgrade", "settle") or self._postponed.nodes or self._put_off:
             return
         stored = records.stored_data(run.cluster) if design.answers else {}
         current = bool(stored) and publishing.is_current(run.cluster, design, self._lead, stored)
@@ -133,7 +133,7 @@ class _Planner:
 
     def _decide_on_a_backup(self) -> None:
         run, design, move = self._run, self._design, self._stage.move
-        restarts = any(each.restarts for each in self._work if each.host in self._turns)
+        restarts = any(each.restarts or each.extra_work for each in self._work if each.host in self._turns)
         alone = len(design.roster.members) == 1 and (restarts or bool(self._stage.joining))
         risky = self._stage.kind in ("etcd", "upgrade", "encrypt") or bool(design.leaving and move and not move.dead)
         spec, directory = run.declaration.spec, run.declaration.backups
@@ -171,7 +171,7 @@ class _Planner:
         for host, step in self._turns.items():
             yield f"{host}: {turns.VERBS[step.verb]}{step.reason}"
         for each in self._work:
-            if each.outstanding and not (each.is_new or each.host in self._turns):
+            if each.outstanding and not (each.is_new or each.host in (*self._turns, *run.declaration.in_maintenance)):
                 yield f"{each.host}: {'; '.join(each.outstanding)}"
         if outdated := self._outdated_records:
             yield f"{listed(outdated)}: note the members ({listed(design.roster.members)}) and their settings"
@@ -207,17 +207,20 @@ class _Planner:
         title = f"Cluster '{design.built.name}', Kubernetes {design.kubeadm.release}"
         if lines:
             run.report.progress(f"{title}: {stage.title or ('change' if design.ca else 'build')}")
-        elif not (self._postponed.nodes or design.more or self._progress.obstacle):
+        elif not (self._postponed.nodes or self._put_off or design.more or self._progress.obstacle):
             run.report.progress(
                 f"{title}: its control plane is {'as declared' if stage.kind == 'settle' else 'left as it is'}"
             )
         for line in lines:
             run.report.progress(f"  {line}")
+        policy = run.declaration.spec.control_plane.policy
+        for each in self._work:
+            if each.updates and (run.check_mode or (each.updates.reboot and policy.patching.reboot == "never")):
+                run.report.progress(f"  {each.host} {each.updates.details(policy.patching)}.")
         if stage.kind == "take_over":
             self._show_differences()
         elif design.later and not any(self._progress.plans):
             run.report.progress(f"  then: {'; '.join(design.later)}")
-        policy = run.declaration.spec.control_plane.policy
         for line in (
             self._postponed.explain([policy], self._lead.context.now, turns.OVERRIDE) if self._postponed.nodes else ()
         ):

@@ -90,7 +90,7 @@ def publish(run: ClusterRun) -> Result:
     elif publishes and lead.documents["ClusterConfiguration"].get("controlPlaneEndpoint") == PROXY_ENDPOINT:
         kube_proxy.point_at_the_proxy(cluster)
     due = [each for each in work if each.node.notes and (each.changes or each.outstanding or publishes)]
-    register(cluster, due, run.report)
+    register(cluster, [each for each in due if each.host not in run.declaration.in_maintenance], run.report)
     if design.stage.kind == "rewrite":
         run.report.progress(f"Secrets that are now encrypted: {rewrite_secrets(cluster)}")
         with run.state.progress.edit() as progress:

@@ -43,7 +43,7 @@ _KEYS = (
     *("adopt", "backup", "renew_before", "state"),
 )
 #: These mean what they do for a pool.
-_POLICY_KEYS = ("drain", "autohealing", "healing", "hooks", "soak", "on_failure", "windows", "wait_timeout")
+_POLICY_KEYS = ("drain", "autohealing", "healing", "hooks", "soak", "on_failure", "windows", "wait_timeout", "patching")
 _CONTROL_PLANE_KEYS = (
     *("machines", "size", "schedulable", "labels", "taints", "kubelet_config", "seed_images"),
     *_POLICY_KEYS,
@@ -59,6 +59,10 @@ class Policy(PoolSpec):
     def of(cls, options: Mapping[str, Any], option: str) -> PoolSpec:
         if "max_unhealthy" in values.mapping(options.get("healing"), f"{option}.healing"):
             raise InputError(f"{option}.healing.max_unhealthy", "etcd's quorum decides that here. Leave it out.")
+        for hook in sorted({"power_on", "power_off"} & set(values.mapping(options.get("hooks"), f"{option}.hooks"))):
+            raise InputError(f"{option}.hooks.{hook}", "the control plane's machines are never switched. Leave it out.")
+        if "fence" in values.mapping(options.get("hooks"), f"{option}.hooks"):
+            raise InputError(f"{option}.hooks.fence", "only a pool's members are fenced. Leave it out.")
         given = {key: options.get(key) for key in _POLICY_KEYS}
         return cls.parse({**given, "name": CONTROL_PLANE, "size": 0}, f"{option}.")
 

@@ -12,6 +12,7 @@ from .._agent.model import Observation
 from .._cluster.lock import Holder
 from .._host.built import BuiltCluster
 from .._pool.model import PoolRecord
+from .._pool.patching import ExtraWork
 from .._run.state import Part, Parts
 from .._values import Version
 from .adoption import Inspection
@@ -22,7 +23,7 @@ from .spec import ClusterSpec
 from .stages import Stage
 from .work import HostWork
 
-Playbook = Literal["cluster", "site", "reconcile", "backup", "restore", "status"]
+Playbook = Literal["cluster", "site", "reconcile", "backup", "restore", "status", "patch", "roll"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,9 @@ class Declaration:
     undeclared: list[str] = field(default_factory=list)
     #: What a restore brings back.
     archive: Archive | None = None
+    extra_work: ExtraWork = field(default_factory=ExtraWork)
+    #: The candidates for which muster_maintenance is set.
+    in_maintenance: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,8 @@ class Design:
     generation: int = 0
     adopted: dict[str, Any] = field(default_factory=dict, repr=False)
     restored: int = 0
+    #: The run's patch or roll, with the time at which it began.
+    extra_work: ExtraWork = field(default_factory=ExtraWork)
 
     @property
     def addresses(self) -> dict[str, str]:

@@ -21,7 +21,7 @@ def show(run: ClusterRun) -> Result:
     for host in (*run.declaration.candidates, *run.declaration.former):
         for problem in run.state.problems.get(host, []):
             run.report.warn(f"{host}: {problem}")
-    sections = [_members(hosts), _certificates(hosts, spec.renew_before, now)]
+    sections = [_members(hosts, run.declaration.in_maintenance), _certificates(hosts, spec.renew_before, now)]
     notes = [
         f"etcd has raised the alarm {alarm}."
         for alarm in sorted({a for e in hosts if e.observation for a in e.observation["alarms"]})
@@ -36,7 +36,7 @@ def show(run: ClusterRun) -> Result:
     return {}
 
 
-def _members(hosts: Sequence[Candidate]) -> str:
+def _members(hosts: Sequence[Candidate], in_maintenance: Sequence[str]) -> str:
     views = sorted(
         filter(None, (each.observation for each in hosts)),
         key=lambda view: (ETCD not in view["ready"], not view["members"]),
@@ -49,10 +49,11 @@ def _members(hosts: Sequence[Candidate]) -> str:
         role = member and ("learner" if member["learner"] else "leader" if member["leader"] else "member")
         health = "healthy" if member and ETCD in member["up"] else "down"
         unwell = [name for name in COMPONENTS if name not in each.ready]
+        state = "unreachable" if not view else f"{listed(unwell)} down" if unwell else "ready"
         rows.append(
             (
                 each.host,
-                "unreachable" if not view else f"{listed(unwell)} down" if unwell else "ready",
+                f"maintenance, {state}" if each.host in in_maintenance else state,
                 view and view["tags"].get(API_SERVER),
                 role and f"{role}, {health}",
                 view and view["tags"].get(ETCD),

@@ -8,11 +8,12 @@ from dataclasses import replace
 from .._agent.control_plane import quorum
 from .._agent.control_plane.request import ETCD
 from .._agent.model import Observation
-from .._cluster import store
+from .._cluster import rolls, store
 from .._cluster.drain import refuse_losses, targets_of, tenants
 from .._cluster.nodes import find_nodes
 from .._errors import MusterError
 from .._module import Result
+from .._pool.hooks import ROLL
 from .._pool.model import PLAYBOOK, Member, PoolRecord, Step, Verb
 from .._pool.names import OWN
 from .._pool.postpone import Postponed
@@ -22,7 +23,7 @@ from .._run.phases import HOST_TIMEOUT
 from .._run.state import PlannedWave, Progress, RunState, Settings
 from .._run.wave_tasks import WaveTasks, refuse_to_go_on
 from .._values import listed
-from . import records, renewal
+from . import maintenance, records, renewal
 from .run import ClusterRun
 from .spec import CONTROL_PLANE
 from .state import ClusterState, Design
@@ -39,19 +40,30 @@ VERBS: dict[Verb, str] = {
     "join": "verify it: ",
     "heal": "restart it: ",
     "drain": "drain it: ",
+    "maintenance": "drain it: ",
     "update": "",
 }
 
 
-def plan(run: ClusterRun, design: Design, work: Sequence[HostWork]) -> tuple[dict[str, Step], Postponed]:
-    """The steps by host, in order, and those that wait for a window."""
+def plan(run: ClusterRun, design: Design, work: Sequence[HostWork]) -> tuple[dict[str, Step], Postponed, list[str]]:
+    """The steps by host, in order; those that wait for a window; and the hosts that wait for a maintenance to end."""
     postponed, policy = Postponed(), run.declaration.spec.control_plane.policy
     if design.record is None:
-        return {}, postponed
+        return {}, postponed, []
     members = {host: design.record.members[host.lower()] for host in (*design.addresses, design.leaving) if host}
-    steps = _of_a_move(design, members, work) if design.stage.move else _of_changes(run, design, members, work)
+    away, put_off = maintenance.away(run, design, members), list[str]()
+    if design.stage.move:
+        steps = _of_a_move(design, members, work)
+    else:
+        steps = _of_changes(run, design, members, [each for each in work if each.host not in away])
+        put_off = maintenance.put_off(run, design, away, steps)
+        steps = {
+            **{host: step for host, step in steps.items() if host not in put_off},
+            **maintenance.steps(run, design, members),
+        }
     opened = run.declaration.ignore_windows or not work or is_open(policy.windows, work[0].context.now)
-    return {host: step for host, step in steps.items() if not postponed.takes(step, window_is_open=opened)}, postponed
+    due = {host: step for host, step in steps.items() if not postponed.takes(step, window_is_open=opened)}
+    return due, postponed, put_off
 
 
 def _has_network(design: Design, work: Sequence[HostWork]) -> bool:
@@ -87,15 +99,22 @@ def _of_changes(
 
     def is_unfinished(each: HostWork) -> bool:
         held, member = each.membership, members[each.host]
-        left_open = bool(member.phase or each.context.facts.unconfirmed or (held and held["unconfirmed"]))
+        left_open = bool(
+            member.phase or member.maintenance or each.context.facts.unconfirmed or (held and held["unconfirmed"])
+        )
         return left_open and (design.stage.kind != "renew" or run.declaration.playbook != "reconcile")
 
-    due = [each for each in work if not each.is_new and (each.changes or is_unfinished(each))]
-    if design.stage.kind in ("renew", "rewrite"):
+    due = [each for each in work if not each.is_new and (each.changes or each.extra_work or is_unfinished(each))]
+    if design.stage.kind == "rewrite":
+        due = []
+    elif design.stage.kind == "renew":
         due = [
             each
             for each in due
-            if design.stage.kind == "renew" and (each.due or (each.membership and each.membership["restart_due"]))
+            if each.due
+            or each.extra_work
+            or (each.membership and each.membership["restart_due"])
+            or (members[each.host].maintenance and is_unfinished(each))
         ]
     steps: dict[str, Step] = {}
     for each in sorted(due, key=lambda each: (len(run.seen(each.host).ready), not is_unfinished(each))):
@@ -103,17 +122,21 @@ def _of_changes(
         urgent = bool(each.due and each.due.expires - each.context.now < renewal.URGENT)
         steps[each.host] = Step(
             CONTROL_PLANE,
-            "drain" if each.node.level == "drain" else "update",
+            "drain" if each.node.level == "drain" or each.extra_work else "update",
             member.machine,
             member.node,
             "apply",
-            "; ".join(each.changes) or ("held after a failure" if member.held else "an earlier run did not finish"),
+            "; ".join(filter(None, [*each.changes, each.extra_work])) or member.why_unfinished,
             # No number of nodes must stay available: the quorum check stands in for a pool's budget.
             min_available=0 if each.disrupts else None,
             wait=_has_network(design, [each]),
             needs_window=each.disrupts and working and not urgent and not member.unverified,
             canary=each.disrupts and not steps and len(due) > 1,
             resumes=is_unfinished(each),
+            extra_work=design.extra_work if each.extra_work else None,
+            updates=each.updates,
+            # The only host has nowhere to send its pods.
+            may_strand_pods=bool(each.extra_work) and len(design.addresses) == 1,
         )
     return steps
 
@@ -128,8 +151,10 @@ def refuse_unsafe(
     for host, step in steps.items():
         work = run.state.work.get(host)
         # A kubelet's restart stops no static pod, and two members could never spare one.
-        spared = work and len(seats) == 2 and not (work.restarts or work.pauses)
-        if work and work.disrupts and step.work == "apply" and not spared:
+        spared = work and len(seats) == 2 and not (work.restarts or work.pauses or work.extra_work)
+        if (work and work.disrupts and step.work == "apply" and not spared) or (
+            step.verb == "maintenance" and not step.dead
+        ):
             if objection := quorum.objection(
                 seats, source["alarms"] if source else [], "visit", design.addresses[host]
             ):
@@ -153,6 +178,8 @@ def prepare(run: ClusterRun, design: Design, steps: Mapping[str, Step], postpone
     )
     refuse_losses(tenants(run.cluster, targets), targets)
     records.save_phases(run.cluster, design.record)
+    if any(step.extra_work for step in steps.values()):
+        rolls.begin(run.cluster, design.extra_work)
     waves.clear()
     waves.settings.write(
         Settings(
@@ -164,7 +191,12 @@ def prepare(run: ClusterRun, design: Design, steps: Mapping[str, Step], postpone
         )
     )
     waves.progress.write(
-        Progress(active=True, locked=True, waves=len(steps), hook_files={CONTROL_PLANE: declaration.hook_files})
+        Progress(
+            active=True,
+            locked=True,
+            waves=len(steps),
+            hook_files={CONTROL_PLANE: {**declaration.hook_files, ROLL: design.extra_work.tasks}},
+        )
     )
     waves.records[CONTROL_PLANE] = (store.Entry(CONTROL_PLANE, OWN, (), {}, 0), design.record)
     waves.postponed.write(postponed)

@@ -16,6 +16,7 @@ from .._host.parts import Blob
 from .._host.sources import Source, for_arch, shown
 from .._host.supplies import Supplies
 from .._pool.model import Node
+from .._pool.patching import Updates
 from .._values import Version, listed
 from . import renewal
 from .kubeadm_config import init_configuration
@@ -51,6 +52,9 @@ class HostWork:
     images: HostPlan = field(default_factory=HostPlan)
     #: What is to be done to its Node.
     outstanding: list[str] = field(default_factory=list)
+    #: Why the run's patch or roll must drain it, and what a patch has found there.
+    extra_work: str = ""
+    updates: Updates | None = None
 
     @property
     def membership(self) -> Membership | None:
@@ -83,7 +87,7 @@ class HostWork:
 
     @property
     def disrupts(self) -> bool:
-        return self.restarts or self.node.level not in ("none", "quiet")
+        return self.restarts or bool(self.extra_work) or self.node.level not in ("none", "quiet")
 
 
 def with_reasons(work: HostWork, *, due: Expiry | None, any_serves: bool) -> HostWork:

@@ -41,6 +41,14 @@ for unit in systemd-binfmt.service proc-sys-fs-binfmt_misc.automount proc-sys-fs
   ln -sf /dev/null "/etc/systemd/system/$unit"
 done
 systemctl disable haproxy keepalived
+# A container must never reboot from inside. These only leave a request, for whoever can restart it from outside.
+for command in shutdown reboot halt poweroff; do
+  packaged=$(dpkg -L systemd-sysv | grep "bin/$command$")
+  dpkg-divert --quiet --local --no-rename --divert "/usr/lib/lab-$command" --add "$packaged"
+  rm "/sbin/$command"
+  printf '#!/bin/sh\\necho "$0 $*" > /run/lab/power-request\\n' > "/sbin/$command"
+  chmod 755 "/sbin/$command"
+done
 useradd --create-home --password '*' ops
 echo 'ops ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/ops
 printf '%s\\n' 'HostKey /run/lab/host_key' 'AuthorizedKeysFile /run/lab/authorized_keys' 'UsePAM no' \\
@@ -71,6 +79,9 @@ for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/p
   echo "${setting#*=}" > "$file"
   mount --bind "$file" "/proc/sys/${setting%=*}"
 done
+# The kernel's boot id is the host's, and would not tell one start of the machine from the next.
+cat /proc/sys/kernel/random/uuid > /run/lab/boot_id
+mount --bind /run/lab/boot_id /proc/sys/kernel/random/boot_id
 ln -sf /dev/null /dev/kmsg
 mount --make-rshared /
 

@@ -31,7 +31,10 @@ def _pool_status(record: PoolRecord, nodes: Mapping[str, Node]) -> str:
     active = [member for member in record.members.values() if member.state == "active"]
     if not spec.present:
         return "deleting"
-    if any(member.held or member.maintenance or member.node not in nodes or not nodes[member.node].ready for member in active):
+    if any(
+        member.held or member.maintenance or member.node not in nodes or not nodes[member.node].ready
+        for member in active
+    ):
         return "warning"
     for member in active:
         node = nodes[member.node]

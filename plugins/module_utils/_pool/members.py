@@ -178,9 +178,7 @@ class MemberStatus:
         if change != "none":
             return self.changing(change, reason)
         if self.unfinished:
-            reason = "held after a failure" if member.held else "an earlier run did not finish"
-            reason = "back from maintenance" if self.returns else reason
-            return replace(self._step("update", work, reason), resumes=True)
+            return replace(self._step("update", work, member.why_unfinished), resumes=True)
         return None
 
     @property

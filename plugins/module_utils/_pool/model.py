@@ -98,6 +98,16 @@ class Member:
     maintenance: bool = False
 
     @property
+    def why_unfinished(self) -> str:
+        return (
+            "back from maintenance"
+            if self.maintenance
+            else "held after a failure"
+            if self.held
+            else "an earlier run did not finish"
+        )
+
+    @property
     def counts(self) -> bool:
         return self.state in ("joining", "active")
 

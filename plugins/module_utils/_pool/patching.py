@@ -45,7 +45,11 @@ def _packages(value: object, option: str) -> str | tuple[str, ...]:
     names = tuple(dict.fromkeys(word for item in written for word in item.split()))
     if len(names) == 1 and names[0].lower() in ("security", "all", "*"):
         return names[0].lower().replace("*", "all")
-    if len(names) == 1 and not isinstance(value, (list, tuple)) and values.suggestion(names[0], ["security"]).startswith("Did"):
+    if (
+        len(names) == 1
+        and not isinstance(value, (list, tuple))
+        and values.suggestion(names[0], ["security"]).startswith("Did")
+    ):
         raise InputError(option, f"is {values.quoted(value)}. Did you mean 'security'? For a package, write a list.")
     for name in names:
         if name.lower() in ("security", "all"):
@@ -53,7 +57,9 @@ def _packages(value: object, option: str) -> str | tuple[str, ...]:
         if name in KUBERNETES_PACKAGES:
             raise InputError(option, f"a patch never moves {name}. Take it out, and change version instead.")
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9+._-]{0,200}", name) or name.endswith("-"):
-            raise InputError(option, f"{values.quoted(name)} is not a package's name. Give it with no version or pattern.")
+            raise InputError(
+                option, f"{values.quoted(name)} is not a package's name. Give it with no version or pattern."
+            )
     return names
 
 
@@ -104,6 +110,8 @@ class ExtraWork:
     tasks: str = ""
     #: When the first of those runs began. A Node that has had its turn since is annotated with this.
     began: str = ""
+    #: What muster_only names. None means everything.
+    only: tuple[str, ...] | None = None
 
     @property
     def annotation(self) -> str:

@@ -314,7 +314,9 @@ class _Planner:
         """While a member that may hold the change can be neither verified nor rolled back, no other gets it."""
         lost = [self.staying[key] for key in sorted(self.out_of_reach) if self.staying[key].member.unverified]
         waiting = [
-            s for s in steps if (s.work == "apply" or s.extra_work or s.replaced) and not (s.uses_proven or s.heals or s.resumes)
+            s
+            for s in steps
+            if (s.work == "apply" or s.extra_work or s.replaced) and not (s.uses_proven or s.heals or s.resumes)
         ]
         if not (lost and waiting and self.scope.updates_hosts):
             return steps

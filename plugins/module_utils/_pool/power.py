@@ -18,7 +18,9 @@ def with_state(record: PoolRecord, machines: Iterable[str], state: PowerState) -
     return replace(record, power={**{key: old for key, old in record.power.items() if key not in moved}, **moved})
 
 
-def with_those_that_are_off(hosts: Mapping[str, Host], records: Collection[PoolRecord], surveyed: Collection[str]) -> dict[str, Host]:
+def with_those_that_are_off(
+    hosts: Mapping[str, Host], records: Collection[PoolRecord], surveyed: Collection[str]
+) -> dict[str, Host]:
     """A machine that is off on purpose is not unreachable. `surveyed` holds inventory names."""
     members = {key for record in records for key in record.members}
     found = dict(hosts)
@@ -31,7 +33,9 @@ def with_those_that_are_off(hosts: Mapping[str, Host], records: Collection[PoolR
     return found
 
 
-def with_power_off(plans: Mapping[str, PoolPlan], stored: Mapping[str, PoolRecord], world: World) -> dict[str, PoolPlan]:
+def with_power_off(
+    plans: Mapping[str, PoolPlan], stored: Mapping[str, PoolRecord], world: World
+) -> dict[str, PoolPlan]:
     """A machine that retires is switched off, unless another pool takes it. So is one that was woken in vain."""
     records = {**stored, **{name: plan.record for name, plan in plans.items()}}
     joining = {step.machine for plan in plans.values() for step in plan.steps if step.verb == "join"}
@@ -43,7 +47,13 @@ def with_power_off(plans: Mapping[str, PoolPlan], stored: Mapping[str, PoolRecor
         kept = {
             key: state
             for key, state in record.power.items()
-            if key in record.members or not world.scope.visits_hosts or (key not in in_use and world.host(key).access != "missing" and (state != "off" or key in record.spec.by_key))
+            if key in record.members
+            or not world.scope.visits_hosts
+            or (
+                key not in in_use
+                and world.host(key).access != "missing"
+                and (state != "off" or key in record.spec.by_key)
+            )
         }
         idle = [key for key, state in kept.items() if state in ("starting", "stopping") and key not in taken]
         idle = [key for key in idle if can and world.host(key).access != "hidden" and not world.host(key).maintenance]

@@ -99,6 +99,11 @@ def _may_reboot(visit: Visit) -> bool:
     return visit.step.patches and visit.spec.patching.reboot != "never"
 
 
+def _may_have_rebooted(visit: Visit) -> bool:
+    """A roll's tasks need not touch the host of an adopted node, so nothing else may either."""
+    return _may_reboot(visit) if visit.step.patches else bool(visit.step.extra_work and visit.step.work)
+
+
 def _is_fenced(visit: Visit) -> bool:
     """One that can be reached is cleaned instead, and one that has come back since the plan is left on."""
     is_lost = visit.step.dead and visit.step.verb in ("retire", "fence") and not visit.step.work
@@ -149,7 +154,9 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
         _hook("power_on", _wakes),
         OnHosts("await_ssh", "Wait until the machines have started", _wakes, _of_any_host("wake")),
         _hook("fence", _is_fenced),
-        OnController("out_of_service", "Free the pods and volumes of the fenced nodes", _is_fenced, power.mark_out_of_service),
+        OnController(
+            "out_of_service", "Free the pods and volumes of the fenced nodes", _is_fenced, power.mark_out_of_service
+        ),
         _hook("before_drain", _leaves_service),
     ),
     "drain": (
@@ -176,6 +183,12 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
         OnHosts("work", "Work on the hosts", lambda v: v.step.work, _work),
         Hook(ROLL, "Run muster_roll_tasks", lambda v: v.step.extra_work and not v.step.patches, ROLL),
         OnHosts("reboot", "Reboot the hosts that need it", _may_reboot, _entry_point("reboot")),
+        OnHosts(
+            "await_boot",
+            "Wait for the services of the hosts that have rebooted",
+            _may_have_rebooted,
+            _entry_point("started"),
+        ),
     ),
     "verify": (
         OnController("register", "Label and taint the new nodes", lambda v: v.step.verb == "join", rollout.register),

@@ -13,7 +13,7 @@ from .._cluster import rolls
 from .._cluster.demand import read_workload
 from .._cluster.drain import refuse_losses, targets_of, tenants
 from .._cluster.lock import Lock, Locked
-from .._cluster.nodes import list_nodes
+from .._cluster.nodes import find_nodes, list_nodes
 from .._cluster.record_format import check_size
 from .._cluster.records import Records
 from .._cluster.settle import forget_dropped, settle, wait_until_ready, would_write
@@ -89,7 +89,11 @@ class PoolsRun:
             self.settings = replace(self.settings, extra_work=rolls.resumed(self.cluster, self.settings.extra_work))
             self.state.settings.write(self.settings)
         own = self._from_records or any(pool.provider == OWN for pool in self.declared)
-        if not own and not self.declared and not (self.settings.muster_jobs or self.settings.extra_work.kind):
+        if self.settings.extra_work.kind:
+            for pool in (pool for pool in self.declared if pool.provider != OWN):
+                self.report.progress(f"Pool '{pool.name}' is left alone: {pool.provider} looks after its machines.")
+            self.declared = [pool for pool in self.declared if pool.provider == OWN]
+        if not own and not self.declared and not (self.settings.muster_jobs or self.settings.with_control_plane):
             self.report.warn("muster_pools is empty or not set, so there is nothing to do. Set it in group_vars/all.")
             return {}
         records = None
@@ -216,7 +220,9 @@ class PoolsRun:
             fleet, world, nodes = self._look(records, surveys, may_wake=not progress.woken)
         if not self.check_mode and power.waking(fleet.plans, world)[0]:
             return self._wake_first(fleet, world, progress)
-        writing = progress.locked or fleet.waves or any(would_write(plan, records, nodes) for plan in fleet.plans.values())
+        writing = (
+            progress.locked or fleet.waves or any(would_write(plan, records, nodes) for plan in fleet.plans.values())
+        )
         locking = not self.check_mode and bool(writing or self.settings.force_unlock or self.lock.abandoned())
         if locking:
             self.lock.acquire(force=self.settings.force_unlock)
@@ -251,7 +257,9 @@ class PoolsRun:
                 record = records.own.get(pool)
                 # The size stays, since the autoscaler adds to it again in the next plan.
                 spec = fleet.records[pool].spec
-                records.save(with_spec(record, replace(spec, size=record.spec.size) if record and spec.autoscaling else spec))
+                records.save(
+                    with_spec(record, replace(spec, size=record.spec.size) if record and spec.autoscaling else spec)
+                )
         waves = [tuple(needed), *((step,) for step in reserve[:_MOST_IN_RESERVE])]
         for place, wave in enumerate(waves):
             names = {step.machine: world.host(step.machine).name for step in wave}
@@ -275,16 +283,18 @@ class PoolsRun:
         if locking and any(step.extra_work for wave in fleet.waves for step in wave):
             rolls.begin(self.cluster, work)
 
-    def _end_extra_work(self, records: Sequence[PoolRecord], nodes: Mapping[str, Node]) -> None:
+    def _end_extra_work(self, records: Sequence[PoolRecord]) -> None:
         """A patch finds what is left by itself, unless it reboots whatever it finds."""
         work = self.settings.extra_work
+        if self.check_mode or not work.kind:
+            return
         counted = [record for record in records if work.kind == "roll" or record.spec.patching.reboot == "always"]
-        members = [nodes.get(member.node) for record in counted for member in record.members.values() if member.counts]
-        left = [node.name for node in members if node and not work.is_done(node.annotations)]
-        if work.kind and not (self.check_mode or left or self.settings.has_work_left):
+        names = [member.node for record in counted for member in record.members.values() if member.counts]
+        nodes = find_nodes(self.cluster, [*self.settings.other_nodes, *names])
+        if left := [name for name, node in nodes.items() if not work.is_done(node.annotations)]:
+            self.report.progress(f"Left for the next run of muster.kube.{work.kind}: {listed(sorted(left))}")
+        else:
             rolls.end(self.cluster, work)
-        elif work.kind and left and not self.check_mode:
-            self.report.progress(f"Left for the next run of muster.kube.{work.kind}: {listed(left)}")
 
     def _say_which_pools_lag(self, fleet: FleetPlan, nodes: Mapping[str, Node]) -> None:
         """Only in a cluster from muster_cluster, whose user may expect one version to hold for every node."""
@@ -319,7 +329,7 @@ class PoolsRun:
         """Lets go of the lock, sees to the clouds' pools, and fails unless every pool is as declared."""
         progress = self.state.progress.read()
         if not progress.active:
-            self._end_extra_work([], {})
+            self._end_extra_work([])
             return self._apply_cloud_pools()
         with self.lock.released_on_failure() if progress.locked else contextlib.nullcontext():
             refuse_to_go_on(self.state)
@@ -332,7 +342,7 @@ class PoolsRun:
                 self.lock.release()
         result = self._apply_cloud_pools()
         stored = [records.own[spec.name] for spec in specs if spec.name in records.own]
-        self._end_extra_work(stored, nodes)
+        self._end_extra_work(stored)
         upkeep.warn_of_stuck_pods(self.cluster, stored, nodes, self.report)
         for line in self.state.postponed.read().explain(specs, self.cluster.now(), _OVERRIDE):
             self.report.progress(line)
@@ -358,7 +368,7 @@ class PoolsRun:
         diffs = []
         # New capacity comes up before any goes.
         for pool in sorted(self.declared, key=lambda pool: not pool.present):
-            if pool.provider in PROVIDERS:
+            if pool.provider in PROVIDERS and not self.settings.extra_work.kind:
                 outcome = PROVIDERS[pool.provider].apply(pool.options, self.cluster, self.check_mode, self.report)
                 if outcome["changed"]:
                     self.report.progress(f"Pool '{pool.name}' ({pool.provider}): {', '.join(outcome['actions'])}")

@@ -30,7 +30,11 @@ def present(fleet: FleetPlan, records: Records, world: World, report: Reporter, 
     if table := plan_table(fleet.waves, at_once):
         report.progress(table)
     for plan in fleet.plans.values():
-        for line in (*plan.notes, *(_extras(plan) if check_mode else ()), *_of_a_patch(plan, world, check_mode=check_mode)):
+        for line in (
+            *plan.notes,
+            *(_extras(plan) if check_mode else ()),
+            *_of_a_patch(plan, world, check_mode=check_mode),
+        ):
             report.progress(line)
     for warning in (*_host_warnings(fleet, world), *fleet.warnings):
         report.warn(warning)

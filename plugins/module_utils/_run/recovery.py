@@ -81,7 +81,8 @@ def explain(visit: Visit) -> str:
     elif second:
         undoing = "Rolling it back" if visit.recovery == "rolled_back" else "Putting it back in service"
         outcome = f"{undoing} failed too: {second.cause.rstrip('.')}. {_OUTCOMES['unverified'].format(node=step.node)}"
+    attempt = "patch" if step.patches else _ATTEMPTS.get(step.verb, step.verb)
     return (
-        f"{visit.spec.title} could not {'patch' if step.patches else _ATTEMPTS.get(step.verb, step.verb)} {step.node}: {cause}.\n"
+        f"{visit.spec.title} could not {attempt} {step.node}: {cause}.\n"
         f"{outcome} The roll stops here. Correct the cause, and run again."
     )

@@ -50,8 +50,9 @@ class Settings:
     force_unlock: bool = False
     ignore_windows: bool = False
     extra_work: ExtraWork = field(default_factory=ExtraWork)
-    #: The control plane's part of that was put off, so the roll is not over whatever the pools do.
-    has_work_left: bool = False
+    #: That has been through a control plane first. These of its nodes must have had their turn before it is over.
+    with_control_plane: bool = False
+    other_nodes: tuple[str, ...] = ()
     #: The waves are the control plane's, whose record is not a pool's.
     control_plane: bool = False
 

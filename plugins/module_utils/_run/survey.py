@@ -23,7 +23,9 @@ def to_survey(draft: FleetPlan, world: World) -> dict[str, dict[str, Any]]:
             settings = record.spec.host_settings if world.scope.rolls else record.proven or record.spec.host_settings
             member, wanted = record.members.get(machine), role_settings(record.spec, machine, settings)
             if world.extra_work.kind == "patch" and member and member.counts:
-                wanted.update(patching=as_option(record.spec.patching), only_packages=member.adopted and not record.spec.takeover)
+                wanted.update(
+                    patching=as_option(record.spec.patching), only_packages=member.adopted and not record.spec.takeover
+                )
             chosen.setdefault(world.host(machine).name, wanted)
 
     taken = {machine for plan in draft.plans.values() for machine in plan.record.members}
@@ -33,7 +35,11 @@ def to_survey(draft: FleetPlan, world: World) -> dict[str, dict[str, Any]]:
             well = member.node in world.nodes and world.nodes[member.node].ready
             ours = not member.adopted or plan.record.spec.takeover
             # Its host may be switched off, and need not be waited for.
-            if member.maintenance and (world.host(machine).maintenance or not world.scope.rolls) and machine not in busy:
+            if (
+                member.maintenance
+                and (world.host(machine).maintenance or not world.scope.rolls)
+                and machine not in busy
+            ):
                 continue
             if world.extra_work.kind == "patch" or (ours and (world.scope.rolls or machine in busy or not well)):
                 choose(plan, machine)

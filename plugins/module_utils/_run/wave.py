@@ -60,7 +60,7 @@ class Visit:
     hooks_passed: set[str] = field(default_factory=set)
     #: A patch or the user's tasks have begun on the host, and nothing can undo those.
     irreversible: bool = False
-    #: The host's boot id before a reboot, and after it.
+    #: The host's boot id before a reboot, and then after it.
     boot_id: str = ""
 
     #: Its workloads did not come back.
@@ -105,7 +105,8 @@ class Visit:
     def muster_step(self, hook: str) -> dict[str, str]:
         """What a hook is told."""
         step, failure = self.planned_step or self.step, self.first_failure
-        action = "rollback" if self.undoing and hook != "on_failure" else step.verb
+        planned = step.extra_work.kind if step.extra_work else step.verb
+        action = "rollback" if self.undoing and hook != "on_failure" else planned
         told = {"pool": step.pool, "node": step.node, "action": action, "reason": step.reason}
         return {**told, "error": failure.cause} if failure else told
 

@@ -21,6 +21,7 @@ from ...module_utils._agent import layout
 from ...module_utils._agent.control_plane.request import MemberRequest
 from ...module_utils._agent.files import BUNDLE
 from ...module_utils._agent.model import Facts, FactsRequest, HostChange, Import
+from ...module_utils._agent.packages import PackageRequest
 from ...module_utils._errors import InputError, MusterError
 from ...module_utils._host import parts
 from ...module_utils._host.model import HostPlan
@@ -173,7 +174,7 @@ class NodeAction(ActionBase):
     def host(self) -> str:
         return str(self.task_vars["inventory_hostname"])
 
-    def call(self, module: str, request: FactsRequest | HostChange | MemberRequest) -> dict[str, Any]:
+    def call(self, module: str, request: FactsRequest | HostChange | MemberRequest | PackageRequest) -> dict[str, Any]:
         with self._unlogged():
             reply = self._execute_module(
                 f"muster.kube.{module}", {"request": json.dumps(asdict(request))}, task_vars=self.task_vars

@@ -141,14 +141,19 @@ class ControlPlaneAction(NodeAction):
 
     def plan_again_if_needed(self) -> HostWork:
         """containerd's config depends on the release that the package brought, and the kubelet's files on the CA."""
-        work = self.work
-        if work.node.packages or not self.design.ca:
-            findings = Findings()
-            facts = self.look_again() if work.node.packages else work.context.facts
-            facts = replace(facts, membership=work.membership, has_etcd_data=work.context.facts.has_etcd_data)
-            planned = self.plan(facts, self.design.ca or self.keys[layout.CA], findings)
-            findings.stop_at_problems()
-            self.state.work[self.host] = work = replace(work, context=planned.context, node=planned.node)
+        if self.work.node.packages:
+            return self.plan_again()
+        return self.work if self.design.ca else self.plan_again(self.work.context.facts)
+
+    def plan_again(self, facts: Facts | None = None) -> HostWork:
+        """From a fresh look at the host, unless `facts` are given."""
+        work, findings = self.work, Findings()
+        facts = replace(
+            facts or self.look_again(), membership=work.membership, has_etcd_data=work.context.facts.has_etcd_data
+        )
+        planned = self.plan(facts, self.design.ca or self.keys[layout.CA], findings)
+        findings.stop_at_problems()
+        self.state.work[self.host] = work = replace(work, context=planned.context, node=planned.node)
         return work
 
     def prepare(self, *, renews: bool, ready: dict[str, list[str]] | None = None, keep_failure: bool = False) -> Result:

@@ -14,7 +14,7 @@ from .. import apply, files, images, layout, probe, system
 from ..model import HostChange
 from ..record import HostRecord, locked, signature
 from ..runtime import Runtime
-from . import leaving, local_api, manifests, network_checks, observation, pki, run_lock, snapshots, trials
+from . import leaving, local_api, manifests, network_checks, observation, pki, run_lock, snapshots, static_pods, trials
 from .kubeadm import Kubeadm
 from .member import ControlPlaneMember
 from .member_record import MemberRecord, has_etcd_data, write_private
@@ -238,6 +238,19 @@ def _verify(request: MemberRequest) -> Reply:
     return {"notices": notices}
 
 
+def _before_a_reboot(request: MemberRequest) -> None:
+    observation.insist_on_quorum("visit", request.address, request.members.values(), request.arguments["ready"])
+
+
+def _started(request: MemberRequest) -> None:
+    """A reboot takes the run's lock away. An API server that starts before its etcd may exit once or twice."""
+    with locked():
+        run_lock.take(request.holder)
+    for _attempt in Deadline(static_pods.TIMEOUT).attempts(first=0.5):
+        if all(observation.is_healthy(name, request.address) for name in COMPONENTS):
+            return
+
+
 def _health(request: MemberRequest) -> Reply:
     """What was healthy earlier in the run gets a moment to be so again."""
     for _attempt in Deadline(observation.PATIENCE).attempts(first=0.5):
@@ -316,6 +329,8 @@ _STEPS: dict[str, Callable[[MemberRequest], Reply | None]] = {
     "prepare": _prepare,
     "start": _under_the_lock(_start),
     "health": _health,
+    "before_reboot": _before_a_reboot,
+    "started": _started,
     "change": _under_the_lock(_change),
     "verify": _verify,
     "confirm": _confirm,

@@ -1,0 +1,88 @@
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure
+
+from ..module_utils._errors import MusterError
+from ..module_utils._module import Result
+from ..module_utils._run.wave import Visit
+from ..plugin_utils._roles import updates
+from ..plugin_utils._roles.action import NodeAction
+from ..plugin_utils._run_files import run_state
+
+
+class ActionModule(NodeAction):
+    """What comes before and after Ansible's own apt, dnf and reboot."""
+
+    @cached_property
+    def _visit(self) -> Visit:
+        return next(visit for visit in run_state().wave.read().visits if visit.host == self.host)
+
+    @property
+    def _names(self) -> list[str]:
+        return self._visit.step.updates.names if self._visit.step.updates else []
+
+    def _ask(self, step: str) -> dict[str, Any]:
+        return updates.ask(self, step, self._visit.spec.patching, self._names)
+
+    def _note(self, **fields: object) -> None:
+        with run_state().wave.edit() as wave:
+            vars(wave.visit(self.host)).update(fields)
+
+    def step_download(self) -> Result:
+        self._ask("download")
+        return {"changed": True}
+
+    def step_before_install(self) -> Result:
+        manager = self._ask("prepare")["manager"]
+        self._note(irreversible=True)
+        return {"manager": manager, "packages": self._names, "lock_timeout": self._visit.spec.patching.lock_timeout}
+
+    def step_after_install(self) -> Result:
+        for result in (self.variable(f"__kubelet_{manager}") for manager in ("apt", "dnf")):
+            if result.get("failed"):
+                raise MusterError(f"its updates failed to install: {_cause(result)}")
+        self._ask("check")
+        return {}
+
+    def step_before_reboot(self) -> Result:
+        policy, found = self._visit.spec.patching, self._ask("reboot_need")
+        cause = found["reboot"] or ("patching.reboot is always" if policy.reboot == "always" else "")
+        if cause:
+            self._note(irreversible=True, boot_id=found["boot_id"])
+        return {"cause": cause, "timeout": policy.reboot_timeout}
+
+    def step_after_reboot(self) -> Result:
+        """Ansible's module has waited for the host, and its failure would not say what to do."""
+        said = str(self.variable("__kubelet_reboot").get("msg") or "").strip().rstrip(".")
+        waited = f"patching.reboot_timeout ({self._visit.spec.patching.reboot_timeout}s)"
+        try:
+            found = self._ask("reboot_need")
+        except AnsibleConnectionFailure:
+            raise MusterError(f"it did not come back from its reboot within {waited}. Look at its console") from None
+        if found["boot_id"] == self._visit.boot_id:
+            raise MusterError(f"it was told to reboot, and has not done so ({said or f'waited for {waited}'})")
+        if found["reboot"]:
+            raise MusterError(f"it has rebooted, and still needs a reboot: {found['reboot']}. Check its boot loader")
+        return {}
+
+    def step_started(self) -> Result:
+        """The user's own tasks may have rebooted the host too."""
+        if self._visit.boot_id or not self._visit.step.patches:
+            self._note(boot_id=self._ask("started")["boot_id"])
+        return {}
+
+
+def _cause(result: dict[str, Any]) -> str:
+    """dpkg names the package on one line and the cause on the next, among all else that it prints."""
+    printed = "\n".join(str(result.get(stream) or "") for stream in ("stdout", "stderr")).replace("\r", "")
+    found = re.search(r"((?:^.*\n){0,1})^dpkg: error processing (.*\n.*)", printed, re.MULTILINE)
+    said = (
+        f"{found[2]} ({found[1].strip()})"
+        if found
+        else "; ".join(map(str, [result.get("msg"), *result.get("failures", [])]))
+    )
+    return " ".join(said.split())[:600]

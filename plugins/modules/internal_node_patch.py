@@ -1,0 +1,27 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: internal_node_patch
+short_description: Internal. A host's part of a patch, around its package manager and its reboot
+description:
+  - This action is internal to the playbooks C(muster.kube.patch) and C(muster.kube.roll), and carries no promise.
+author: The muster.kube maintainers (!UNKNOWN)
+extends_documentation_fragment: [muster.kube.attributes]
+options:
+  step:
+    description: The part of the patch to run.
+    type: str
+    required: true
+    choices: [download, before_install, after_install, before_reboot, after_reboot, started]
+"""
+
+EXAMPLES = r"""
+- name: Download the host's updates
+  muster.kube.internal_node_patch:
+    step: download
+"""
+
+RETURN = r""" # """

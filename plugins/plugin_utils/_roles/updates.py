@@ -1,0 +1,24 @@
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from ...module_utils._agent.packages import PackageRequest
+from ...module_utils._pool.patching import KUBERNETES_PACKAGES, Patching, Updates
+from ...module_utils._values import listed
+from .action import NodeAction
+
+
+def ask(action: NodeAction, step: str, policy: Patching, packages: str | list[str]) -> dict[str, Any]:
+    request = PackageRequest(step, packages, list(KUBERNETES_PACKAGES), policy.lock_timeout)
+    return dict(json.loads(action.call("internal_node_packages", request)["reply"]))
+
+
+def find(action: NodeAction, policy: Patching) -> Updates:
+    """What a patch would do on the action's host."""
+    found = ask(action, "survey", policy, policy.packages if isinstance(policy.packages, str) else [*policy.packages])
+    if found["unknown"]:
+        action.report.warn(
+            f"patching.packages names {listed(found['unknown'])}, which {action.host} has never heard of."
+        )
+    return Updates(tuple(sorted(found["pending"].items())), found["reboot"])
