@@ -16,7 +16,7 @@ ASK = $(shell sudo -kn true 2>/dev/null || echo --ask-become-pass)
 AS_ROOT = sudo --preserve-env --set-home env "PATH=$$PATH" PYTHONDONTWRITEBYTECODE=1
 endif
 
-SCENARIOS ?= default own_playbook kubelet pools phases jobs cluster
+SCENARIOS ?= default own_playbook kubelet pools phases jobs cluster maintenance
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 17

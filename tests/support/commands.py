@@ -21,7 +21,8 @@ def commands(page):
 
 def example(page, start):
     """The page's one command that starts so. test_commands.py looks for these calls, so give plain strings."""
-    (found,) = (command for command in commands(page) if command.startswith(start))
+    alike = [command for command in commands(page) if command.startswith(start)]
+    (found,) = [start] if start in alike else alike
     return found
 
 

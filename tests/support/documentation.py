@@ -62,6 +62,13 @@ def yaml_blocks(page):
     return [document for _, block in fenced for document in yaml.safe_load_all(textwrap.dedent(block))]
 
 
+def write_files(page, directory):
+    """Each of the page's YAML blocks whose first line names its file, as in `# hooks/check.yml`."""
+    for name, text in re.findall(r"^```yaml\n# (hooks/\S+\.yml)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S):
+        (directory / name).parent.mkdir(exist_ok=True)
+        (directory / name).write_text(text)
+
+
 def mappings_in(value):
     """Every map in a document, at any depth."""
     if isinstance(value, dict):
