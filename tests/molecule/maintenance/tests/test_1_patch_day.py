@@ -32,7 +32,7 @@ def pool(site):
 def apps(site, lab, pool, repository):
     write_files("docs/maintenance.md", site.directory)
     group = site.hosts["all"]["children"]["control_plane"]
-    group["hosts"] |= dict.fromkeys(("balancer", "ceph-admin"), {"ansible_host": lab.address(BALANCER)})
+    group["hosts"] |= {name: {"ansible_host": lab.address(BALANCER)} for name in ("balancer", "ceph-admin")}
     servers = "".join(f"  server {name} {lab.address(name)}:80\n" for name in WORKERS)
     lab.write(BALANCER, "/etc/haproxy/haproxy.cfg", f"{HAPROXY}{servers}frontend web\n  bind 127.0.0.1:80\n")
     lab.write(BALANCER, "/usr/local/bin/ceph", "#!/bin/sh\necho HEALTH_OK\n")
@@ -123,8 +123,8 @@ def test_a_source_that_cannot_be_read_stops_the_run_before_any_node(site, lab, a
 
 @pytest.mark.full
 def test_a_held_lock_stops_the_roll_before_the_drain(site, lab, apps):
-    holder = "import fcntl, time; f = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(f, fcntl.LOCK_EX); time.sleep(600)"
-    lab.write(A, "/var/tmp/unattended.py", holder)
+    locking = "fcntl.lockf(file := open('/var/lib/dpkg/lock-frontend', 'w'), fcntl.LOCK_EX)"
+    lab.write(A, "/var/tmp/unattended.py", f"import fcntl, time; {locking}; time.sleep(600)")
     lab.sh(A, "systemd-run --unit=holder python3 /var/tmp/unattended.py")
     with watching(apps, "web") as seen:
         patch(site).fails(f"could not patch {A}", "unattended.py (pid", "has held apt's lock", f"{A} was not changed")

@@ -74,7 +74,7 @@ def test_a_node_joins_on_a_real_kernel_with_cgroup_v2_and_runs_the_stock_kube_pr
     workers["hosts"][vm.name] = {
         "ansible_host": vm.address,
         "kubelet_node_ip": vm.address,
-        "kubelet_timeout": PATIENCE,
+        "kubelet_health_timeout": PATIENCE,
         **as_anywhere,
     }
     elsewhere = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "NotIn", "values": [vm.name]}]}
