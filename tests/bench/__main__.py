@@ -9,7 +9,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench import building, day_two, jobs, joining, labelling, peer, rolling
+from bench import building, day_two, jobs, joining, labelling, patching, peer, rolling
 from bench.measure import HEADER, ROUNDS
 
 from support import ROOT
@@ -44,6 +44,7 @@ ROWS = {
     building.build: lab(1, lab_control_planes=3, lab_blank=True),
     day_two.upgrade: lab(1, lab_control_planes=3, lab_blank=True),
     day_two.backup: lab(1, lab_blank=True),
+    patching.patch: lab(4, lab_blank=True),
     joining.join: lab(3),
     joining.join_ten: lab(10),
     jobs.one_job: ApiTier,

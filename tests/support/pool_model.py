@@ -11,6 +11,7 @@ from ansible_collections.muster.kube.plugins.module_utils._module import Reporte
 from ansible_collections.muster.kube.plugins.module_utils._pool import marks
 from ansible_collections.muster.kube.plugins.module_utils._pool.fleet import plan_fleet
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import PLAYBOOK, Host, Node, World
+from ansible_collections.muster.kube.plugins.module_utils._pool.patching import ExtraWork, Updates
 from ansible_collections.muster.kube.plugins.module_utils._pool.spec import PoolSpec
 from ansible_collections.muster.kube.plugins.module_utils._run.phases import Hook
 from ansible_collections.muster.kube.plugins.module_utils._run.runner import WaveRunner, role_settings_for
@@ -73,6 +74,7 @@ class ModelCluster:
             cordon = dict.fromkeys(("cordoned", "our_cordon"), bool(spec.get("unschedulable")))
             self.rack.edit(
                 name,
+                annotations={**node.annotations, **patch.get("metadata", {}).get("annotations", {})},
                 labels={key: value for key, value in labels.items() if value is not None},
                 api_taints=tuple(spec.get("taints", node.api_taints)),
                 **(cordon if "unschedulable" in spec else {}),
@@ -120,6 +122,9 @@ class Rack:
     incurable: set = field(default_factory=set)
     #: How many more times each hook fails, by entries such as "check m1".
     failing: dict = field(default_factory=dict)
+    #: The hosts for which muster_maintenance is set, and what a patch finds on each host.
+    maintenance: set = field(default_factory=set)
+    updates: dict = field(default_factory=dict)
     now: int = NOW
     time_passes: bool = False
     #: Of the last run: what was done on the hosts, the lock's renewals, the errors by host, and the warnings.
@@ -133,11 +138,14 @@ class Rack:
         pools = [{"name": "pool", "machines": self.machines, **pool} for pool in pools]
         return [PoolSpec.parse(pool, current=current.get(pool["name"]), whole=True) for pool in pools]
 
-    def plan(self, *pools, scope=PLAYBOOK, workload=None, ignore_windows=False):
+    def plan(self, *pools, scope=PLAYBOOK, workload=None, ignore_windows=False, extra_work=None):
         specs = self.specs(pools) if pools else [record.spec for record in self.records.values()]
         owners = {key: spec for spec in specs if spec.name in self.records for key in self.records[spec.name].members}
         hosts = {key: self._survey(key, owners.get(key)) for key in self.machines if self.access.get(key) != "missing"}
-        world = World(dict(self.nodes), hosts, self.now, scope, ignore_windows)
+        for key, host in hosts.items():
+            found = self.updates.get(key, Updates()) if host.access == "reachable" else None
+            hosts[key] = replace(host, maintenance=key in self.maintenance, updates=found)
+        world = World(dict(self.nodes), hosts, self.now, scope, ignore_windows, extra_work=extra_work or ExtraWork())
         return plan_fleet(specs, self.records, world, workload)
 
     def run(self, *pools, stop_after=None, **how):
@@ -149,7 +157,7 @@ class Rack:
         """`watch` is called after every change, and the run is killed after `stop_after` of them."""
         self._moves_left, self._watch, cluster, report = stop_after, watch, ModelCluster(self), Reporter()
         self.log, self.leases, self.errors, self.warnings = [], [], {}, report.warnings
-        files = {name: record.spec.hooks for name, record in fleet.records.items()}
+        files = {name: {**record.spec.hooks, "roll": "tasks.yml"} for name, record in fleet.records.items()}
         with contextlib.suppress(Killed):
             for plan in fleet.plans.values():
                 self._settle(cluster, plan)
@@ -221,6 +229,29 @@ class Rack:
         return getattr(self, f"_role_{entry_point}")(key, visit, role_settings_for(visit))
 
     def _role_stage(self, key, visit, pool):
+        pass
+
+    def _role_download(self, key, visit, pool):
+        pass
+
+    def _role_packages(self, key, visit, pool):
+        assert self.nodes[key].cordoned
+        visit.irreversible = True
+        if self.failing.get(f"packages {key}"):
+            return "a package failed"
+        self.updates[key] = Updates(
+            reboot="a kernel" if "kernel" in self.updates[key].names else self.updates[key].reboot
+        )
+        return self.moved()
+
+    def _role_reboot(self, key, visit, pool):
+        if self.updates.get(key, Updates()).reboot or visit.spec.patching.reboot == "always":
+            assert self.nodes[key].cordoned
+            visit.irreversible, self.updates[key] = True, Updates()
+            self.log.append(f"boot {key}")
+            self.moved()
+
+    def _role_started(self, key, visit, pool):
         pass
 
     def _role_main(self, key, visit, pool):

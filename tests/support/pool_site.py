@@ -13,7 +13,7 @@ from ansible_collections.muster.kube.plugins.module_utils._run.phases import Hoo
 from ansible_collections.muster.kube.plugins.module_utils._run.pools import ROUNDS, PoolsRun
 from ansible_collections.muster.kube.plugins.module_utils._run.runner import role_settings_for
 from ansible_collections.muster.kube.plugins.module_utils._run.state import RunState, Settings
-from ansible_collections.muster.kube.plugins.module_utils._run.wave_tasks import WaveTasks
+from ansible_collections.muster.kube.plugins.module_utils._run.wave_tasks import WAKE, WaveTasks
 from support.pool_cluster import Inventory
 from support.pool_model import Killed
 
@@ -56,6 +56,8 @@ class Site:
         #: The version on each host, and the one before a change that is not confirmed yet.
         self.installed, self.last_good = {}, {}
         self.dead, self.failing, self.bad_versions = set(), set(), set()
+        #: The machines that are switched off, and those of them that power_on does not wake.
+        self.off, self.asleep_for_good = set(), set()
         #: Called after every write, and by entries such as "verify m1" before that work on a host.
         self.watch, self.when = lambda: None, {}
 
@@ -73,14 +75,17 @@ class Site:
             for host, pool in state.survey_settings.items():
                 state.surveys[host] = self._survey(host, pool)
             changed = run.plan()["changed"]
-            self._take_waves(WaveTasks(state, settings, run.cluster, self.report))
+            if WAKE in state.plays:
+                self._take_waves(WaveTasks(state, settings, run.cluster, self.report), [WAKE])
+                run.plan()
+            self._take_waves(WaveTasks(state, settings, run.cluster, self.report), map(str, range(ROUNDS)))
             run.finish()
         except Killed:
             return None
         return changed
 
-    def _take_waves(self, tasks):
-        for name in map(str, range(ROUNDS)):
+    def _take_waves(self, tasks, plays):
+        for name in plays:
             play = self._state.plays.get(name)
             for hosts in [play.hosts[sum(play.sizes[:n]) :] for n in range(len(play.sizes))] if play else ():
                 tasks.start(name, hosts[0])
@@ -91,7 +96,7 @@ class Site:
                     return
 
     def _survey(self, host, pool):
-        if host in self.dead:
+        if host in self.dead | self.off:
             return Host(host, host, "unreachable")
         change = (
             "join" if host not in self.installed else "none" if self.installed[host] == pool["version"] else "drain"
@@ -104,7 +109,9 @@ class Site:
         self.log.append(f"{what} {host}")
         if error := self.when.get(self.log[-1], lambda: None)():
             return error
-        assert isinstance(task, Hook) or host not in self.dead
+        if what in ("power_on", "power_off", "fence", "wake"):
+            return self._power(what, host, pool)
+        assert isinstance(task, Hook) or host not in self.dead | self.off
         if what == "verify" and self.installed[host] in self.bad_versions:
             return "a test pod does not start on it"
         if what == "main" and host in self.failing:
@@ -123,6 +130,16 @@ class Site:
             self.last_good.pop(host, None)
         else:
             return None
+        return self._moved()
+
+    def _power(self, what, host, pool):
+        if what == "wake" and host in self.off:
+            return "it does not answer"
+        if what == "wake":
+            self._state.surveys[host] = self._survey(host, pool)
+            return None
+        assert what != "power_off" or host not in self.installed, "a member is switched off"
+        self.off = self.off - ({host} - self.asleep_for_good) if what == "power_on" else self.off | {host}
         return self._moved()
 
     def _start_kubelet(self, host, pool, version):

@@ -211,3 +211,38 @@ def test_a_slip_beside_the_variable_itself_is_a_warning(user):
     assert (
         "muster_kubconfig is not a variable" in user.run([DB], muster_kubconfig="x", master_zone="a").succeeds().output
     )
+
+
+def test_a_roll_goes_on_with_the_nodes_that_are_left_and_is_then_over(user, nodes, cluster):
+    user.write("work.yml", [{"fail": {"msg": "wrong board"}, "when": "inventory_hostname == bad"}, say("work")])
+
+    def roll(*args, bad="", **variables):
+        variables = {"muster_roll_tasks": "work.yml", **variables}
+        return user.run([WEB, DB], *args, playbook="muster.kube.roll", bad=bad, **variables)
+
+    roll(muster_roll_tasks="").fails("muster_roll_tasks: is not set")
+    roll(muster_roll_tasks="wrok.yml").fails("muster_roll_tasks: there is no file wrok.yml")
+    roll(muster_only="control-plane").fails("muster_only: there is no pool")
+    user.run([WEB, DB]).succeeds()
+    assert said(roll("--check").succeeds()) == []
+    run = roll(bad="web-02").fails("muster_roll_tasks failed (wrong board)", "w2 is held cordoned")
+    assert (said(run), nodes.cordoned()) == (["work db-01 roll", "work web-01 roll"], ["w2"])
+    assert said(roll(muster_only="web").succeeds()) == ["work web-02 roll"]
+    assert said(roll().succeeds()) == []
+    assert (len(said(roll().succeeds())), nodes.cordoned(), cluster.find(LEASE)) == (3, [], None)
+
+
+def test_maintenance_as_people_type_it(user, nodes):
+    user.run([WEB]).succeeds()
+    for line, words in (
+        ("muster_maintenance: maybe", "muster_maintenance of web-01"),
+        ("muster_maintenence: true", "muster_maintenance"),
+    ):
+        user.write("inventory/host_vars/web-01.yml", line)
+        user.run([WEB]).fails(words)
+    user.write("inventory/host_vars/web-01.yml", "muster_maintenance: 'Yes'")
+    user.run([WEB]).succeeds()
+    assert (nodes.cordoned(), user.run([WEB]).succeeds().changed) == (["w1"], 0)
+    user.write("inventory/host_vars/web-01.yml", "muster_maintenance: 'no'")
+    user.run([WEB]).succeeds()
+    assert nodes.cordoned() == []

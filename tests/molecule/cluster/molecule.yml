@@ -1,5 +1,5 @@
 ---
-# From blank machines to a highly available cluster. It has a lab of its own, so it runs last.
+# From blank machines to a highly available cluster. It has a lab of its own, so it runs after those that share one.
 ansible:
   playbooks:
     create: create.yml

@@ -50,7 +50,7 @@ def test_a_node_record_of_format_1_opens_whole(monkeypatch):
     assert node.images["localhost/muster/busybox:lab"] is True
 
 
-@pytest.mark.parametrize("name", ["pool-1.json", "pool-2.json"])
+@pytest.mark.parametrize("name", ["pool-1.json", "pool-2.json", "pool-3.json"])
 def test_a_pool_record_is_written_back_in_its_own_format(name):
     stored = json.loads((HERE / name).read_text())
     assert record.encode(record.decode(store.Entry.of(stored)))["data"] == stored["data"]
@@ -70,6 +70,17 @@ def test_a_pool_record_of_format_2_opens_whole():
     assert [(str(owner), owner.available, owner.generation) for owner in member.owners] == [
         ("Deployment shop/web", 3, 7)
     ]
+
+
+def test_a_pool_record_of_format_3_opens_whole():
+    pool = record.decode(store.Entry.of(json.loads((HERE / "pool-3.json").read_text())))
+    spec = pool.spec
+    assert (spec.patching.packages, spec.patching.reboot, spec.power_timeout) == (("openssl",), "always", 300)
+    assert spec.hooks == {"power_on": "on.yml", "power_off": "off.yml", "fence": "fence.yml"}
+    assert (pool.members["big-1"].maintenance, list(pool.power.items())) == (
+        True,
+        [("big-3", "fenced"), ("big-2", "off")],
+    )
 
 
 def test_a_node_record_of_format_1_is_written_back_as_it_was(monkeypatch, tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._pool.hooks import HOOKS
+from ansible_collections.muster.kube.plugins.module_utils._pool.hooks import HOOKS, POWER
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import PHASE_ORDER, RECONCILER, Node, World
 from ansible_collections.muster.kube.plugins.module_utils._pool.plan import plan_pool
 from ansible_collections.muster.kube.plugins.module_utils._run.phases import PHASES
@@ -11,7 +11,7 @@ from support.pool_model import BAD_CONFIG, FATAL_CONFIG, rack, verbs
 OLD = {"size": 2, "version": "1.33.4"}
 NEW = OLD | {"version": "1.34.3"}
 BAD = {"kubelet_config": BAD_CONFIG}
-HOOKED = {"hooks": {hook: f"{hook}.yml" for hook in HOOKS}}
+HOOKED = {"hooks": {hook: f"{hook}.yml" for hook in HOOKS if hook not in POWER}}
 HEALING = {"autohealing": True, "healing": {"max_unhealthy": "100%"}}
 
 
