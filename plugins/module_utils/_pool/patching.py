@@ -34,7 +34,12 @@ class Patching:
             raise InputError(f"{option}.reboot", "true could mean when_needed or always. Write one of those.")
         return cls(
             _packages(given["packages"], f"{option}.packages"),
-            reboot or values.choice(given["reboot"], f"{option}.reboot", ("when_needed", "always", "never")),
+            reboot
+            or values.choice(
+                re.sub(r"(?<=\w)[- ](?=\w)", "_", str(given["reboot"])),
+                f"{option}.reboot",
+                ("when_needed", "always", "never"),
+            ),
             timeout(given["reboot_timeout"], f"{option}.reboot_timeout"),
             timeout(given["lock_timeout"], f"{option}.lock_timeout"),
         )
