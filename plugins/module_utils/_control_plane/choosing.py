@@ -112,6 +112,8 @@ class _Chooser:
         self._refuse_without_quorum(chosen)
         wants_one = found is None or found.is_due(self._spec.renew_before)
         if wants_one and lead.serves and lead.in_service and not (run.check_mode or self.progress.connected):
+            # A declaration that does not fit the cluster is refused before even the kubeconfig is written.
+            self._design(chosen, Stage("settle"), ca)
             self.round.errand, self.round.errand_hosts = "connect", [chosen.lead]
             return None
         answers = bool(found and not found.has_expired and lead.serves and lead.in_service and chosen.etcd)
