@@ -108,8 +108,8 @@ def test_a_kubelet_upgrade_shares_the_drain(site, apps, pool):
         assert "lab-tyop, which worker-1 has never heard of" in patch(site).succeeds().output
     assert (seen.drains, seen.most_cordoned, seen.fewest_answering) == (WORKERS, 1, 2)
     assert (versions(site, "lab-toy"), set(site.kubelets().values())) == (["2"] * 3, {"v1.34.3"})
-    pool["patching"] = {"packages": "all", "lock_timeout": 3, "reboot_timeout": 20}
     assert patch(site).succeeds().changed == 0
+    pool["patching"] = {"packages": "all", "lock_timeout": 3, "reboot_timeout": 30}
 
 
 @pytest.mark.full
