@@ -34,6 +34,7 @@ def test_blank_machines_are_set_aside_planned_and_not_waited_for(pool, nodes):
         "id",
         "status",
         "current_size",
+        "switched_off",
         "created_at",
         "updated_at",
         "nodes",
@@ -161,7 +162,7 @@ def test_a_pool_that_the_record_cannot_hold_is_refused_before_anything_is_writte
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        ({"data": {"format": "3"}}, "has format 3"),
+        ({"data": {"format": "4"}}, "has format 4"),
         ({"data": {"format": None}}, "is damaged"),
         ({"data": {"options": "{"}}, "is damaged"),
         ({"data": {"options": '{"name": "web", "size": "many"}'}}, "is damaged"),

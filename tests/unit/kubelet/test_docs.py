@@ -10,7 +10,7 @@ from ansible_collections.muster.kube.plugins.module_utils._host.kubelet import b
 from ansible_collections.muster.kube.plugins.module_utils._host.kubelet.spec import KubeletSpec
 from ansible_collections.muster.kube.plugins.module_utils._host.parts import Blob
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
-from support import ROOT
+from support import ROOT, candidates
 from support.planning import DEFAULTS
 
 REFERENCE = runpy.run_path(str(ROOT / "tools/role_reference.py"))
@@ -30,6 +30,7 @@ def test_the_reference_and_the_defaults_are_the_argument_specs(role):
 def test_every_example_is_accepted(example):
     document = yaml.safe_load(example)
     variables = document[0]["vars"] if isinstance(document, list) else document
+    assert candidates.spec(**variables.pop("muster_cluster", {})).present
     assert set(variables) - set(DEFAULTS) <= {"muster_kubeconfig"}
     ContainerdSpec.parse(variables)
     schema.validate(KubeletSpec.parse(variables, {}).configs["kubelet_config"], "kubelet_config")
