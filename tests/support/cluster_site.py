@@ -153,7 +153,10 @@ class ClusterSite:
                 run.succeeds()
                 return {phase for _round, phase in killed}
             killed.append(_new_phase(run.output, phases, killed))
-            time.sleep(DAY_TWO_PHASES[killed[-1][1]])
+            # On a quick machine the task ends sooner, and the kill must not take the next phase's turn.
+            end = time.monotonic() + DAY_TWO_PHASES[killed[-1][1]]
+            while time.monotonic() < end and not _new_phase(run.output, phases, killed):
+                time.sleep(0.02)
             run.kill()
 
     def api_servers(self, names):
