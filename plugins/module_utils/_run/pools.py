@@ -212,7 +212,8 @@ class PoolsRun:
             for name in self.state.plays["survey"].hosts
         }
         woken = self.state.plays.get(WAKE) or Play([], [])
-        surveys.update({name: self.state.surveys[name] for name in woken.hosts if name in self.state.surveys})
+        # One that has not woken was never surveyed.
+        surveys.update({name: self.state.surveys.get(name) or Host(name, "", "unreachable") for name in woken.hosts})
         with self.lock.released_on_failure() if progress.locked else contextlib.nullcontext():
             refuse_to_go_on(self.state)
             _refuse_unknown_updates(surveys.values())

@@ -45,11 +45,12 @@ def test_a_power_off_hook_that_fails_is_a_warning_and_is_tried_again(site):
 def test_growth_that_is_killed_anywhere_leaves_only_members_running(site):
     for kill_after in itertools.count(1):
         switch_all_off(site)
-        site.asleep_for_good = {"m1"}
+        site.asleep_for_good = {find_pools(site.api.cluster)[0]["switched_off"][0]}
         is_done = site.play(POOL | {"size": 1}, kill_after=kill_after) is not None
         site.play(POOL | {"size": 1})
         assert (list(site.members().values()), ALL - site.off) == (["ready"], set(site.members())), kill_after
         assert site.play(POOL | {"size": 1}) is False, kill_after
+        assert not site.asleep_for_good & set(site.members())
         if is_done:
             assert kill_after > 8
             return
