@@ -1,11 +1,11 @@
 from __future__ import annotations
 
-import re
 from functools import cached_property
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
+from ..module_utils._agent.packages import not_installed
 from ..module_utils._errors import MusterError
 from ..module_utils._module import Result
 from ..module_utils._run.wave import Visit
@@ -44,7 +44,8 @@ class ActionModule(NodeAction):
     def step_after_install(self) -> Result:
         for result in (self.variable(f"__kubelet_{manager}") for manager in ("apt", "dnf")):
             if result.get("failed"):
-                raise MusterError(f"its updates failed to install: {_cause(result)}")
+                printed = "\n".join(str(result.get(stream) or "") for stream in ("stdout", "stderr"))
+                raise not_installed(printed, "; ".join(map(str, [result.get("msg"), *result.get("failures", [])])))
         self._ask("check")
         return {}
 
@@ -74,15 +75,3 @@ class ActionModule(NodeAction):
         if self._visit.boot_id or not self._visit.step.patches:
             self._note(boot_id=self._ask("started")["boot_id"])
         return {}
-
-
-def _cause(result: dict[str, Any]) -> str:
-    """dpkg names the package on one line and the cause on the next, among all else that it prints."""
-    printed = "\n".join(str(result.get(stream) or "") for stream in ("stdout", "stderr")).replace("\r", "")
-    found = re.search(r"((?:^.*\n){0,1})^dpkg: error processing (.*\n.*)", printed, re.MULTILINE)
-    said = (
-        f"{found[2]} ({found[1].strip()})"
-        if found
-        else "; ".join(map(str, [result.get("msg"), *result.get("failures", [])]))
-    )
-    return " ".join(said.split())[:600]

@@ -71,6 +71,13 @@ def _await_locks(paths: Sequence[str], timeout: int) -> None:
     )
 
 
+def not_installed(printed: str, otherwise: str = "") -> MusterError:
+    """dpkg names the package on one line, between its script's last words and the cause."""
+    found = re.search(r"((?:^.*\n)?)^dpkg: error processing (.*\n.*)", printed.replace("\r", ""), re.MULTILINE)
+    said = f"{found[2]} ({found[1].strip()})" if found else otherwise or printed
+    return MusterError(f"its updates failed to install: {' '.join(said.split())[:600]}")
+
+
 def simulated(output: str) -> dict[str, str]:
     """From `apt-get --simulate`: the version that each package gets. One that failed to install is only configured."""
     return dict(re.findall(r"^(?:Inst|Conf) (\S+) (?:\[\S+\] )?\((\S+)", output, re.MULTILINE))
@@ -148,7 +155,10 @@ class Apt:
 
     def finish(self) -> None:
         """Also completes what an earlier try left half installed, which the module passes over."""
-        self._run("dpkg", "--configure", "--pending", "--force-confdef", "--force-confold")
+        try:
+            self._run("dpkg", "--configure", "--pending", "--force-confdef", "--force-confold")
+        except MusterError as error:
+            raise not_installed(str(error).partition("' failed: ")[2] or str(error)) from None
         installed = set(self._run("apt-mark", "showmanual").split())
         if automatic := installed & set(json.loads(system.read(_AUTOMATIC) or "[]")):
             self._run("apt-mark", "auto", *sorted(automatic))
