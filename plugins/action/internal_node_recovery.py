@@ -19,8 +19,8 @@ from ..module_utils._errors import MusterError
 from ..module_utils._host import cluster_services, parts, plan
 from ..module_utils._host.model import HostPlan
 from ..module_utils._module import Result
-from ..plugin_utils._roles.compression import uncompressed
 from ..plugin_utils._roles.control_plane import ControlPlaneAction
+from ..plugin_utils._roles.ssh import uncompressed
 from ..plugin_utils._roles.templates import render
 
 

@@ -34,7 +34,7 @@ from .._action import plain
 from .._run_files import run_directory
 from . import templates
 from .cache import Cache
-from .compression import uncompressed
+from .ssh import notice_a_silent_host, uncompressed
 
 #: Smaller files travel together, because each transfer starts a process at both ends.
 _BUNDLED_BELOW = 64 << 20
@@ -57,7 +57,7 @@ class NodeAction(ActionBase):
         gc.freeze()
         self.task_vars = task_vars or {}
         super().run(tmp, self.task_vars)
-        self._notice_a_silent_host()
+        notice_a_silent_host(self._connection)
         self.report = Reporter()
         self._discovered: dict[str, Any] = {}
         try:
@@ -81,16 +81,6 @@ class NodeAction(ActionBase):
         if not self._task.diff:
             result.pop("diff", None)
         return {**self.report.secrets.scrub(result), **self._discovered}
-
-    def _notice_a_silent_host(self) -> None:
-        """By itself ssh waits a quarter of an hour, or for ever, for a host that has died while it was connected.
-
-        It takes the first value that it is given, so the user's own still count.
-        """
-        connection = self._connection
-        if connection.transport.rpartition(".")[2] == "ssh":
-            given = connection.get_option("ssh_common_args") or ""
-            connection.set_option("ssh_common_args", f"{given} -o ServerAliveInterval=15 -o ServerAliveCountMax=3")
 
     def fails_when_unreachable(self) -> bool:
         """A pool ignores unreachable hosts so that it can clean up after them, and must still hear of it."""
