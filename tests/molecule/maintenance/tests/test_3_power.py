@@ -112,7 +112,9 @@ def test_a_job_wakes_a_machine_past_one_that_stays_off_and_the_timer_switches_it
         until(lambda: not site.cluster.find(path("leases", "pools", namespace="muster-system")), "its run has ended")
     finally:
         print(lab.sh(MANAGER, "systemctl stop muster-reconciler.timer; journalctl -u muster-reconciler -n 40 -o cat"))
-        until(lambda: "activating" not in lab.sh(MANAGER, "systemctl is-active muster-reconciler; true"), "it is idle")
+        until(
+            lambda: "activating" not in lab.sh(MANAGER, "systemctl is-active muster-reconciler || true"), "it is idle"
+        )
 
 
 def test_a_dead_member_is_fenced_only_by_a_hook_that_succeeds_and_its_stateful_pod_then_moves(site, lab, pool, bmc):
