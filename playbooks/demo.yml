@@ -20,11 +20,17 @@
         - name: compile
           pool: builders
           image: localhost/muster/busybox:lab
-          command: [sh, -c, 'for step in 1 2 3; do echo "step $step of 3, on the pool $MUSTER_POOL"; sleep 1; done']
+          helper_image: localhost/muster/busybox:lab
+          command: [sh, build.sh]
+          working_dir: /src
+          files: [{src: "{{ __lab_files.directory }}/demo-app/", dest: /src}]
+          artifacts: [{path: /src/build}]
         - name: report
           pool: general
           image: localhost/muster/busybox:lab
-          command: [sh, -c, 'echo "hello from the pool $MUSTER_POOL"']
+          helper_image: localhost/muster/busybox:lab
+          command: [sh, -c, '/inputs/compile/build/greet | tee /reports/greeting.txt']
+          artifacts: [{path: /reports, dest: "{{ __lab_files.directory }}/demo-reports"}]
           needs: [compile]
         - name: visit
           pool: builders
@@ -41,6 +47,14 @@
         src: demo-web.yml
         dest: "{{ __lab_files.directory }}/demo-web.yml"
         mode: "0644"
+
+    - name: Write the sources that the jobs build, unless they are there and may have been edited
+      ansible.builtin.copy:
+        src: demo-app
+        dest: "{{ __lab_files.directory }}"
+        mode: "0644"
+        directory_mode: "0755"
+        force: false
 
     - name: Write the demo's cluster, pools and jobs to a file, to edit and run again
       ansible.builtin.copy:

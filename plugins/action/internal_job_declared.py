@@ -12,6 +12,7 @@ from ..modules.internal_job_declared import MODULE
 from ..plugin_utils._action import InProcessAction, plain
 from ..plugin_utils._connection import named_kubeconfig
 from ..plugin_utils._inventory import PlayInventory
+from ..plugin_utils._job_paths import declared_jobs
 from ..plugin_utils._run_files import cluster_state
 from ..plugin_utils._variables import PlaybookVariables
 
@@ -30,7 +31,7 @@ class ActionModule(InProcessAction):
         wanted = ("context", "pools") if self._task.check_mode else ("context",)
         try:
             variables.check_spelling()
-            found = {"jobs": variables.declaration("muster_jobs")}
+            found = {"jobs": declared_jobs(variables.declaration("muster_jobs"), task_vars)}
             if found["jobs"]:
                 if self._task.check_mode and cluster_state().awaits_building:
                     names = [job.name for job in parse_declared(found["jobs"]).jobs if job.present]

@@ -16,6 +16,7 @@ from ..module_utils._run.status import show_status
 from ..plugin_utils._action import plain
 from ..plugin_utils._connection import connection_options, named_cluster
 from ..plugin_utils._extra_work import extra_work, only
+from ..plugin_utils._job_paths import declared_jobs
 from ..plugin_utils._pool_action import PoolAction
 from ..plugin_utils._run_files import cluster_state, run_state
 
@@ -61,7 +62,9 @@ class ActionModule(PoolAction):
             cluster,
             holder,
             muster_pools,
-            muster_jobs=variables.anywhere("muster_jobs") if playbook == "site" else None,
+            muster_jobs=declared_jobs(variables.anywhere("muster_jobs"), self.task_vars)
+            if playbook == "site"
+            else None,
             only=only(self),
             force_unlock=self.flag("muster_force_unlock"),
             ignore_windows=ignore_windows,

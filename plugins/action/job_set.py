@@ -1,8 +1,8 @@
 from __future__ import annotations
 
 from ..modules.job_set import MODULE
-from ..plugin_utils._action import InProcessAction
+from ..plugin_utils._job_action import JobAction
 
 
-class ActionModule(InProcessAction):
+class ActionModule(JobAction):
     module = MODULE

@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from ._errors import InputError
 
@@ -97,6 +98,20 @@ def choice(value: object, option: str, choices: Collection[str]) -> str:
         if candidate.lower() == word.lower():
             return candidate
     raise InputError(option, f"{quoted(word)} is not allowed. {suggestion(word, choices)}")
+
+
+def time_zone(name: str, option: str) -> ZoneInfo:
+    """Whatever the letter case typed."""
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        known = available_timezones()
+    by_name = {each.lower(): each for each in known}
+    if name.lower() in by_name:
+        return ZoneInfo(by_name[name.lower()])
+    remedy = suggestion(name, known) if known else "Install the Python package tzdata."
+    remedy = "Use an IANA name, such as UTC or Europe/Paris." if remedy.startswith("Use one") else remedy
+    raise InputError(option, f"{quoted(name)} is not a known time zone. {remedy}")
 
 
 def duration(value: object, option: str) -> int:

@@ -99,6 +99,38 @@ options:
       - ConfigMaps, Secrets and PersistentVolumeClaims that exist before the pod starts and go when the Job goes.
       - A Secret's values are masked in all output.
     type: raw
+  files:
+    description:
+      - Files or folders where the module runs, which are in the pod before the command starts. Each is a map of
+        C(src), C(dest) and a list C(exclude). As for M(ansible.builtin.copy), a C(src) that ends in C(/) means the
+        folder's contents.
+      - Their contents are part of what makes a job differ.
+    type: raw
+  artifacts:
+    description:
+      - Folders that are collected when the command ends, also when it fails. Each is a map of C(path), a C(dest) to
+        save it in, and C(optional), without which a folder that is missing or empty is an error.
+      - In a set, the jobs that need this one find each under C(/inputs/JOB/FOLDER).
+    type: raw
+  helper_image:
+    description:
+      - The image of the containers that move O(files) and O(artifacts), and hold a pod for O(keep_failed).
+      - Defaults to E(MUSTER_HELPER_IMAGE), then V(docker.io/library/busybox:1.37.0).
+    type: str
+  keep_failed:
+    description: For how long the pod of the last try stays after a failure, with its files and a shell.
+    type: raw
+  schedule:
+    description: When to run, in cron's five fields or as V(@daily) and the like. The job is then a CronJob.
+    type: str
+  timezone:
+    description: The IANA time zone of O(schedule). Defaults to V(UTC).
+    type: str
+  overlap:
+    description:
+      - When a scheduled run is due while the last goes on, V(skip) it (the default), V(replace) that one, or V(allow)
+        both.
+    type: str
   matrix:
     description:
       - A list of at most 1000 maps of variables. The command runs once for each, as one Indexed Job.
@@ -133,7 +165,7 @@ options:
     type: bool
     default: false
   state:
-    description: V(present), or V(absent) to delete the Job with its pods and objects.
+    description: V(present), or V(absent) to delete the Job or CronJob with its pods and objects.
     type: str
     default: present
 seealso:
@@ -198,6 +230,19 @@ status:
   description: The same as RV(job.status).
   returned: always
   type: str
+succeeded_at:
+  description: When an identical job succeeded, in RFC 3339 form.
+  returned: when the job was not run for that reason
+  type: str
+artifacts:
+  description: For each of O(artifacts), its C(path) and C(dest), and the C(size) and C(checksum) of its tar archive.
+  returned: for a job with artifacts
+  type: list
+  elements: dict
+schedule:
+  description: The job's entry in the C(schedules) of M(muster.kube.job_info), with its last and its next run.
+  returned: for a job with a schedule
+  type: dict
 matrix:
   description: For each entry, its C(index), C(status), C(reason), C(node), C(rc), C(stdout) and C(outputs).
   returned: for a matrix
@@ -215,7 +260,7 @@ job:
       description: Its namespace.
       type: str
     status:
-      description: V(pending), V(running), V(succeeded), V(failed), or V(absent) with O(state=absent).
+      description: V(pending), V(running), V(succeeded), V(failed), V(scheduled), or V(absent) with O(state=absent).
       type: str
     reason:
       description: One word for the cause, such as V(Completed), V(Error), V(OOMKilled) or V(ImagePullFailed).
@@ -248,6 +293,7 @@ ARGUMENT_SPEC = {
     **{option: {"type": "raw"} for option in OPTIONS},
     "name": {"type": "raw", "required": True},
     "image_pull_secrets": {"type": "raw", "no_log": False},
+    **{option: {"type": "str"} for option in ("helper_image", "schedule", "timezone", "overlap")},
     "retries": {"type": "raw", "default": 0},
     "start_timeout": {"type": "raw", "default": "5m"},
     "timeout": {"type": "raw", "default": "1h"},

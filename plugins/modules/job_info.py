@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: job_info
 short_description: List the jobs that this collection has run
 description:
-  - Lists the collection's jobs with their pods, oldest first. Other Jobs are left out.
+  - Lists the collection's jobs with their pods, oldest first, and its schedules. Other Jobs are left out.
 author: The muster.kube maintainers (!UNKNOWN)
 extends_documentation_fragment: [muster.kube.kubernetes, muster.kube.attributes]
 options:
@@ -30,6 +30,10 @@ options:
   status:
     description: Only the jobs that are V(pending), V(running), V(succeeded) or V(failed).
     type: str
+  logs:
+    description: Also return the end of the log of each container, sidecars and earlier tries too.
+    type: bool
+    default: false
   query:
     description: A JMESPath expression over the list RV(jobs). Its value is returned as RV(result).
     type: str
@@ -50,6 +54,16 @@ jobs:
     - Each job's C(name) as it was given, C(job_name) in the cluster, C(namespace), C(run_id), C(set), C(pool) and
       C(created_at).
     - Also its C(status), C(reason), C(node), C(duration), C(pods), C(rc) and C(outputs), as in M(muster.kube.job).
+    - Its C(scheduled) is true for a run of a job that has a schedule.
+    - With O(logs), its C(logs) lists a C(pod), C(container), C(text), C(truncated) and C(error) for each container.
+  returned: success
+  type: list
+  elements: dict
+schedules:
+  description:
+    - Each scheduled job's C(name), C(cron_job_name), C(namespace), C(set), C(pool), C(schedule) and C(timezone).
+    - Also whether it is C(suspended), how many runs are C(running), its C(next_run), and the C(last_run) that has
+      ended, with its C(last_status). If that is V(failed), there is a warning.
   returned: success
   type: list
   elements: dict
@@ -62,6 +76,7 @@ result:
 from ..module_utils import _values as values
 from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._clients.kubernetes import Cluster
+from ..module_utils._job.cron_jobs import list_schedules, warn_of
 from ..module_utils._job.listing import STATUSES, list_jobs
 from ..module_utils._job.spec import any_name
 from ..module_utils._job.survey import SCOPE_OPTIONS, scope
@@ -76,6 +91,7 @@ ARGUMENT_SPEC = {
     "run_id": {"type": "raw"},
     "pool": {"type": "raw"},
     "status": {"type": "str"},
+    "logs": {"type": "bool", "default": False},
     "query": {"type": "str"},
 }
 
@@ -86,8 +102,15 @@ def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     status = values.choice(params["status"], "status", STATUSES) if params["status"] else None
     query = compile_query(params["query"])
     cluster = Cluster.connect(params)
-    jobs = list_jobs(cluster, scope(cluster, params), status=status, **filters)
-    return {"jobs": jobs, **query(jobs)}
+    namespace = scope(cluster, params)
+    jobs = list_jobs(cluster, namespace, status=status, with_logs=params["logs"], **filters)
+    schedules = [
+        each
+        for each in list_schedules(cluster, namespace)
+        if all(each.get(key) == value for key, value in filters.items())
+    ]
+    warn_of(schedules, report)
+    return {"jobs": jobs, "schedules": schedules, **query(jobs)}
 
 
 MODULE = Module(ARGUMENT_SPEC, run)

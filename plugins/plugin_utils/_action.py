@@ -84,10 +84,14 @@ class InProcessAction(ActionBase):
         args = plain(self._task.args)
         local = self._connection.transport.rpartition(".")[2] == "local"
         if local:
-            args = with_located_credentials(args, task_vars)
+            args = self.on_the_controller(args, task_vars)
         if not local or self._task.async_val or self._connection.become or any(self._task.environment or ()):
             return self._run_as_module(args, task_vars)
         return self._run_here(args)
+
+    def on_the_controller(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        """The options of a task that runs here, where Ansible's search path gives relative paths their meaning."""
+        return with_located_credentials(args, task_vars)
 
     def _run_as_module(self, args: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         detached = bool(self._task.async_val) and not self._connection.has_native_async

@@ -21,6 +21,7 @@ from ..module_utils._job.declared import check_declared
 from ..module_utils._run.declared import in_maintenance, machines_by_pool, narrowed, parse_declared
 from ._connection import connection_options, named_cluster
 from ._extra_work import extra_work, only
+from ._job_paths import declared_jobs
 from ._paths import locate, place_for, with_located_source
 from ._pool_action import PoolAction
 from ._roles.supplies import ControllerSupplies
@@ -57,7 +58,7 @@ class DeclarationReader:
         if playbook == "site":
             narrowed(pools, only(self.action))
             if jobs := variables.anywhere("muster_jobs"):
-                check_declared(jobs, None)
+                check_declared(declared_jobs(jobs, task_vars), None)
         if builds and not work.kind:
             addons.check(spec.addons)
         cluster = named_cluster(variables.for_pools, task_vars)

@@ -9,7 +9,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench import building, day_two, jobs, joining, labelling, patching, peer, rolling
+from bench import building, day_two, job_files, jobs, joining, labelling, patching, peer, rolling
 from bench.measure import HEADER, ROUNDS
 
 from support import ROOT
@@ -47,6 +47,7 @@ ROWS = {
     patching.patch: lab(4, lab_blank=True),
     joining.join: lab(3),
     joining.join_ten: lab(10),
+    job_files.files: lab(1),
     jobs.one_job: ApiTier,
     jobs.twenty_tasks: ApiTier,
     jobs.job_set: ApiTier,

@@ -117,6 +117,24 @@ class Connections:
         return f"{cause}. Check that it is running, and that the kubeconfig names the right address."
 
 
+class Upgraded:
+    """The socket behind a reply of 101. It is read through the reply's buffer, which may hold the first message."""
+
+    def __init__(self, reply: Any) -> None:
+        self._socket, self.recv = reply.connection.sock, reply._fp.fp.read1
+        self.gettimeout = self._socket.gettimeout
+
+    def send(self, data: bytes) -> int:
+        try:
+            self._socket.sendall(data)
+        except OSError as error:
+            raise ConnectionError(error) from None
+        return len(data)
+
+    def close(self) -> None:
+        """That is done with the reply."""
+
+
 def _root_cause(error: BaseException) -> BaseException:
     while (inner := error.__cause__ or next((a for a in error.args if isinstance(a, Exception)), None)) is not None:
         error = inner

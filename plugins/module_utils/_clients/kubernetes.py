@@ -15,6 +15,7 @@ from .._clock import Deadline, format_time
 from .._errors import MusterError
 from .._values import Version
 from .access import Access, expired
+from .connections import Upgraded
 from .session import Line, Session
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ WARM_UP = 15
 PAGE_SIZE = 500
 
 _GROUPS = {
-    "batch": ("jobs",),
+    "batch": ("cronjobs", "jobs"),
     "apps": ("daemonsets", "deployments", "replicasets", "statefulsets"),
     "policy": ("poddisruptionbudgets",),
     "coordination.k8s.io": ("leases",),
@@ -244,6 +245,22 @@ class Cluster:
             reply.close()
             reply.release_conn()
 
+    @contextmanager
+    def upgraded(
+        self, url_path: str, query: Query, headers: Mapping[str, str], *, silence: float
+    ) -> Iterator[Upgraded]:
+        """A connection that has switched to the protocol that the headers ask for."""
+        reply = self._send("GET", url_path, query, None, "", 1, silence, preload=False, more_headers=headers)
+        try:
+            if reply.status != 101:
+                raise MusterError(
+                    f"{self.access.server} does not switch to a WebSocket. Let any proxy before it pass them."
+                )
+            yield Upgraded(reply)
+        finally:
+            reply.close()
+            reply.release_conn()
+
     def _unless_missing(self, method: str, url_path: str, body: Any = None) -> Object | None:
         try:
             return self.request(method, url_path, body=body)
@@ -264,10 +281,11 @@ class Cluster:
         *,
         preload: bool,
         accept: str = _JSON,
+        more_headers: Mapping[str, str] | None = None,
     ) -> urllib3.BaseHTTPResponse:
         import urllib3
 
-        arguments = urlencode({key: value for key, value in (query or {}).items() if value is not None})
+        arguments = urlencode({key: value for key, value in (query or {}).items() if value is not None}, doseq=True)
         target = f"{url_path}?{arguments}" if arguments else url_path
         payload = None if body is None else json.dumps(body, separators=(",", ":")).encode()
         deadline, first_contact = Deadline(patience), Deadline(FIRST_CONTACT_PATIENCE)
@@ -278,7 +296,7 @@ class Cluster:
         while True:
             line, refused = self._line(method, url_path, refused), None
             access = line.access
-            headers = [("Accept", accept), *access.impersonation]
+            headers = [("Accept", accept), *access.impersonation, *(more_headers or {}).items()]
             headers += [("Content-Type", content_type)] if payload else []
             headers += [("Authorization", access.authorization)] if access.authorization else []
             failure: MusterError

@@ -109,7 +109,8 @@ class _NodeDrain:
         target = self._target
         if pod.terminating:
             return eviction.wait_for_deletion(pod, self._cluster.now()) if target.ready and not target.dead else None
-        wait = eviction.wait_for_job(pod, target, time.monotonic() - self._started) or _evict(self._cluster, pod)
+        wait = eviction.wait_for_job(pod, target, time.monotonic() - self._started, self._cluster.now())
+        wait = wait or _evict(self._cluster, pod)
         return None if target.dead or (wait == TERMINATING and not target.ready) else wait
 
     def wait_for_node(self) -> None:

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from .._clients.kubernetes import Cluster
+from .._labels import COLLECTOR
 from . import diagnose, names, outcome, proxies, store
 from .containers import Object
 from .outcome import Outcome
@@ -40,6 +41,9 @@ def choose(
 ) -> Iterator[Removal]:
     for job, own in (proxies.judged(job, pods.get(job.uid, ())) for job in jobs):
         if not job.ours or job.format != names.FORMAT or job.deleting:
+            continue
+        # It is kept for keep_failed, or its artifacts are still to be fetched. It ends by itself.
+        if any(pod.runs(COLLECTOR) and pod.began for pod in own):
             continue
         reason = _why(job, own, older_than, now)
         if job.verdict == "succeeded" and (reason == "lingering" or (reason and not job.run_id)):

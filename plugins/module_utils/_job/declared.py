@@ -10,6 +10,7 @@ from .._cluster.placement import find_placement
 from .._errors import InputError
 from . import manifest, plan, survey
 from .containers import Object
+from .files import destinations, sources
 from .sets import SetSpec
 from .task import isolate_all
 
@@ -22,7 +23,11 @@ def parse_declared(muster_jobs: object) -> SetSpec:
 
 def check_declared(muster_jobs: object, pool_names: Collection[str] | None) -> None:
     """Refuses bad jobs, with no request. With `pool_names`, a job on any other pool is one."""
-    for job in parse_declared(muster_jobs).jobs:
+    jobs = parse_declared(muster_jobs).jobs
+    destinations.check_all(each for job in jobs for each in job.artifacts)
+    for job in jobs:
+        for source in job.files:
+            sources.root_of(source)
         if job.pool and job.present and job.isolated and pool_names is not None and job.pool not in pool_names:
             remedy = values.suggestion(job.pool, pool_names) if pool_names else "Declare it in muster_pools."
             raise InputError(f"{job.prefix}pool", f"there is no pool {values.quoted(job.pool)}. {remedy}")
@@ -63,7 +68,7 @@ def unfinished_pod_specs(
     settings = survey.settings(cluster, wanted, {**dict.fromkeys(unrecorded, ()), **(taints or {})})
     demand = []
     for step in plan.forecast(wanted, settings, survey.existing_jobs(cluster, wanted)).values():
-        if step.runs and step.spec.isolated and step.spec.pool:
+        if step.runs and step.spec.isolated and step.spec.pool and not step.spec.schedule:
             job = manifest.build(step.spec, step.setting)["spec"]
             anything = {"tolerations": [{"operator": "Exists"}]} if step.spec.pool in unrecorded else {}
             demand += [(step.spec.pool, {**job["template"]["spec"], **anything})] * job.get("parallelism", 1)

@@ -9,9 +9,14 @@ from typing import Protocol
 from .._clients.kubernetes import Cluster
 from .._clock import Deadline
 from .._errors import InputError, MusterError
+from .._labels import COLLECTOR
 from .._module import Reporter
 from . import claims, diagnose, launch, manifest, names, outcome, outputs, plan, proxies, store
 from .claims import Claim
+from .containers import Object
+from .files.artifacts import Delivery, inputs_of
+from .files.helpers import JOB
+from .files.transfers import NotCollected, Transfers
 from .follow import Follower
 from .local import run_locally
 from .logs import JobLogs, LogReaders
@@ -51,6 +56,8 @@ class Execution:
         self.changed = False
         self.job: JobView | None = None
         self.outcome = Outcome("pending")
+        #: For the task's result.
+        self.artifacts: list[Object] = []
 
     def run(self, listener: Listener) -> None:
         site, step = self._site, self.step
@@ -87,6 +94,9 @@ class Execution:
         stored = outcome.recorded(job)
         # A record from an older release may hold a secret.
         stale = not stored or self._new_ttl(job) or stored.masked(self._report.secrets) != stored
+        if self.step.spec.has_collector:
+            self._recall_with_artifacts(site, job, listener)
+            return
         if stored and stored.says_all:
             self.outcome = stored
             listener.settled(stored, job.uid)
@@ -104,6 +114,42 @@ class Execution:
             logs.fill(self.outcome)
         if stale:
             self._record(site, job)
+
+    def _recall_with_artifacts(self, site: Site, job: JobView, listener: Listener) -> None:
+        """The run that started it may have died before it had them."""
+        with site.submitter.writers:
+            pods = proxies.judged(job, store.pods_of(site.cluster, job))[1]
+        self.outcome = outcome.with_outputs_of(outcome.best_known(job, pods), pods)
+        if not self.outcome.says_all or not job.record:
+            logs = JobLogs(site.log_readers, self.step.spec, live=False)
+            logs.update(pods, final=True)
+            logs.fill(self.outcome)
+        if not job.record or self._new_ttl(job):
+            self._record(site, job)
+        self._collect(Transfers(site.cluster, self.step.spec, job), JobSnapshot(job, pods))
+        listener.settled(self.outcome, job.uid)
+
+    def _collect(self, transfers: Transfers, snapshot: JobSnapshot) -> None:
+        """After the result is recorded. For a job that has failed anyway, what goes wrong here is only a warning."""
+        spec, job, result = self.step.spec, snapshot.job, self.outcome
+        try:
+            transfers.finish(snapshot)
+            delivery = Delivery(spec, job.uid, result, self._report).make()
+            self.artifacts, self.changed = delivery.described, self.changed or bool(delivery.saved)
+            for place in delivery.saved:
+                self._screen.say(spec.name, f"saved {place}")
+            if delivery.problems:
+                raise MusterError(f"job '{spec.name}' {result.status}, but {'; and '.join(delivery.problems)}.")
+        except MusterError as error:
+            advice = " Run again, which does not repeat the command." if isinstance(error, NotCollected) else ""
+            if result.status == "succeeded":
+                raise MusterError(f"{error}{advice}") from None
+            self._report.warn(str(error))
+        for pod in transfers.kept[:3]:
+            result.message += (
+                f"\nIts pod stays for {spec.keep_failed} s, with its files under {JOB}: "
+                f"kubectl exec -it --namespace {job.namespace} {pod} --container {COLLECTOR} -- sh"
+            )
 
     def _await_other_run(self, site: Site, claimed: JobView, listener: Listener) -> None:
         """Another run has claimed the command. Its result, good or bad, is this run's too."""
@@ -170,6 +216,7 @@ class Execution:
         spec = self.step.spec
         if spec.wait:
             site.observer.watch(spec.namespace)
+        inputs = inputs_of(spec, self.step.setting.after)
         job, start = self._launch(site)
         self.job = job
         if not spec.wait:
@@ -183,18 +230,26 @@ class Execution:
                 site.pins.settle(spec, node)
 
         logs = JobLogs(site.log_readers, spec, live=True)
+        transfers = Transfers(site.cluster, spec, job, self.step.setting.files, inputs)
         try:
-            follower = Follower(site.cluster, site.observer, self._screen, self._report, logs, spec)
+            follower = Follower(site.cluster, site.observer, self._screen, self._report, logs, spec, transfers)
             self.job, self.outcome = follower.follow(job, start, seen)
         except BaseException:
             logs.close(patience=0)
             raise
-        listener.settled(self.outcome, job.uid)
+        finally:
+            transfers.close()
+        # The jobs that need its artifacts must wait for them.
+        if not spec.has_collector:
+            listener.settled(self.outcome, job.uid)
         logs.fill(self.outcome)
         self._announce()
         # A Job that stays in its queue has no result yet.
         if self.job.verdict or not self.job.queued:
             self._record(site, self.job)
+        if spec.has_collector:
+            self._collect(transfers, site.observer.look(job))
+            listener.settled(self.outcome, job.uid)
 
     def _launch(self, site: Site) -> tuple[JobView, Deadline]:
         """The Job, and when it must have started."""

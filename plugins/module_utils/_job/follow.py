@@ -12,6 +12,7 @@ from .._module import Reporter
 from . import diagnose, names, outcome, proxies, sensitive, startup, store
 from .containers import Object
 from .diagnose import Cause
+from .files.transfers import Transfers
 from .logs import JobLogs
 from .observer import Observer
 from .outcome import Outcome
@@ -30,10 +31,17 @@ _PROXY_GRACE = 2
 
 class Follower:
     def __init__(
-        self, cluster: Cluster, observer: Observer, screen: Screen, report: Reporter, logs: JobLogs, spec: JobSpec
+        self,
+        cluster: Cluster,
+        observer: Observer,
+        screen: Screen,
+        report: Reporter,
+        logs: JobLogs,
+        spec: JobSpec,
+        transfers: Transfers,
     ) -> None:
         self._cluster, self._observer, self._screen, self._logs, self._spec = cluster, observer, screen, logs, spec
-        self._report = report
+        self._report, self._transfers = report, transfers
         self._deleted: set[str] = set()
         self._noted_proxies = False
         self._said: set[str] = set()
@@ -52,7 +60,8 @@ class Follower:
             if slow.passed and not (snapshot.pods and all(pod.began for pod in snapshot.pods)):
                 self._observer.watch_events(job.namespace)
             obstacles = startup.obstacles(snapshot)
-            cause = self._make_room(snapshot) or patience.give_up(snapshot, obstacles, time.monotonic())
+            cause = self._transfers.tend(snapshot) or self._make_room(snapshot)
+            cause = cause or patience.give_up(snapshot, obstacles, time.monotonic())
             if cause and fresh:
                 return self._stop(snapshot, cause)
             if cause:
@@ -79,7 +88,9 @@ class Follower:
     def _make_room(self, snapshot: JobSnapshot) -> Cause | None:
         """Lets retries and further entries start, where a proxy keeps finished pods open. A Cause if it may not."""
         job = snapshot.job
-        if parallelism := proxies.wider_parallelism(job, snapshot.pods, self._spec.pods_at_once):
+        if parallelism := proxies.wider_parallelism(
+            job, snapshot.pods, self._spec.pods_at_once, len(self._transfers.kept)
+        ):
             store.patch(self._cluster, job, spec={"parallelism": parallelism})
         for pod in proxies.to_retry(job, snapshot.pods):
             if pod.uid not in self._deleted:
@@ -130,6 +141,7 @@ class Follower:
         failure = outcome.observed(snapshot.job, snapshot.pods, self._masked(cause))
         if cause.reason == "DeadlineExceeded":
             failure.duration = self._spec.timeout
+            self._transfers.rescue(snapshot)
         # The logs go with the pods.
         self._logs.update(snapshot.pods, final=True)
         self._logs.close(patience=3)

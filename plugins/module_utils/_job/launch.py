@@ -11,6 +11,7 @@ from .._clock import Deadline
 from .._errors import InputError, MusterError
 from . import manifest, names, sensitive, store
 from .containers import Object
+from .files.cache import JobArtifacts
 from .plan import Step
 from .spec import OBJECT_RESOURCES, JobSpec
 from .submit import NotAdmitted, Submitter, passing_refusal
@@ -45,6 +46,7 @@ def dry_run(submitter: Submitter, steps: Iterable[Step], *, check_mode: bool) ->
             spec.cache,
             step.setting.clone,
             spec.matrix is None,
+            (spec.has_collector, spec.has_helpers and spec.helper_image),
         )
         shape = json.dumps([spec.namespace, structure, *parts], default=str)
         bodies = [(OBJECT_RESOURCES[item["kind"]], manifest.owned(item, spec, None)) for item in spec.objects]
@@ -66,11 +68,12 @@ def dry_run(submitter: Submitter, steps: Iterable[Step], *, check_mode: bool) ->
                     if check_mode and not step.existing:
                         submitter.warn(spec, f"it would wait for room: {cause.detail}")
                 elif error.reason != "AlreadyExists":
-                    raise _refusal(spec, body, error) from None
+                    raise refusal(spec, body, error) from None
 
 
 def clear(cluster: Cluster, job: JobView, *, wait: bool = True) -> None:
     store.delete(cluster, "jobs", job.namespace, job.id, job.uid, wait=wait)
+    JobArtifacts(job.uid).discard()
 
 
 def with_hold(submitter: Submitter, spec: JobSpec, body: Object, start: Deadline) -> Object:
@@ -85,7 +88,7 @@ def with_hold(submitter: Submitter, spec: JobSpec, body: Object, start: Deadline
     except ApiError as error:
         if _may_exist(error) and store.find(submitter.cluster, spec.namespace, spec.id):
             return body
-        raise _refusal(spec, body, error) from None
+        raise refusal(spec, body, error) from None
     return body if admitted["spec"].get("suspend") else manifest.held_for_objects(body)
 
 
@@ -98,7 +101,7 @@ def create(submitter: Submitter, step: Step, body: Object, start: Deadline) -> t
         # A repeat of a create that took effect can also be refused by the quota that the first try filled.
         found = store.find(cluster, spec.namespace, spec.id) if _may_exist(error) else None
         if not found:
-            raise _refusal(spec, body, error) from None
+            raise refusal(spec, body, error) from None
         if store.check_ours(found).fingerprint != step.fingerprint or found.deleting:
             raise MusterError(
                 f"job '{spec.name}' was started with other options by another run at the same moment. "
@@ -123,7 +126,7 @@ def release(submitter: Submitter, spec: JobSpec, job: JobView, start: Deadline, 
             clear(cluster, job, wait=False)
             raise
     changes: Object = {"suspend": False} if job.awaits_objects else {}
-    deadline = spec.start_timeout + spec.timeout
+    deadline = spec.deadline
     if job.deadline != deadline and not (fresh or job.verdict) and not spec.patches("activeDeadlineSeconds"):
         changes["activeDeadlineSeconds"] = deadline
     if not changes:
@@ -158,16 +161,18 @@ def _create_object(submitter: Submitter, spec: JobSpec, job: JobView, item: Obje
         submitter.post(spec, resource, body, start)
     except ApiError as error:
         if not (_may_exist(error) and _own_object(cluster, spec, resource, body)):
-            raise _refusal(spec, body, error) from None
+            raise refusal(spec, body, error) from None
 
 
-def _refusal(spec: JobSpec, body: Object, error: ApiError) -> MusterError:
+def refusal(spec: JobSpec, body: Object, error: ApiError) -> MusterError:
     if error.status == 404 and error.details.get("kind") == "namespaces":
         return InputError(f"{spec.prefix}namespace", f"'{spec.namespace}' does not exist. Create it, or name another.")
     if error.status not in (400, 403, 413, 422):
         return error
     detail = sensitive.without_variables(error.detail, body)
-    detail = re.sub(r'^Job(?:\.batch)? (?:"[^"]*" is invalid|in version "v1" cannot be handled as a Job): ', "", detail)
+    detail = re.sub(
+        r'^\w*Job(?:\.batch)? (?:"[^"]*" is invalid|in version "v1" cannot be handled as a \w+): ', "", detail
+    )
     forbidden = "Change it to fit the cluster's policy, or grant the permission (see docs/rbac.md)."
     return InputError(
         spec.prefix.rstrip(".") or f"job '{spec.name}'",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._clients.kubernetes import Cluster
 from .._clock import format_time
 from .._labels import POOL_LABEL
-from . import claims, names, outcome, store
+from . import claims, names, outcome, store, stored_logs
 from .containers import Object
 from .outcome import Outcome
 from .views import JobView, PodView
@@ -21,17 +21,20 @@ def list_jobs(
     run_id: str | None = None,
     pool: str | None = None,
     status: str | None = None,
+    with_logs: bool = False,
 ) -> list[Object]:
     """Oldest first. With no namespace, those of all namespaces. `name` is the job's own or its Job's."""
     wanted = {names.RUN_LABEL: run_id and names.label(run_id), POOL_LABEL: pool}
     selector = ",".join([names.OURS, *(f"{key}={value}" for key, value in wanted.items() if value)])
     jobs = [
-        job for job in store.list_jobs(cluster, namespace, selector) if job.ours and name in (None, job.name, job.id)
+        job
+        for job in store.list_jobs(cluster, namespace, selector)
+        if (job.ours or job.cron_job) and name in (None, job.name, job.id)
     ]
     if len(jobs) == 1:
-        namespace, selector = jobs[0].namespace, f"{names.ID_LABEL}={jobs[0].id}"
+        namespace, selector = jobs[0].namespace, f"{names.ID_LABEL}={jobs[0].cron_job or jobs[0].id}"
     pods = store.by_job(store.list_pods(cluster, namespace, selector)) if jobs else {}
-    listed = []
+    listed, shown = list[Object](), []
     for job in sorted(jobs, key=lambda job: (job.created, job.namespace, job.name)):
         known = _known(cluster, job, pods.get(job.uid, ()))
         if status in (None, known.status):
@@ -46,8 +49,13 @@ def list_jobs(
                     "created_at": format_time(job.created),
                     "rc": known.rc,
                     "outputs": known.outputs,
+                    "scheduled": bool(job.cron_job),
                 }
             )
+            shown.append((job, known, pods.get(job.uid, ())))
+    if with_logs:
+        for entry, logs in zip(listed, stored_logs.read(cluster, shown)):
+            entry["logs"] = logs
     return listed
 
 

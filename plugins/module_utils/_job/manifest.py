@@ -12,6 +12,8 @@ from .._errors import InputError
 from .._labels import HOSTNAME_LABEL, POOL_LABEL, Taint
 from . import matrix, names
 from .containers import Object, check_length, expanded, literal
+from .files import helpers
+from .files.options import Placed
 from .merge import overlay
 from .spec import JobSpec
 
@@ -42,6 +44,7 @@ class Setting:
     #: and the clone with all their additions, from which older releases took the fingerprint.
     clone_metadata: Object = field(default_factory=dict)
     whole_clone: Object | None = None
+    files: Sequence[Placed] = ()
 
 
 def fingerprint(spec: JobSpec, setting: Setting) -> str:
@@ -66,6 +69,8 @@ def fingerprint(spec: JobSpec, setting: Setting) -> str:
         "objects": [_slow_digest(item, spec) if item["kind"] == "Secret" else item for item in spec.objects],
         "matrix": spec.matrix,
         "after": dict(setting.after),
+        "files": [(each.target, each.tree.digest) for each in setting.files],
+        "artifacts": sorted(each.path for each in spec.artifacts),
     }
     return names.digest({part: value for part, value in work.items() if value})
 
@@ -95,7 +100,7 @@ def build(spec: JobSpec, setting: Setting, stamp: str = "") -> Object:
     except (AttributeError, KeyError, TypeError, ValueError):
         raise _misshapen(spec, "pod_spec") from None
     template = {"metadata": overlay(setting.clone_metadata, {"annotations": _NOT_SAFE_TO_EVICT}), "spec": pod}
-    job: Object = {"activeDeadlineSeconds": spec.start_timeout + spec.timeout, "template": template}
+    job: Object = {"activeDeadlineSeconds": spec.deadline, "template": template}
     if spec.matrix is None:
         job["backoffLimit"] = spec.retries
     else:
@@ -115,7 +120,10 @@ def build(spec: JobSpec, setting: Setting, stamp: str = "") -> Object:
         if (manifest["metadata"]["name"], manifest["metadata"]["namespace"]) != (spec.id, spec.namespace):
             raise InputError(f"{spec.prefix}patch", "changes the Job's name or namespace. Use those options instead.")
         manifest = overlay(manifest, identity)
-        _check_runnable(spec, manifest["spec"]["template"]["spec"])
+        template = manifest["spec"]["template"]
+        _check_runnable(spec, template["spec"])
+        # Last, since they follow the job's user, resources and volumes, wherever those were set.
+        template["spec"] = helpers.added_to(template["spec"], spec, setting.files)
     except (AttributeError, KeyError, TypeError):
         raise _misshapen(spec, "patch") from None
     _check_size(spec, manifest)

@@ -22,6 +22,8 @@ NAME_LABEL = f"{PREFIX}job"
 RUN_LABEL = f"{PREFIX}run"
 SET_LABEL = f"{PREFIX}set"
 CACHE_LABEL = f"{PREFIX}cache"
+#: On the Jobs that a CronJob starts.
+SCHEDULED_LABEL = f"{PREFIX}scheduled"
 OURS = f"{CREATOR_LABEL}={CREATOR}"
 
 FORMAT_NOTE = f"{PREFIX}format"
@@ -39,6 +41,8 @@ OWN_SECRETS_NOTE = f"{PREFIX}secrets"
 VERDICT_NOTE = f"{PREFIX}verdict"
 #: The run that is running a command outside the cluster.
 CLAIM_NOTE = f"{PREFIX}claim"
+#: On a CronJob: a digest of its spec as it was last declared.
+DECLARED_NOTE = f"{PREFIX}declared"
 #: Set once a pod is seen with a container that a webhook added. See proxies.py.
 PROXIED_NOTE = f"{PREFIX}proxied"
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from .._module import Result
-from .._secrets import Secrets
+from .._clock import format_time
+from .._module import Reporter, Result
 from .._values import listed
 from . import manifest, outcome, views
+from .containers import Object
+from .files.artifacts import Delivery
 from .outcome import Outcome
 from .plan import Step
 from .spec import JobSpec
 
 _MOST_COMPLAINTS = 5
+_MOST_KEPT = 10
 
 
 def of_job(spec: JobSpec, result: Outcome, *, changed: bool, message: str | None = None) -> Result:
@@ -32,22 +35,40 @@ def skipped(spec: JobSpec, unmet_needs: list[str]) -> Result:
     return {**entry, "skipped": True, "msg": f"job '{spec.name}' was skipped: {why}."}
 
 
-def predicted(step: Step, secrets: Secrets) -> Result:
+def predicted(step: Step, report: Reporter) -> Result:
     """For check mode."""
     spec = step.spec
     if not spec.present:
         return of_job(spec, Outcome("absent"), changed=step.changes)
     result = outcome.best_known(step.existing, ()) if step.existing and not step.runs else Outcome("pending")
-    shown = {}
+    shown, changed = why_kept(step), step.changes
+    if spec.artifacts and step.verb == "keep" and step.existing:
+        delivery = Delivery(spec, step.existing.uid, result, report).make(check_mode=True)
+        shown["artifacts"], changed = delivery.described, bool(delivery.saved or delivery.problems)
     if spec.isolated:
         body = manifest.build(spec, step.setting, step.fingerprint)
         shown["manifest"] = manifest.held_for_objects(body) if spec.objects else body
     # As with `command`, there is an rc for later tasks to test.
-    return {"rc": 0, **of_job(spec, result.masked(secrets), changed=step.changes), **shown}
+    return {"rc": 0, **of_job(spec, result.masked(report.secrets), changed=changed), **shown}
 
 
-def diff(steps: Iterable[Step]) -> Result:
-    before, after = {}, {}
+def why_kept(step: Step) -> Result:
+    """For a job that is not run because it has succeeded before."""
+    if step.verb != "keep" or not step.existing:
+        return {}
+    when = format_time(step.existing.finished or step.existing.created)
+    words = f"not run, because it succeeded at {when}. To run it again, set rerun: true; to repeat it, set schedule"
+    return {"msg": f"job '{step.spec.name}' was {words}.", "succeeded_at": when}
+
+
+def kept_lines(steps: Sequence[Step]) -> list[str]:
+    kept = [said for said in map(why_kept, steps) if said]
+    more = [f"{len(kept) - _MOST_KEPT} more jobs were not run for that reason."] if kept[_MOST_KEPT:] else []
+    return [*(said["msg"] for said in kept[:_MOST_KEPT]), *more]
+
+
+def diff(steps: Iterable[Step], schedules: Mapping[str, tuple[Object, Object]]) -> Result:
+    before, after = ({name: sides[side] for name, sides in schedules.items() if sides[side]} for side in (0, 1))
     for step in (step for step in steps if step.changes):
         spec = step.spec
         if step.existing:

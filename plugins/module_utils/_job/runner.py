@@ -14,6 +14,7 @@ from .._errors import MusterError
 from .._module import Reporter
 from . import outputs, plan
 from .execute import Execution, Site
+from .files.transfers import NotCollected
 from .graph import Schedule
 from .manifest import Setting
 from .outcome import Outcome
@@ -68,10 +69,10 @@ class Runner:
                 return
             self.inbox.get()()
 
-    def settle(self, name: str, result: Outcome, uid: str) -> None:
+    def settle(self, name: str, result: Outcome, uid: str, *, is_whole: bool = True) -> None:
         if name not in self._settled:
             self._settled[name] = (result.outputs, uid)
-            self.schedule.finish(name, result.status != "failed")
+            self.schedule.finish(name, is_whole and result.status != "failed")
 
     def _start(self, name: str, setting: Setting, existing: JobView | None) -> None:
         spec = self._specs[name]
@@ -110,6 +111,6 @@ class Runner:
             if lost:
                 self.schedule.halt()
             if execution.outcome.status not in ("succeeded", "failed"):
-                may_exist = isinstance(failure, Unreachable) or (lost and execution.job)
+                may_exist = isinstance(failure, (Unreachable, NotCollected)) or (lost and execution.job)
                 execution.outcome = Outcome("failed", "Interrupted" if may_exist else "Refused")
-        self.settle(name, execution.outcome, "")
+        self.settle(name, execution.outcome, "", is_whole=not failure)

@@ -9,6 +9,7 @@ from typing import Any
 from .. import _values as values
 from .._errors import InputError
 from . import containers, graph, manifest
+from .files.options import Input, check_inputs
 from .spec import OPTIONS, JobSpec, any_name, positive
 
 MOST_JOBS = 2000
@@ -33,9 +34,15 @@ class SetSpec:
         _check_objects(jobs)
         return replace(self, jobs=jobs)
 
+    def without_scheduled(self) -> SetSpec:
+        """A job that has a schedule must have no Job of its own."""
+        jobs = (replace(job, present=False, wait=False) if job.schedule else job for job in self.jobs)
+        return replace(self, jobs=tuple(jobs))
+
     @classmethod
     def of_one(cls, options: Mapping[str, Any]) -> SetSpec:
         job = JobSpec.parse(options)
+        _check_schedule_options(options, "")
         _check_pod(job)
         return cls(None, (job,))
 
@@ -60,6 +67,7 @@ class SetSpec:
             raise InputError(option, f"would run {pods} pods, and the limit is {MOST_PODS}. Split the set.")
         _check_needs(jobs, option)
         _check_objects(jobs)
+        jobs = _with_inputs(jobs)
         for job in jobs:
             _check_pod(job)
         limit = options.get("max_parallel")
@@ -71,6 +79,7 @@ class SetSpec:
 def _over(defaults: Mapping[str, Any], item: object, option: str) -> dict[str, Any]:
     own = values.mapping(item, option, keys=_JOB_KEYS)
     options = values.merged(defaults, own)
+    _check_schedule_options({**own, "schedule": options.get("schedule")}, f"{option}.")
     if defaults.get("env") and own.get("env"):
         both = {
             **containers.variables(defaults["env"], "defaults.env"),
@@ -80,6 +89,33 @@ def _over(defaults: Mapping[str, Any], item: object, option: str) -> dict[str, A
     if "parallelism" not in own and options.get("matrix") is None:
         options.pop("parallelism", None)
     return options
+
+
+def _check_schedule_options(options: Mapping[str, Any], prefix: str) -> None:
+    for option in ("timezone", "overlap") if not options.get("schedule") else ():
+        if options.get(option):
+            raise InputError(prefix + option, "applies to a scheduled job. Set schedule, or leave it out.")
+
+
+def _with_inputs(jobs: tuple[JobSpec, ...]) -> tuple[JobSpec, ...]:
+    by_name = {job.name: job for job in jobs}
+
+    def given(job: JobSpec) -> JobSpec:
+        needed = [by_name[need] for need in job.needs if job.isolated]
+        inputs = tuple(
+            Input(need.name, artifact, len(need.matrix) if need.matrix else None)
+            for need in needed
+            for artifact in need.artifacts
+        )
+        check_inputs(inputs)
+        if inputs and not job.wait:
+            raise InputError(
+                f"{job.prefix}wait",
+                f"is false, and the task must stay to send it the artifacts of '{inputs[0].job}'. Leave it out.",
+            )
+        return replace(job, inputs=inputs) if inputs else job
+
+    return tuple(map(given, jobs))
 
 
 def _check_pod(job: JobSpec) -> None:
@@ -102,6 +138,11 @@ def _check_needs(jobs: tuple[JobSpec, ...], option: str) -> None:
                 remedy = values.suggestion(need, by_name)
                 remedy = remedy if len(remedy) < 300 else "Name a job of this set."
                 raise InputError(f"{job.prefix}needs", f"{values.quoted(need)} is unknown in this set. {remedy}")
+            if by_name[need].schedule:
+                raise InputError(
+                    f"{job.prefix}needs",
+                    f"{values.quoted(need)} has a schedule, so it never ends. Remove one or the other.",
+                )
             if not (by_name[need].wait and by_name[need].present):
                 raise InputError(
                     f"{job.prefix}needs",

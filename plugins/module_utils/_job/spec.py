@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 from collections.abc import Callable, Mapping
@@ -15,18 +16,22 @@ from .._labels import is_dns_name
 from .._pool.names import pool_name
 from . import containers, names
 from .containers import Object
+from .cron import Schedule
+from .files.options import Artifact, Input, Source, parse_artifacts, parse_files
 from .matrix import Entry, parse_matrix
 
 OPTIONS = (
     *("name", "namespace", "run_id", *containers.OPTIONS, "service_account", "image_pull_secrets", "volumes", "pool"),
     *("from_pod", "container", "keep_containers", "pod_spec", "sidecars", "cache", "patch", "objects", "matrix"),
     *("parallelism", "retries", "start_timeout", "timeout", "ttl", "wait", "rerun", "state"),
+    *("files", "artifacts", "helper_image", "keep_failed", "schedule", "timezone", "overlap"),
 )
 OBJECT_RESOURCES = {"ConfigMap": "configmaps", "Secret": "secrets", "PersistentVolumeClaim": "persistentvolumeclaims"}
 LONGEST_NAME = 4096
 START_TIMEOUT = 300
 TIMEOUT = 3600
 RUN_TTL = 1200
+HELPER_IMAGE = "docker.io/library/busybox:1.37.0"
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,32 @@ class JobSpec:
     isolated: bool
     #: A word of the command that suggests that its author expects a shell.
     shell_operator: str | None
+    files: tuple[Source, ...]
+    artifacts: tuple[Artifact, ...]
+    helper_image: str
+    #: In seconds. 0 keeps no pod.
+    keep_failed: int
+    schedule: Schedule | None
+    #: Its set fills these in.
+    inputs: tuple[Input, ...] = ()
+
+    @property
+    def has_collector(self) -> bool:
+        return self.isolated and bool(self.artifacts or self.keep_failed)
+
+    @property
+    def has_helpers(self) -> bool:
+        return self.has_collector or bool(self.files or self.inputs)
+
+    @property
+    def collector_lifetime(self) -> int:
+        """The artifacts get as long to leave as the files had to come."""
+        return self.timeout + self.start_timeout
+
+    @property
+    def deadline(self) -> int:
+        """The Job's. A collector must end before it, or Kubernetes would fail a Job whose command has succeeded."""
+        return self.start_timeout + (self.collector_lifetime + 10 if self.has_collector else self.timeout)
 
     @cached_property
     def id(self) -> str:
@@ -118,13 +149,14 @@ class JobSpec:
             "imagePullSecrets": option("image_pull_secrets", _pull_secrets),
             "volumes": option("volumes", containers.raw_objects),
         }
+        main = containers.container_fields(options, prefix)
         spec = cls(
             name=any_name(options.get("name"), f"{prefix}name"),
             prefix=prefix,
             set_name=set_name,
             run_id=run_id,
             namespace=option("namespace", containers.dns_label, ""),
-            main=containers.container_fields(options, prefix),
+            main=main,
             pod={field: value for field, value in pod.items() if value},
             pool=option("pool", pool_name),
             from_pod=option("from_pod", _pod_reference),
@@ -147,6 +179,15 @@ class JobSpec:
             needs=tuple(dict.fromkeys(option("needs", _each(any_name), ()))) if present else (),
             isolated=option("isolated", values.boolean, True),
             shell_operator=containers.shell_operator(options.get("command")),
+            files=parse_files(options.get("files"), f"{prefix}files", main.get("workingDir")) if present else (),
+            artifacts=parse_artifacts(options.get("artifacts"), f"{prefix}artifacts", main.get("workingDir"))
+            if present
+            else (),
+            helper_image=option("helper_image", containers.word)
+            or os.environ.get("MUSTER_HELPER_IMAGE", "").strip()
+            or HELPER_IMAGE,
+            keep_failed=option("keep_failed", _time_to_keep, 0),
+            schedule=Schedule.parse(options, prefix),
         )
         if spec.present:
             _check_together(spec)
@@ -202,6 +243,12 @@ def _ttl(value: object, option: str) -> int | None:
     return None if str(value).strip().lower() in ("none", "never") else values.duration(value, option)
 
 
+def _time_to_keep(value: object, option: str) -> int:
+    if str(value).strip().lower() in ("true", "yes"):
+        raise InputError(option, "must say for how long. Give a duration, such as 30m.")
+    return 0 if str(value).strip().lower() in ("false", "no", "never") else values.duration(value, option)
+
+
 def _cache(value: object, option: str) -> Cache | None:
     given = values.mapping(value, option, keys=("host_path", "mount_path", "key"))
     if not given:
@@ -238,6 +285,21 @@ def _check_together(spec: JobSpec) -> None:
         raise InputError(f"{spec.prefix}keep_containers", "applies to a cloned pod. Set from_pod, or leave it out.")
     if spec.parallelism and spec.matrix is None:
         raise InputError(f"{spec.prefix}parallelism", "applies to a matrix. Set matrix, or leave it out.")
+    moving = {"files": spec.files, "artifacts": spec.artifacts}
+    if spec.schedule:
+        others = {"needs": spec.needs, "objects": spec.objects, "run_id": spec.run_id, "keep_failed": spec.keep_failed}
+        for option in (
+            option for option, given in {**moving, **others, "isolated": not spec.isolated}.items() if given
+        ):
+            raise InputError(
+                spec.prefix + option,
+                "cannot go with schedule, since no playbook is there when the job runs. Leave one out.",
+            )
+    if spec.isolated and not spec.wait and (spec.files or spec.has_collector):
+        raise InputError(
+            f"{spec.prefix}wait",
+            "is false, and files, artifacts and keep_failed need the task to stay. Use async instead.",
+        )
     if spec.isolated:
         return
     remedy = "which a job with isolated: false cannot use. Run it in the cluster."
@@ -245,7 +307,12 @@ def _check_together(spec: JobSpec) -> None:
         raise InputError(f"{spec.prefix}command", "is missing, and a job with isolated: false has no image. Give one.")
     if any("valueFrom" in variable for variable in spec.main.get("env", ())):
         raise InputError(f"{spec.prefix}env", f"holds a valueFrom, {remedy}")
-    for option, given in (("matrix", spec.matrix), ("objects", spec.objects), ("env_from", spec.main.get("envFrom"))):
+    for option, given in (
+        ("matrix", spec.matrix),
+        ("objects", spec.objects),
+        ("env_from", spec.main.get("envFrom")),
+        *moving.items(),
+    ):
         if given:
             raise InputError(spec.prefix + option, f"is set, {remedy}")
     if not spec.wait:

@@ -15,6 +15,8 @@ from .views import JobView, PodView
 
 _PAGE_SIZE = 200
 _DELETION_PATIENCE = 300
+# Passing its deadline is the one way to make the Job controller remove a Job's pods and start no more.
+_STOP = {"activeDeadlineSeconds": 1}
 
 
 def _items(cluster: Cluster, resource: str, namespace: str | None, labels: str) -> Iterator[Object]:
@@ -70,9 +72,15 @@ def record(cluster: Cluster, job: JobView, result: Outcome, spec: Object | None 
     notes: Object = {names.RESULT_NOTE: result.as_record()}
     if job.claim or job.overruled:
         notes.update({names.VERDICT_NOTE: result.status, names.CLAIM_NOTE: None})
-    # Passing its deadline is the one way to make the Job controller remove a Job's pods and start no more.
-    stop = {"activeDeadlineSeconds": 1} if job.overruled else {}
-    return patch(cluster, job, notes=notes, spec={**(spec or {}), **stop})
+    more = _STOP if job.overruled else {}
+    if job.overruled and job.has_collector:
+        # Should its pod be lost while the artifacts are fetched, no other may take its place.
+        more = {} if job.entries else {"backoffLimit": 0}
+    return patch(cluster, job, notes=notes, spec={**(spec or {}), **more})
+
+
+def stop(cluster: Cluster, job: JobView) -> None:
+    patch(cluster, job, spec=_STOP)
 
 
 def masked(cluster: Cluster, job: JobView, result: Outcome) -> Outcome | None:
@@ -80,13 +88,18 @@ def masked(cluster: Cluster, job: JobView, result: Outcome) -> Outcome | None:
     stored = recorded(job)
     if (stored and stored.parts) or not any(part.outputs for part in result.parts):
         return result
+    secrets = secrets_of(cluster, job)
+    return result.masked(secrets) if secrets else None
+
+
+def secrets_of(cluster: Cluster, job: JobView) -> Secrets | None:
     secrets = Secrets()
     secrets.add(*job.credentials)
     with if_permitted():
         for name in job.own_secrets:
             found = cluster.find(path("secrets", name, namespace=job.namespace)) or {}
             secrets.add(*sensitive.secrets_in({"kind": "Secret", "data": found.get("data") or {}}))
-        return result.masked(secrets)
+        return secrets
     return None
 
 

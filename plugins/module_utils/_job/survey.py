@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from .._clients.kubeconfig import SERVICE_ACCOUNT
@@ -16,6 +16,8 @@ from .._module import Params
 from . import names, store
 from .clone import clone_setting
 from .containers import Object, dns_label
+from .files import destinations
+from .files.sources import Scanner
 from .manifest import Setting
 from .sets import SetSpec
 from .spec import JobSpec
@@ -71,10 +73,17 @@ def existing_jobs(cluster: Cluster, wanted: SetSpec) -> dict[str, JobView]:
     }
 
 
-def settings(cluster: Cluster, wanted: SetSpec, known_taints: Taints | None = None) -> dict[str, Setting]:
+def settings(
+    cluster: Cluster,
+    wanted: SetSpec,
+    known_taints: Taints | None = None,
+    warn: Callable[[str], None] = lambda _words: None,
+) -> dict[str, Setting]:
     """By the job's name. A pool in `known_taints` is not looked up."""
     taints = dict(known_taints or {})
     sources: dict[tuple[str, str], Object] = {}
+    # A report that is saved among the sources is no edit of them.
+    scanner = Scanner(destinations.check_all(each for spec in wanted.jobs for each in spec.artifacts), warn)
     found = {spec.name: Setting() for spec in wanted.jobs}
     for spec in (spec for spec in wanted.jobs if spec.present and spec.isolated):
         if spec.pool and spec.pool not in taints:
@@ -86,6 +95,8 @@ def settings(cluster: Cluster, wanted: SetSpec, known_taints: Taints | None = No
             found[spec.name] = clone_setting(sources[place], spec)
         if spec.pool:
             found[spec.name] = replace(found[spec.name], taints=taints[spec.pool])
+        if spec.files:
+            found[spec.name] = replace(found[spec.name], files=scanner.files_of(spec))
     return found
 
 

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from .. import _values as values
 from .._clients.kubeconfig import NoCredentials
 from .._clients.kubernetes import Cluster
+from .._clients.remote_command import refuse_without_permission
 from .._errors import MusterError
 from .._module import Params, Reporter, Result
-from . import launch, logs, plan, results, sensitive, survey, ttls
+from . import cron_jobs, launch, logs, plan, results, sensitive, survey, ttls
 from .cautions import cautions
 from .execute import Site
+from .files import cache
 from .manifest import Setting
 from .observer import Observer
 from .pins import CachePins
+from .plan import Step
 from .runner import Runner
 from .screen import Screen
 from .sets import SetSpec
@@ -34,29 +38,72 @@ def run_jobs(
         report.warn(caution)
     cluster = _connect(wanted, params)
     wanted = wanted.in_namespace(survey.default_namespace(cluster))
-    settings = (
-        survey.settings(cluster, wanted, known_taints) if cluster else {job.name: Setting() for job in wanted.jobs}
-    )
+    settings = {job.name: Setting() for job in wanted.jobs}
+    settings = survey.settings(cluster, wanted, known_taints, report.warn) if cluster else settings
     report.secrets.add(
         *sensitive.secrets_in([(setting.clone, setting.clone_metadata) for setting in settings.values()])
     )
     existing = survey.existing_jobs(cluster, wanted) if cluster else {}
+    # A job has a Job or a CronJob, never both, so only one with no Job can have had a schedule.
+    unsure = [job for job in wanted.jobs if job.schedule or job.name not in existing]
+    schedules = cron_jobs.plan(cluster, unsure, settings, survey.selector(wanted)) if cluster else {}
+    wanted = wanted.without_scheduled()
     steps = plan.forecast(wanted, settings, existing)
-    to_run = [step for step in steps.values() if step.runs and step.spec.isolated]
     screen = Screen(report)
     submitter = Submitter(cluster, screen, report) if cluster else None
-    # For a lone new job, the real request is the check.
-    if submitter and (check_mode or len(steps) > 1 or any(step.existing or step.spec.objects for step in to_run)):
-        launch.dry_run(submitter, to_run, check_mode=check_mode)
-    diff = results.diff(steps.values())
+    if submitter:
+        _check(submitter, steps, schedules, check_mode=check_mode)
+    diff = results.diff(steps.values(), {name: change.diff for name, change in schedules.items() if change.changes})
+    for line in results.kept_lines(list(steps.values())):
+        report.progress(line)
     if check_mode:
         for name, step in steps.items():
             if step.changes:
                 report.progress(f"{name}: would {'run' if step.runs else 'be deleted'}")
-        return {name: results.predicted(step, report.secrets) for name, step in steps.items()}, diff
+        jobs = {name: results.predicted(step, report) for name, step in steps.items()}
+    else:
+        for change in schedules.values():
+            if submitter:
+                change.carry_out(submitter, dry_run=False)
+        jobs = _carry_out(wanted, submitter, steps, settings, existing, screen, report)
+    for name, change in schedules.items():
+        own = change.result(cluster, report, check_mode=check_mode) if cluster and change.wanted else jobs[name]
+        jobs[name] = {**own, "changed": change.changes or jobs[name]["changed"]}
+    return jobs, diff
 
+
+def _check(
+    submitter: Submitter, steps: Mapping[str, Step], schedules: Mapping[str, cron_jobs.Change], *, check_mode: bool
+) -> None:
+    """Whatever the cluster would refuse later, before anything is created."""
+    to_run = [step for step in steps.values() if step.runs and step.spec.isolated]
+    helped = {
+        s.spec.namespace: s.spec.name
+        for s in steps.values()
+        if s.spec.has_helpers and s.spec.present and s.verb != "keep"
+    }
+    for namespace, name in helped.items():
+        refuse_without_permission(
+            submitter.cluster, namespace, f"The files, artifacts or keep_failed of job '{name}' need"
+        )
+    for change in schedules.values():
+        change.carry_out(submitter, dry_run=True)
+    # For a lone new job, the real request is the check.
+    if check_mode or schedules or len(steps) > 1 or any(step.existing or step.spec.objects for step in to_run):
+        launch.dry_run(submitter, to_run, check_mode=check_mode)
+
+
+def _carry_out(
+    wanted: SetSpec,
+    submitter: Submitter | None,
+    steps: Mapping[str, Step],
+    settings: dict[str, Setting],
+    existing: ttls.Jobs,
+    screen: Screen,
+    report: Reporter,
+) -> dict[str, Result]:
     # A lone job's TTL is set when its result is recorded.
-    in_set = cluster if wanted.name else None
+    in_set = submitter.cluster if submitter and wanted.name else None
     if in_set and any(step.runs or step.verb == "attach" for step in steps.values()):
         existing = ttls.hold(in_set, wanted, existing)
     runner = _run(wanted, submitter, settings, existing, screen, report)
@@ -66,7 +113,9 @@ def run_jobs(
             ttls.start(in_set, wanted, {name: it.job for name, it in runner.executions.items() if it.job})
         except MusterError as error:
             report.warn(f"The set succeeded, but its Jobs could not be given their TTLs: {error}")
-    return jobs, diff
+    if any(step.runs and step.spec.artifacts for step in steps.values()):
+        cache.prune()
+    return jobs
 
 
 def _run(
@@ -110,4 +159,9 @@ def _result(runner: Runner, spec: JobSpec, report: Reporter) -> Result:
     message = None if error is None else str(error)
     if execution.outcome.reason == "Interrupted":
         message = f"{message} What was started goes on in the cluster: run again to re-attach to it."
-    return results.of_job(spec, execution.outcome.masked(report.secrets), changed=execution.changed, message=message)
+    entry = results.of_job(spec, execution.outcome.masked(report.secrets), changed=execution.changed, message=message)
+    return {
+        **results.why_kept(execution.step),
+        **entry,
+        **({"artifacts": execution.artifacts} if spec.artifacts else {}),
+    }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from .._clock import parse_time
-from .._labels import POOL_LABEL
+from .._labels import COLLECTOR, POOL_LABEL
 from . import matrix, names, sensitive
 from .containers import Object, expanded
 
@@ -44,7 +44,7 @@ def _names(note: str | None) -> tuple[str, ...]:
 class ContainerView:
     name: str
     image: str
-    #: main, init, sidecar or other.
+    #: main, init, sidecar, collector or other.
     role: str
     #: waiting, running or terminated.
     state: str
@@ -140,11 +140,19 @@ class PodView:
     @property
     def telling(self) -> ContainerView:
         """The container whose exit code and log explain the pod's end: the main one, unless another failed it."""
-        failed = [item for item in self.containers if item.rc and item.role != "sidecar"]
+        failed = [item for item in self.containers if item.rc and item.role not in ("sidecar", "collector")]
         first = next((item for item in failed if item.role == "init"), None)
         if not first and (starting := self.starting) and starting.has_log:
             return starting
         return first or (self.main if self.main in failed or not failed else failed[0])
+
+    def runs(self, container: str) -> bool:
+        return any(item.name == container and item.state == "running" for item in self.containers)
+
+    @property
+    def awaits_collection(self) -> bool:
+        """Once proxies.py has judged it: its command is over, and its collector holds it."""
+        return self.ended and self.overruled and self.runs(COLLECTOR)
 
     def as_deleted(self) -> PodView:
         return replace(self, deleting=True)
@@ -158,7 +166,7 @@ class PodView:
         main = notes.get(names.CONTAINER_NOTE)
         roles = [
             *((item, "sidecar" if item.get("restartPolicy") else "init") for item in spec.get("initContainers", ())),
-            *((item, "main" if item["name"] == main else "other") for item in spec["containers"]),
+            *((item, {main: "main", COLLECTOR: "collector"}.get(item["name"], "other")) for item in spec["containers"]),
         ]
         job_id = labels.get("batch.kubernetes.io/job-name")
         owners = {owner["kind"] for owner in metadata.get("ownerReferences", ())}
@@ -226,6 +234,10 @@ class JobView:
     #: The names of the pod's ordinary containers, without those that a webhook adds.
     containers: tuple[str, ...]
     queue: str | None
+    #: The CronJob of ours that has started it.
+    cron_job: str | None
+    #: How many of its pods have failed.
+    failures: int
     #: Set while a command with `isolated: false` has no result. See claims.py.
     claim: str | None
     #: A run has seen a pod of it with a container that a webhook added.
@@ -241,6 +253,10 @@ class JobView:
     def several_pods(self) -> bool:
         """Whether a patch has made it run several pods that have no index."""
         return self.entries is None and max(self.completions or 1, self.parallelism) > 1
+
+    @property
+    def has_collector(self) -> bool:
+        return COLLECTOR in self.containers
 
     @property
     def queued(self) -> bool:
@@ -259,7 +275,8 @@ class JobView:
         if notes.get(names.VERDICT_NOTE) in ("succeeded", "failed"):
             verdict = notes[names.VERDICT_NOTE]
         containers = spec["template"]["spec"]["containers"]
-        variables = [item for it in containers for item in it.get("env", ()) if not item["name"].startswith("MUSTER_")]
+        every = [*containers, *spec["template"]["spec"].get("initContainers", ())]
+        variables = [item for it in every for item in it.get("env", ()) if not item["name"].startswith("MUSTER_")]
         return cls(
             id=metadata["name"],
             namespace=metadata["namespace"],
@@ -295,6 +312,8 @@ class JobView:
             failed_indexes=_indexes(status.get("failedIndexes")),
             containers=_names(notes.get(names.OWN_CONTAINERS_NOTE)) or tuple(item["name"] for item in containers),
             queue=labels.get(_QUEUE_LABEL),
+            cron_job=labels.get(names.ID_LABEL) if names.SCHEDULED_LABEL in labels else None,
+            failures=status.get("failed", 0),
             claim=claim,
             proxied=names.PROXIED_NOTE in notes,
             own_secrets=_names(notes.get(names.OWN_SECRETS_NOTE)),

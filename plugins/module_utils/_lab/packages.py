@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._errors import MusterError
-from .._processes import take_lock
+from .._processes import cache_directory, take_lock
 from .shell import run, users_directory
 from .spec import RELEASES
 
@@ -32,7 +31,7 @@ os._exit(0)
 
 
 def default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "muster" / "lab"
+    return cache_directory() / "lab"
 
 
 @dataclass(frozen=True)

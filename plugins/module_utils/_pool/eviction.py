@@ -10,6 +10,8 @@ from .pods import AUTOSCALER, Json, Pod, selects
 from .policy import DrainPolicy
 
 _LONGEST_QUOTE = 400
+#: After this long, the pod of a job that has failed is only kept to be looked at, and no drain waits for that.
+_TIME_TO_COLLECT = 60
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,11 @@ def losses(pod: Pod, target: Target) -> list[str]:
     return found
 
 
-def wait_for_job(pod: Pod, target: Target, elapsed: float) -> Wait | None:
+def wait_for_job(pod: Pod, target: Target, elapsed: float, now: float = 0) -> Wait | None:
     """None if the pod is to be evicted now, `elapsed` seconds into the drain."""
     if pod.controller != "Job" or not target.ready or (target.scale_down and pod.safe_to_evict):
+        return None
+    if pod.kept_since is not None and now >= pod.kept_since + _TIME_TO_COLLECT:
         return None
     limit = target.policy.evict_jobs_after
     if target.scale_down:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._clock import parse_time
-from .._labels import Taint
+from .._labels import COLLECTOR, FILES_VOLUME, Taint
 from .._values import quantity
 
 Json = Mapping[str, Any]
@@ -69,6 +69,13 @@ def _on_the_nodes_disk(volume: Json) -> bool:
     return "hostPath" in volume or ("emptyDir" in volume and (volume["emptyDir"] or {}).get("medium") != "Memory")
 
 
+def _kept_since(status: Json) -> float | None:
+    states = {each["name"]: each.get("state") or {} for each in status.get("containerStatuses") or []}
+    ends = [state["terminated"] for state in states.values() if state.get("terminated", {}).get("exitCode")]
+    is_held = "running" in states.get(COLLECTOR, {})
+    return next((parse_time(end["finishedAt"]) for end in ends if is_held and end.get("finishedAt")), None)
+
+
 @dataclass(frozen=True, eq=False)
 class Pod:
     namespace: str
@@ -87,7 +94,10 @@ class Pod:
     static: bool
     #: Of a DaemonSet of Kubernetes' own. Other API groups have a kind of that name too.
     daemon_set: bool
+    #: Not counting a job's `files` and `artifacts`, which a rerun brings back.
     empty_dir: bool
+    #: When the command of a job failed, if only its collector still holds the pod.
+    kept_since: float | None
     #: The names of its hostPath volumes, and of its emptyDir volumes that are not in memory.
     local_volumes: tuple[str, ...]
     claimed_volumes: tuple[ClaimedVolume, ...]
@@ -122,7 +132,8 @@ class Pod:
             unschedulable=any(c.get("reason") == "Unschedulable" for c in status.get("conditions") or []),
             static="kubernetes.io/config.mirror" in annotations,
             daemon_set=(owner.get("apiVersion"), owner.get("kind")) == ("apps/v1", "DaemonSet"),
-            empty_dir=any("emptyDir" in volume for volume in volumes),
+            empty_dir=any("emptyDir" in volume and volume.get("name") != FILES_VOLUME for volume in volumes),
+            kept_since=_kept_since(status),
             local_volumes=tuple(volume.get("name", "") for volume in volumes if _on_the_nodes_disk(volume)),
             claimed_volumes=tuple(_claimed(metadata.get("name", ""), volumes)),
             inline_disks=sum(not DISKS.isdisjoint(volume) for volume in volumes),

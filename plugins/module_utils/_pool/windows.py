@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+from zoneinfo import ZoneInfo
 
 from .. import _values as values
 from .._errors import InputError
@@ -49,16 +49,7 @@ class Window:
 
     def time_zone(self, option: str = "windows") -> ZoneInfo:
         """Not checked by `parse`, so that a stored pool also opens on a controller that lacks its zone."""
-        try:
-            return ZoneInfo(self.zone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            known = available_timezones()
-        by_name = {name.lower(): name for name in known}
-        if self.zone.lower() in by_name:
-            return ZoneInfo(by_name[self.zone.lower()])
-        remedy = values.suggestion(self.zone, known) if known else "Install the Python package tzdata."
-        remedy = "Use an IANA name, such as UTC or Europe/Paris." if remedy.startswith("Use one") else remedy
-        raise InputError(option, f"{values.quoted(self.zone)} is not a known time zone. {remedy}")
+        return values.time_zone(self.zone, option)
 
     def contains(self, local: datetime) -> bool:
         day, minute = local.weekday(), local.hour * 60 + local.minute

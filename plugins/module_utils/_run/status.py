@@ -11,6 +11,7 @@ from .._cluster.lock import Holder, Lock, Locked
 from .._cluster.nodes import list_nodes
 from .._cluster.records import Records
 from .._cluster.serving import expiring
+from .._job.cron_jobs import list_schedules, warn_of
 from .._job.listing import list_jobs
 from .._labels import POOL_LABEL
 from .._module import Reporter, Result
@@ -45,7 +46,15 @@ def show_status(cluster: Cluster, report: Reporter) -> Result:
         _section("nodes", ("NODE", "STATUS", "POOL", "VERSION"), node_rows),
         _section("jobs", ("JOB", "STATUS", "NAMESPACE", "POOL", "NODE", "RC"), job_rows),
     )
-    report.progress("\n\n".join([*sections, *([f"Switched off: {listed(off, MOST_ROWS)}"] if off else [])]) + "\n")
+    schedules = list_schedules(cluster, None)
+    header = ("SCHEDULED JOB", "LAST STATUS", "NAMESPACE", "SCHEDULE", "LAST RUN", "NEXT RUN")
+    rows = [
+        [each[key] for key in ("name", "last_status", "namespace", "schedule", "last_run", "next_run")]
+        for each in schedules
+    ]
+    more = [rows and _section("schedules", header, rows), off and f"Switched off: {listed(off, MOST_ROWS)}"]
+    report.progress("\n\n".join([*sections, *map(str, filter(None, more))]) + "\n")
+    warn_of(schedules, report)
     with if_permitted():
         _tell_of_the_lock(cluster, report)
     for name, expiry in sorted(expiring(cluster).items()):

@@ -20,7 +20,7 @@ from ...module_utils._clock import Deadline
 from ...module_utils._errors import InputError, MusterError
 from ...module_utils._host.parts import Blob, digest_of
 from ...module_utils._host.sources import Source, is_url, shown
-from ...module_utils._processes import take_lock
+from ...module_utils._processes import cache_directory, take_lock
 
 SILENCE = 30
 LONGEST_WAIT = 3600
@@ -36,8 +36,7 @@ def hashed(file: IO[bytes], algorithm: str = "sha256") -> str:
 
 class Cache:
     def __init__(self, root: Path | None = None) -> None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-        self.root = root or home / "muster" / "nodes-v1"
+        self.root = root or cache_directory() / "nodes-v1"
 
     def made(self, key: object, make: Callable[[Path], object]) -> Path:
         """A file or directory that `make` creates once, however many forks ask at the same time."""

@@ -1,0 +1,80 @@
+"""When a scheduled job runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from .. import _values as values
+from .._errors import InputError, MusterError
+
+#: The values of `overlap`, as a CronJob's concurrencyPolicy.
+OVERLAPS = {"skip": "Forbid", "replace": "Replace", "allow": "Allow"}
+_NICKNAMES = {
+    **dict.fromkeys(("@yearly", "@annually"), "0 0 1 1 *"),
+    **dict.fromkeys(("@daily", "@midnight"), "0 0 * * *"),
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@hourly": "0 * * * *",
+}
+_EXAMPLE = 'Write a minute, an hour, a day, a month and a weekday, such as "0 3 * * *", or @daily.'
+
+
+@dataclass(frozen=True)
+class Schedule:
+    cron: str
+    timezone: str
+    overlap: str
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any], prefix: str) -> Schedule | None:
+        given = {key: options[key] for key in ("schedule", "timezone", "overlap") if options.get(key) not in (None, "")}
+        if "schedule" not in given:
+            return None
+        zone = values.time_zone(
+            values.text(given.get("timezone", "UTC"), f"{prefix}timezone").strip(), f"{prefix}timezone"
+        )
+        overlap = values.choice(given.get("overlap", "skip"), f"{prefix}overlap", OVERLAPS)
+        schedule = cls(_fields(given["schedule"], f"{prefix}schedule"), zone.key, overlap)
+        try:
+            schedule.next_run(0)
+        except ValueError as error:
+            raise InputError(
+                f"{prefix}schedule", f"{values.quoted(schedule.cron)} would never run ({error}). {_EXAMPLE}"
+            ) from None
+        return schedule
+
+    def next_run(self, now: float) -> datetime:
+        """Raises ValueError if there is none."""
+        try:
+            from cronsim import CronSim, CronSimError
+        except ImportError:
+            raise MusterError("A schedule needs the Python package cronsim. Install it: pip install cronsim") from None
+        # For Kubernetes a day with a step is a restriction like any other, and for Debian's cron a kind of star.
+        fields = _NICKNAMES.get(self.cron, self.cron).replace("?", "*").split()
+        days = {2: "1-31/", 4: "0-6/"}
+        fields = [field.replace("*/", days.get(place, "*/")) for place, field in enumerate(fields)]
+        try:
+            return next(
+                CronSim(" ".join(fields), datetime.fromtimestamp(now, values.time_zone(self.timezone, "timezone")))
+            )
+        except (CronSimError, StopIteration) as error:
+            raise ValueError(str(error).lower() or "there is no such day") from None
+
+
+def _fields(value: object, option: str) -> str:
+    if not isinstance(value, str):
+        raise InputError(option, f"must be text, but is {values.kind_of(value)}. {_EXAMPLE}")
+    words = value.split()
+    if len(words) == 1 and (nickname := f"@{words[0].lower().lstrip('@')}") in _NICKNAMES:
+        return nickname
+    if "TZ=" in value:
+        raise InputError(option, "names a time zone, which Kubernetes refuses there. Put it in timezone.")
+    if len(words) != 5 or len(value) > 500:
+        raise InputError(option, f"{values.quoted(value)} does not have five fields. {_EXAMPLE}")
+    # Kubernetes has only 0 for Sunday.
+    words[4] = re.sub(r"(?<![\d/-])7(?!\d)", "0", re.sub(r"(?<![\d/])([0-6])-7(?![\d/])", r"\1-6,0", words[4]))
+    return " ".join(words)

@@ -1,0 +1,122 @@
+"""Reads what a job's `files` name, where the module runs."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Collection, Iterator
+from fnmatch import fnmatchcase
+
+from ..._errors import InputError
+from ..._values import listed
+from ..spec import JobSpec
+from .options import MOST_BYTES, MOST_ENTRIES, Entry, Placed, Source, Tree, link_stays_inside
+
+
+def root_of(source: Source) -> str:
+    root = os.path.realpath(os.path.expanduser(source.src))
+    if not (os.path.isdir(root) or os.path.isfile(root)):
+        remedy = (
+            "Name a folder, and leave things out with exclude." if set(source.src) & set("*?") else "Correct the path."
+        )
+        raise InputError(f"{source.option}.src", f"there is no file or folder {source.src}. {remedy}")
+    return root
+
+
+class Scanner:
+    """Jobs with the same `src` share one look at it. `left_out` are paths that are never part of a tree."""
+
+    def __init__(self, left_out: Collection[str], warn: Callable[[str], None]) -> None:
+        self._left_out, self._warn = left_out, warn
+        self._trees: dict[tuple[str, tuple[str, ...]], Tree] = {}
+
+    def files_of(self, spec: JobSpec) -> tuple[Placed, ...]:
+        placed: list[Placed] = []
+        for source in spec.files:
+            tree = self._tree(source)
+            target = source.target(is_folder=tree.is_folder)
+            if any(each.target == target and not (tree.is_folder and each.tree.is_folder) for each in placed):
+                raise InputError(
+                    f"{source.option}.dest", f"{target} is taken by an earlier item. End it with / to mean a folder."
+                )
+            placed.append(Placed(tree, target))
+        entries = [entry for each in placed for entry in each.tree.entries]
+        _check_limits(len(entries), sum(entry.size for entry in entries), f"{spec.prefix}files")
+        return tuple(placed)
+
+    def _tree(self, source: Source) -> Tree:
+        key = root_of(source), source.exclude
+        if key not in self._trees:
+            try:
+                entries, size = list[Entry](), 0
+                for entry in self._walk(source, key[0]):
+                    entries.append(entry)
+                    size += entry.size
+                    _check_limits(len(entries), size, f"{source.option}.src")
+                self._trees[key] = Tree(key[0], tuple(entries), _digest(key[0], entries))
+            except OSError as error:
+                raise InputError(
+                    f"{source.option}.src",
+                    f"{error.filename} cannot be read ({error.strerror}). Correct that, or exclude it.",
+                ) from None
+        return self._trees[key]
+
+    def _walk(self, source: Source, root: str) -> Iterator[Entry]:
+        pending, skipped = [""], []
+        while pending:
+            path = pending.pop()
+            full = os.path.join(root, path) if path else root
+            status = os.lstat(full)
+            if stat.S_ISREG(status.st_mode):
+                yield Entry(
+                    path, "file", status.st_size, bool(status.st_mode & stat.S_IXUSR), modified=status.st_mtime_ns
+                )
+            elif stat.S_ISDIR(status.st_mode):
+                yield Entry(path, "folder")
+                inside = (os.path.join(path, name) for name in sorted(os.listdir(full), reverse=True))
+                pending += [
+                    each
+                    for each in inside
+                    if not (_is_excluded(each, source.exclude) or f"{root}/{each}" in self._left_out)
+                ]
+            elif stat.S_ISLNK(status.st_mode) and link_stays_inside(path, os.readlink(full)):
+                yield Entry(path, "link", link=os.readlink(full))
+            else:
+                skipped.append(path)
+        if skipped:
+            self._warn(
+                f"{source.option}: these are left out, being special files or links that may lead out of "
+                f"{source.src}: {listed(skipped)}."
+            )
+
+
+def _is_excluded(path: str, patterns: Collection[str]) -> bool:
+    """As in .gitignore, a pattern with a slash before its end starts at the top, and any other matches at any depth."""
+    for pattern in (each.rstrip("/") for each in patterns):
+        anywhere = pattern.removeprefix("**/")
+        if "/" not in anywhere and fnmatchcase(os.path.basename(path), anywhere):
+            return True
+        if "/" in pattern and any(
+            fnmatchcase(path, form) for form in (pattern.removeprefix("./").lstrip("/"), anywhere)
+        ):
+            return True
+    return False
+
+
+def _check_limits(entries: int, size: int, option: str) -> None:
+    if entries > MOST_ENTRIES or size > MOST_BYTES:
+        limit = f"{MOST_ENTRIES} files and folders" if entries > MOST_ENTRIES else f"{MOST_BYTES >> 30} GiB"
+        raise InputError(option, f"holds more than {limit}. Leave some out with exclude, or use a volume.")
+
+
+def _digest(root: str, entries: Collection[Entry]) -> str:
+    """It is part of the fingerprint, so a change here would run every job with files again."""
+    digest = hashlib.sha256()
+    for entry in entries:
+        digest.update(os.fsencode(f"{entry.kind}\0{entry.path}\0{entry.size}\0{entry.executable:d}\0{entry.link}\0"))
+        if entry.kind == "file":
+            with open(os.path.join(root, entry.path) if entry.path else root, "rb", buffering=0) as file:
+                while chunk := file.read(min(entry.size + 1, 1 << 20)):
+                    digest.update(chunk)
+    return digest.hexdigest()
