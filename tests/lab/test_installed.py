@@ -67,6 +67,9 @@ def test_the_installed_demo_runs_the_main_job_and_lab_down_leaves_nothing(source
             assert words in ending, ending
         again = Run("muster.kube.site", inventory=[".lab/inventory", ".lab/demo.yml"], env=env, cwd=home)
         assert again.succeeds().changed == 0
+        (home / ".lab/demo-app/greeting.txt").write_text("good day")
+        Run("muster.kube.jobs", inventory=[".lab/inventory", ".lab/demo.yml"], env=env, cwd=home).succeeds()
+        assert (home / ".lab/demo-reports/greeting.txt").read_text() == "good day from the pool general\n"
         containers = sh("podman", "ps", "--quiet", "--no-trunc", LABEL).split()
         assert len(containers) == 4
         assert any("kubelet" in process for process in processes(*containers))

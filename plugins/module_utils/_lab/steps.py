@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -124,7 +125,12 @@ def _advice(lab: Lab) -> Work:
 def _down(lab: Lab) -> Work:
     # Only what the lab wrote, since lab_dir may hold a user's files too.
     ours = [lab.kubeconfig, lab.description, lab.inventory / "hosts.yml", lab.directory / "kubectl"]
-    ours += [lab.directory / "demo.yml", lab.directory / "demo-web.yml"]
+    ours += [
+        lab.directory / "demo.yml",
+        lab.directory / "demo-web.yml",
+        lab.directory / "demo-app",
+        lab.directory / "demo-reports",
+    ]
     ours += [lab.ssh / name for name in ("id", "id.pub", "host_key", "host_key.pub", "known_hosts")]
     ours += [lab.files / name for name in ("busybox.tar", "pause.tar", *(f"cni/{each}" for each in CNI_PLUGINS))]
     files = [file for file in ours if file.exists()] if (lab.ssh / "host_key.pub").exists() else []
@@ -132,7 +138,7 @@ def _down(lab: Lab) -> Work:
     def remove() -> None:
         machines.remove_all(lab)
         for file in files:
-            file.unlink()
+            (shutil.rmtree if file.is_dir() else Path.unlink)(file)
         for directory in (lab.files / "cni", lab.files, lab.ssh, lab.inventory, lab.directory):
             with contextlib.suppress(OSError):
                 directory.rmdir()

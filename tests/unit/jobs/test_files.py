@@ -180,7 +180,7 @@ def test_contents_names_and_executable_bits_make_a_job_differ_and_nothing_else_h
         lambda: (app / "main.c").write_text("app/main.C"),
         lambda: (app / "main.c").chmod(0o700),
         lambda: (app / "main.c").rename(app / "other.c"),
-        lambda: (app / "empty").mkdir(),
+        (app / "empty").mkdir,
     ):
         edit()
         seen.append(fingerprint())
