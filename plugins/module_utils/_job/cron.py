@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from .. import _values as values
-from .._errors import InputError, MusterError
+from .._errors import InputError
 
 #: The values of `overlap`, as a CronJob's concurrencyPolicy.
 OVERLAPS = {"skip": "Forbid", "replace": "Replace", "allow": "Allow"}
@@ -38,31 +37,13 @@ class Schedule:
             values.text(given.get("timezone", "UTC"), f"{prefix}timezone").strip(), f"{prefix}timezone"
         )
         overlap = values.choice(given.get("overlap", "skip"), f"{prefix}overlap", OVERLAPS)
-        schedule = cls(_fields(given["schedule"], f"{prefix}schedule"), zone.key, overlap)
-        try:
-            schedule.next_run(0)
-        except ValueError as error:
-            raise InputError(
-                f"{prefix}schedule", f"{values.quoted(schedule.cron)} would never run ({error}). {_EXAMPLE}"
-            ) from None
-        return schedule
+        return cls(_fields(given["schedule"], f"{prefix}schedule"), zone.key, overlap)
 
-    def next_run(self, now: float) -> datetime:
-        """Raises ValueError if there is none."""
-        try:
-            from cronsim import CronSim, CronSimError
-        except ImportError:
-            raise MusterError("A schedule needs the Python package cronsim. Install it: pip install cronsim") from None
-        # For Kubernetes a day with a step is a restriction like any other, and for Debian's cron a kind of star.
-        fields = _NICKNAMES.get(self.cron, self.cron).replace("?", "*").split()
-        days = {2: "1-31/", 4: "0-6/"}
-        fields = [field.replace("*/", days.get(place, "*/")) for place, field in enumerate(fields)]
-        try:
-            return next(
-                CronSim(" ".join(fields), datetime.fromtimestamp(now, values.time_zone(self.timezone, "timezone")))
-            )
-        except (CronSimError, StopIteration) as error:
-            raise ValueError(str(error).lower() or "there is no such day") from None
+    @property
+    def for_debians_cron(self) -> str:
+        """For Kubernetes a day with a step is a restriction like any other, and for that cron a kind of star."""
+        fields, days = _NICKNAMES.get(self.cron, self.cron).replace("?", "*").split(), {2: "1-31/", 4: "0-6/"}
+        return " ".join(field.replace("*/", days.get(place, "*/")) for place, field in enumerate(fields))
 
 
 def _fields(value: object, option: str) -> str:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from .._clients.kubernetes import ApiError, Cluster, if_permitted, path
 from .._clock import Deadline, format_time
-from .._errors import MusterError
+from .._errors import InputError, MusterError
 from .._labels import POOL_LABEL
 from .._module import Reporter, Result
+from .._values import quoted, time_zone
 from . import launch, manifest, names, outcome, store
 from .containers import Object
 from .cron import OVERLAPS, Schedule
@@ -21,6 +24,26 @@ from .views import JobView, summary
 
 #: How many finished Jobs of each kind stay.
 HISTORY = 3
+
+
+def next_run(schedule: Schedule, now: float, option: str = "schedule") -> datetime:
+    try:
+        from cronsim import CronSim, CronSimError
+    except ImportError:
+        raise MusterError("A schedule needs the Python package cronsim. Install it: pip install cronsim") from None
+    try:
+        return next(
+            CronSim(schedule.for_debians_cron, datetime.fromtimestamp(now, time_zone(schedule.timezone, option)))
+        )
+    except (CronSimError, StopIteration) as error:
+        cause = str(error).lower() or "there is no such day"
+        raise InputError(option, f"{quoted(schedule.cron)} would never run ({cause}). Correct it.") from None
+
+
+def check(specs: Iterable[JobSpec]) -> None:
+    for spec in specs:
+        if spec.schedule and spec.present:
+            next_run(spec.schedule, time.time(), f"{spec.prefix}schedule")
 
 
 def build(spec: JobSpec, schedule: Schedule, setting: Setting) -> Object:
@@ -150,9 +173,9 @@ def describe(cron_job: Object, jobs: Sequence[JobView], now: float) -> Object:
     ended = [job for job in runs if job.verdict]
     upcoming = None
     # Someone may have edited it into a form that only Kubernetes knows.
-    with contextlib.suppress(ValueError, MusterError):
+    with contextlib.suppress(MusterError):
         schedule = Schedule(spec["schedule"], spec.get("timeZone") or "UTC", "")
-        upcoming = None if spec.get("suspend") else schedule.next_run(now).isoformat()
+        upcoming = None if spec.get("suspend") else next_run(schedule, now).isoformat()
     return {
         "name": notes.get(names.NAME_NOTE, metadata["name"]),
         "cron_job_name": metadata["name"],

@@ -8,7 +8,7 @@ from .. import _values as values
 from .._clients.kubernetes import Cluster
 from .._cluster.placement import find_placement
 from .._errors import InputError
-from . import manifest, plan, survey
+from . import cron_jobs, manifest, plan, survey
 from .containers import Object
 from .files import destinations, sources
 from .sets import SetSpec
@@ -24,6 +24,7 @@ def parse_declared(muster_jobs: object) -> SetSpec:
 def check_declared(muster_jobs: object, pool_names: Collection[str] | None) -> None:
     """Refuses bad jobs, with no request. With `pool_names`, a job on any other pool is one."""
     jobs = parse_declared(muster_jobs).jobs
+    cron_jobs.check(jobs)
     destinations.check_all(each for job in jobs for each in job.artifacts)
     for job in jobs:
         for source in job.files:

@@ -36,6 +36,7 @@ def run_jobs(
     """Each job's result by its name, and the diff."""
     for caution in (caution for job in wanted.jobs if job.present for caution in cautions(job)):
         report.warn(caution)
+    cron_jobs.check(wanted.jobs)
     cluster = _connect(wanted, params)
     wanted = wanted.in_namespace(survey.default_namespace(cluster))
     settings = {job.name: Setting() for job in wanted.jobs}

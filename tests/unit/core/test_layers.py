@@ -25,7 +25,7 @@ LAYERS = [
 #: Of each package, the files that are pure. A folder stands for all of its files.
 PURE = {
     "": "_disruption _errors _formats _labels _locality _marks _secrets _spelling _terminal _values _pool",
-    "_job": """cautions clone containers diagnose files/helpers files/options graph
+    "_job": """cautions clone containers cron diagnose files/helpers files/options graph
         injected logtext manifest merge names outcome outputs patience
         proxies sensitive sets spec startup views""",
     "_addon": "changes objects ownership readiness record release sensitive spec",

@@ -172,7 +172,7 @@ def test_contents_names_and_executable_bits_make_a_job_differ_and_nothing_else_h
         return manifest.fingerprint(job, manifest.Setting(files=sources.Scanner((), print).files_of(job)))
 
     seen = [fingerprint()]
-    assert seen == ["PINNED"], "every job with files would run again"
+    assert seen == ["2m46zvfm4avvc"], "every job with files would run again"
     os.utime(app / "main.c", (1, 1))
     (app / "main.c").chmod(0o600)
     assert fingerprint(artifacts=[{"path": "/out/", "dest": "x"}], keep_failed="1h", helper_image="y") == seen[0]
