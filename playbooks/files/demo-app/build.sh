@@ -1,4 +1,3 @@
-#!/bin/sh
 # Makes the program build/greet from greeting.txt.
 set -eu
 mkdir -p build

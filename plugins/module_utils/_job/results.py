@@ -16,7 +16,8 @@ from .plan import Step
 from .spec import JobSpec
 
 _MOST_COMPLAINTS = 5
-_MOST_KEPT = 10
+_MOST_KEPT = 5
+_AGAIN = "set rerun: true; to repeat it, set schedule"
 
 
 def of_job(spec: JobSpec, result: Outcome, *, changed: bool, message: str | None = None) -> Result:
@@ -57,14 +58,17 @@ def why_kept(step: Step) -> Result:
     if step.verb != "keep" or not step.existing:
         return {}
     when = format_time(step.existing.finished or step.existing.created)
-    words = f"not run, because it succeeded at {when}. To run it again, set rerun: true; to repeat it, set schedule"
+    words = f"not run, because it succeeded at {when}. To run it again, {_AGAIN}"
     return {"msg": f"job '{step.spec.name}' was {words}.", "succeeded_at": when}
 
 
 def kept_lines(steps: Sequence[Step]) -> list[str]:
-    kept = [said for said in map(why_kept, steps) if said]
-    more = [f"{len(kept) - _MOST_KEPT} more jobs were not run for that reason."] if kept[_MOST_KEPT:] else []
-    return [*(said["msg"] for said in kept[:_MOST_KEPT]), *more]
+    """One at most, however many jobs there are."""
+    kept = {step.spec.name: said for step in steps if (said := why_kept(step))}
+    if len(kept) < 2:
+        return [said["msg"] for said in kept.values()]
+    dated = listed((f"{name} ({said['succeeded_at']})" for name, said in kept.items()), _MOST_KEPT)
+    return [f"Not run, because they succeeded before: {dated}. To run one again, {_AGAIN}."]
 
 
 def diff(steps: Iterable[Step], schedules: Mapping[str, tuple[Object, Object]]) -> Result:
