@@ -22,7 +22,7 @@ help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 17
 
 demo: runtime  ## from blank machines to a cluster, a web application and jobs
-	@env ansible-playbook muster.kube.demo $(ASK)
+	@env ANSIBLE_STDOUT_CALLBACK=muster.kube.brief ansible-playbook muster.kube.demo $(ASK)
 	@echo "In this checkout, '. .dev/activate' gives your shell that ansible-playbook, and 'make lab-down' tears the lab down."
 
 lab-up: runtime  ## start a control plane and blank workers

@@ -66,3 +66,13 @@
       muster.kube.internal_pool_step:
         step: finish
       run_once: true  # noqa: run-once[task]
+
+    - name: Put each pool's members in groups, for later plays
+      ansible.builtin.add_host:
+        name: "{{ __muster_member.host }}"
+        groups: "{{ __muster_member.groups }}"
+      loop: "{{ query('muster.kube.internal_run', 'groups') if __muster_playbook | default('') != 'reconcile' else [] }}"
+      loop_control:
+        loop_var: __muster_member
+        label: "{{ __muster_member.host }}"
+      changed_when: false

@@ -1,3 +1,4 @@
+import os
 import uuid
 
 import pytest
@@ -9,7 +10,9 @@ from support import until
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
-settings.load_profile("seeded")
+# For `make test-full`. A failure prints the example, and how to run it again.
+settings.register_profile("fresh", settings.get_profile("seeded"), derandomize=False, print_blob=True)
+settings.load_profile(os.environ.get("MUSTER_TEST_PROFILE", "seeded"))
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from ..module_utils._pool.spec import PoolSpec
 from ..module_utils._run.declared import parse_declared
 from ..plugin_utils._action import plain
 from ..plugin_utils._cluster_declaration import DeclarationReader
-from ..plugin_utils._pool_action import PoolAction
+from ..plugin_utils._pool_action import PoolAction, display
 from ..plugin_utils._roles.supplies import ControllerSupplies
 from ..plugin_utils._run_files import cluster_state
 
@@ -39,7 +39,7 @@ class ActionModule(PoolAction):
             "close": lambda: planning.close(run),
             "square": lambda: restore.square(run, self._declared_pool),
             "remove_kubeconfig": lambda: teardown.remove_kubeconfig(run),
-            "status": lambda: status.show(run),
+            "status": lambda: status.show(run, in_full=display.verbosity > 0),
             "early_addons": lambda: finish.apply_early_addons(run),
             "await_nodes": lambda: finish.await_nodes(run),
             "addons": lambda: finish.apply_addons(run),

@@ -46,7 +46,9 @@ class ActionModule(NodeAction):
             if result.get("failed"):
                 printed = "\n".join(str(result.get(stream) or "") for stream in ("stdout", "stderr"))
                 raise not_installed(printed, "; ".join(map(str, [result.get("msg"), *result.get("failures", [])])))
-        self._ask("check")
+        if (cause := self._ask("check")["reboot"]) and self._visit.spec.patching.reboot == "never":
+            run_state().reboots[self._visit.step.node] = cause
+            self.report.warn(f"{self.host} needs a reboot ({cause}), and patching.reboot is never.")
         return {}
 
     def step_before_reboot(self) -> Result:

@@ -17,7 +17,7 @@ from ..plugin_utils._action import plain
 from ..plugin_utils._connection import connection_options, named_cluster
 from ..plugin_utils._extra_work import extra_work, only
 from ..plugin_utils._job_paths import declared_jobs
-from ..plugin_utils._pool_action import PoolAction
+from ..plugin_utils._pool_action import PoolAction, display
 from ..plugin_utils._run_files import cluster_state, run_state
 
 
@@ -28,7 +28,7 @@ class ActionModule(PoolAction):
         step, state = self._task.args["step"], run_state()
         if step == "status":
             self.variables.check_spelling()
-            return show_status(self.connect(), self.report)
+            return show_status(self.connect(), self.report, in_full=display.verbosity > 0)
         if step == "declare":
             state.clear()
             state.settings.write(self._settings(self._task.args["playbook"]))
@@ -56,7 +56,7 @@ class ActionModule(PoolAction):
         cluster = named_cluster(variables.for_pools, self.task_vars)
         ignore_windows = self.flag("muster_ignore_windows")
         if playbook == "reconcile":
-            return Settings(RECONCILER, cluster, holder, ignore_windows=ignore_windows)
+            return Settings(RECONCILER, cluster, holder, ignore_windows=ignore_windows, playbook=playbook)
         settings = Settings(
             PLAYBOOK,
             cluster,
@@ -69,6 +69,7 @@ class ActionModule(PoolAction):
             force_unlock=self.flag("muster_force_unlock"),
             ignore_windows=ignore_windows,
             extra_work=extra_work(self, playbook),
+            playbook=playbook,
         )
         return self._after_the_control_plane(settings) if settings.extra_work.kind else settings
 

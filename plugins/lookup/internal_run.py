@@ -60,6 +60,10 @@ class LookupModule(LookupBase):
         plays = cluster_state().plays
         return plays.get(play) or (plays.get("controller") if play == "unproven" else None) or ["!all"]
 
+    def _groups(self) -> list[dict[str, Any]]:
+        groups = self._state.groups.read() if self._state.groups.exists() else {}
+        return [{"host": host, "groups": own} for host, own in groups.items()]
+
     def _sizes(self, play: str) -> list[int]:
         return self._play(play).sizes or [1]
 

@@ -217,6 +217,11 @@ class Version:
     def order(self) -> tuple[int, int, int]:
         return (self.major, self.minor, self.patch or 0)
 
+    def move_to(self, other: Version) -> str:
+        """For a plan."""
+        is_older = other.series < self.series or (other.patch is not None and other.order < self.order)
+        return f"{'downgrade from' if is_older else 'version'} {self} to {other}"
+
     def admits(self, release: Version) -> bool:
         return self.series == release.series and self.patch in (None, release.patch)
 

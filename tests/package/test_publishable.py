@@ -107,7 +107,7 @@ def test_an_execution_environment_gets_every_python_package_that_the_plugins_imp
     needed = imported - sys.stdlib_module_names - PROVIDED.keys() - {"ansible_collections"}
     report = tool("ansible-builder", "introspect", home / "collections")
     declared = yaml.safe_load(report[report.index("---") :])["python"]
-    assert {re.match(r"[\w-]+", line)[0] .removesuffix("-client") for line in declared} == needed
+    assert {re.match(r"[\w-]+", line)[0].removesuffix("-client") for line in declared} == needed
 
 
 def test_the_readmes_commands_install_all_that_a_module_needs(tmp_path):

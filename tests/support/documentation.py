@@ -14,7 +14,9 @@ from support import ROOT
 PLUGINS = "ansible_collections.muster.kube.plugins"
 MODULES = sorted(file.stem for file in (ROOT / "plugins" / "modules").glob("[a-z]*.py"))
 PAGES = sorted(
-    str(file.relative_to(ROOT)) for pattern in ("README.md", "docs/*.md", "roles/*/*.md") for file in ROOT.glob(pattern)
+    str(file.relative_to(ROOT))
+    for pattern in ("README.md", "docs/*.md", "examples/*.md", "roles/*/*.md")
+    for file in ROOT.glob(pattern)
 )
 
 
@@ -64,8 +66,8 @@ def yaml_blocks(page):
 
 def write_files(page, directory):
     """Each of the page's YAML blocks whose first line names its file, as in `# hooks/check.yml`."""
-    for name, text in re.findall(r"^```yaml\n# (hooks/\S+\.yml)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S):
-        (directory / name).parent.mkdir(exist_ok=True)
+    for name, text in re.findall(r"^```yaml\n# (\S+\.yml)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S):
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
         (directory / name).write_text(text)
 
 

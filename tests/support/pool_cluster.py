@@ -66,7 +66,7 @@ class Nodes:
         self.cluster.request("DELETE", path("nodes"), query={"labelSelector": MADE_HERE})
         records = path("configmaps", namespace=SYSTEM_NAMESPACE)
         self.cluster.request("DELETE", records, query={"labelSelector": "muster.kube/record"})
-        for name in ("unfinished-roll", "unfinished-patch"):
+        for name in ("unfinished-roll", "unfinished-patch", "runs"):
             self.cluster.delete(path("configmaps", name, namespace=SYSTEM_NAMESPACE))
         self.cluster.delete(LEASE)
 

@@ -97,6 +97,9 @@ class ModelCluster:
     def refuse_losses(self, targets):
         pass
 
+    def announce(self, reason, messages, is_warning=False):
+        pass
+
     def remove_tokens(self, names):
         pass
 

@@ -34,8 +34,8 @@ class Site:
             if self._moves_left == 0:
                 raise Killed
             reply = send(cluster, method, *args, **options)
-            # Renewing the lock changes nothing that a later run could find.
-            if not (method == "PUT" and "/leases/" in args[0]):
+            # These change nothing that a later run goes by.
+            if not (method == "PUT" and "/leases/" in args[0]) and not args[0].endswith(("/events", "/runs")):
                 self._moved()
             return reply
 

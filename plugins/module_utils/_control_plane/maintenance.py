@@ -53,6 +53,7 @@ def steps(run: ClusterRun, design: Design, members: Mapping[str, Member]) -> dic
                 dead=is_off,
                 heals=is_off,
                 may_strand_pods=True,
+                host=host,
             )
     return found
 

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+from .._cluster import history
 from .._cluster.lock import Locked
 from .._errors import InputError, MusterError
 from .._host.built import UPGRADING_FROM
@@ -261,6 +262,8 @@ class _Planner:
             run.lease.renew(turns.TIME_ON_HOSTS)
             if design.releases and UPGRADING_FROM not in (stored := records.stored_data(run.cluster)):
                 records.note(run.cluster, **publishing.before_an_upgrade(design, self._lead, stored))
+            work = self._stage.title or f"change {listed(self._turns) or 'its configuration'}"
+            history.begin(run.cluster, run.declaration.holder, run.declaration.playbook, f"control plane: {work}")
             turns.prepare(run, design, self._turns, self._postponed)
         return True
 
@@ -269,6 +272,7 @@ def close(run: ClusterRun) -> Result:
     """Ends a round, whether or not its work has failed. `more` in the result says that another follows."""
     this_round = run.state.round.read()
     if this_round.holds_lease:
+        history.end(run.cluster, run.declaration.holder, "A host has failed." if this_round.stopped else None)
         # If the API server is what failed, that is the error to report, and the Lease expires.
         with contextlib.suppress(MusterError):
             run.lease.release()

@@ -15,13 +15,16 @@ from .roster import Candidate
 from .run import ClusterRun
 
 
-def show(run: ClusterRun) -> Result:
+def show(run: ClusterRun, *, in_full: bool) -> Result:
     spec, now = run.declaration.spec, time.time()
     hosts = [each for each in run.candidates() if each.observation or not each.facts]
     for host in (*run.declaration.candidates, *run.declaration.former):
         for problem in run.state.problems.get(host, []):
             run.report.warn(f"{host}: {problem}")
-    sections = [_members(hosts, run.declaration.in_maintenance), _certificates(hosts, spec.renew_before, now)]
+    sections = [
+        _members(hosts, run.declaration.in_maintenance),
+        _certificates(hosts, spec.renew_before, now, in_full=in_full),
+    ]
     notes = [
         f"etcd has raised the alarm {alarm}."
         for alarm in sorted({a for e in hosts if e.observation for a in e.observation["alarms"]})
@@ -71,7 +74,7 @@ def _shown(expiry: renewal.Expiry, renew_before: int | None, now: float) -> str:
     return format_time(expiry.expires)[:10] + (" expired" if expiry.expires <= now else " due" if due else "")
 
 
-def _certificates(hosts: Sequence[Candidate], renew_before: int | None, now: float) -> str:
+def _certificates(hosts: Sequence[Candidate], renew_before: int | None, now: float, *, in_full: bool) -> str:
     held = {
         each.host: {
             found.name: _shown(found, renew_before, now) for found in renewal.expiries(each.observation["certificates"])
@@ -80,5 +83,8 @@ def _certificates(hosts: Sequence[Candidate], renew_before: int | None, now: flo
         if each.observation
     }
     names = dict.fromkeys(name for own in held.values() for name in own)
-    rows = [(name, *(own.get(name) for own in held.values())) for name in names]
+    alike: dict[object, list[str]] = {}
+    for name in names:
+        alike.setdefault(name if in_full else tuple(own.get(name) for own in held.values()), []).append(name)
+    rows = [(listed(group, 3), *(own.get(group[0]) for own in held.values())) for group in alike.values()]
     return table([("CERTIFICATE EXPIRES", *held), *rows]) if rows else ""

@@ -84,6 +84,7 @@ def _of_a_move(design: Design, members: Mapping[str, Member], work: Sequence[Hos
         "apply",
         move.reason,
         wait=_has_network(design, work),
+        host=host,
     )
     if move.verb == "restart":
         step = replace(step, verb="heal", work="restart", heals=True, restarts_to_heal=True)
@@ -135,6 +136,7 @@ def _of_changes(
             resumes=is_unfinished(each),
             extra_work=design.extra_work if each.extra_work else None,
             updates=each.updates,
+            host=each.host,
             # The only host has nowhere to send its pods.
             may_strand_pods=bool(each.extra_work) and len(design.addresses) == 1,
         )

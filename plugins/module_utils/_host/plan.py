@@ -218,7 +218,7 @@ def _include_upgrades(plan: HostPlan, context: HostContext, findings: Findings) 
     plan.clear_pods = bool(set(moved) - {"runtime"})
     patches: list[str] = []
     if old and old != new:
-        (patches if old.series == new.series else moves).append(f"version {old} to {new}")
+        (patches if old.series == new.series else moves).append(old.move_to(new))
         plan.reasons.pop(f"{posixpath.basename(layout.BINARY)} changed", None)
     release = context.containerd.version
     if before and release and spec.runtime == "containerd" and str(release) != facts.containerd_version:

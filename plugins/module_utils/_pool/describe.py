@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
+from .._clock import spoken
 from .._values import Version, listed
 from .members import runs_version
 from .model import Member, Node, PoolRecord, Wave
 from .names import OWN
 from .spec import PoolSpec
+
+#: More waves in a row than this, all with the same work, share one row of a plan.
+_MOST_ALIKE = 3
 
 
 def _node_status(member: Member, node: Node | None, spec: PoolSpec) -> str:
@@ -134,18 +140,30 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 def _grouped(wave: Wave) -> dict[tuple[str, str, str], list[str]]:
     groups: dict[tuple[str, str, str], list[str]] = {}
     for step in wave:
-        groups.setdefault((step.pool, step.verb, step.reason), []).append(step.node)
+        groups.setdefault((step.pool, step.verb, step.reason), []).append(step.title)
     return groups
 
 
 def plan_table(waves: Sequence[Wave], at_once: Iterable[tuple[str, str, Sequence[str], str]] = ()) -> str:
     """`at_once` holds what precedes the waves, each as a pool, a verb, its nodes and a reason."""
     rows = [("-", pool, verb, listed(nodes), reason) for pool, verb, nodes, reason in at_once if nodes]
-    for number, wave in enumerate(waves, 1):
-        rows += [(str(number), pool, verb, listed(nodes), why) for (pool, verb, why), nodes in _grouped(wave).items()]
+    for _work, alike in groupby(enumerate(waves, 1), key=lambda each: list(_grouped(each[1]))):
+        numbered = list(alike)
+        if len(numbered) > _MOST_ALIKE:
+            spans = [(f"{numbered[0][0]}-{numbered[-1][0]}", tuple(step for _, wave in numbered for step in wave))]
+        else:
+            spans = [(str(number), wave) for number, wave in numbered]
+        for span, wave in spans:
+            rows += [(span, pool, verb, listed(nodes, 4), why) for (pool, verb, why), nodes in _grouped(wave).items()]
     return table([("WAVE", "POOL", "ACTION", "NODES", "WHY"), *rows]) if rows else ""
 
 
-def wave_title(number: int, total: int, wave: Wave) -> str:
+def work_in_short(waves: Iterable[Wave]) -> str:
+    counts = Counter((step.verb, step.pool) for wave in waves for step in wave)
+    return ", ".join(f"{verb} {count} node{'s' * (count > 1)} in {pool}" for (verb, pool), count in counts.items())
+
+
+def wave_title(number: int, total: int, wave: Wave, seconds_left: float | None = None) -> str:
     parts = (f"{verb} {listed(nodes)} in {pool} ({why})" for (pool, verb, why), nodes in _grouped(wave).items())
-    return f"Wave {number} of {total}: {'; '.join(parts)}"
+    left = "" if seconds_left is None else f", about {spoken(seconds_left)} left"
+    return f"Wave {number} of {total}{left}: {'; '.join(parts)}"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from .._labels import POOL_LABEL, Taint
+from .._labels import POOL_LABEL, Taint, parse_taints
 from .._marks import Marking
 from .model import CORDON_ANNOTATION, Member, Node, PoolRecord
 from .spec import PoolSpec
@@ -49,6 +50,24 @@ def member_patch(node: Node, member: Member, record: PoolRecord, *, drained: boo
         set(record.dropped) - set(member.kept),
         leave={taint.identity for taint in later},
     )
+
+
+def differences(node: Node, patch: Mapping[str, Any]) -> list[str]:
+    """What a patch of its labels and taints would put right, in words that follow the node's name."""
+    labels, taints = patch.get("metadata", {}).get("labels", {}), patch.get("spec", {}).get("taints")
+    wanted = (
+        node.taints
+        if taints is None
+        else parse_taints([{k: v for k, v in each.items() if k != "timeAdded"} for each in taints], "taints")
+    )
+    return [
+        *(
+            f"has the label {key}" if value is None else f"lacks the label {key}={value}"
+            for key, value in labels.items()
+        ),
+        *(f"lacks the taint {taint}" for taint in wanted if taint not in node.taints),
+        *(f"has the taint {taint}" for taint in node.taints if taint not in wanted),
+    ]
 
 
 def release_patch(node: Node, member: Member, record: PoolRecord) -> dict[str, Any]:

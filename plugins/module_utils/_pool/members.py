@@ -10,7 +10,7 @@ from .._errors import InputError
 from .._values import Version
 from .hooks import AFTER_WORK, BEFORE_WORK
 from .marks import evicting_taints
-from .model import Host, Member, Node, PoolRecord, Step, Verb, Work, World
+from .model import Host, Member, Node, PoolRecord, Step, Verb, Work, World, called
 from .spec import PoolSpec
 
 
@@ -46,6 +46,10 @@ class MemberStatus:
     @property
     def broken(self) -> bool:
         return self.member.state == "active" and not self.ready and not self.in_maintenance
+
+    @property
+    def title(self) -> str:
+        return called(self.host.name, self.member.node)
 
     @property
     def in_maintenance(self) -> bool:
@@ -117,8 +121,8 @@ class MemberStatus:
             return ("drain", "takeover") if spec.takeover else ("none", "")
         if host.change is not None and not host.problems:
             return "restart" if host.change == "join" else host.change, "; ".join(host.reasons) or "settings changed"
-        if node and not runs_version(node, spec.version):
-            return "drain", f"version {node.version.lstrip('v')} to {spec.version}"
+        if node and spec.version and not runs_version(node, spec.version):
+            return "drain", Version.parse(node.version, node.name).move_to(spec.version)
         if member.applied and not member.applied.startswith(f"{spec.container_runtime}/"):
             return "drain", "container_runtime changed"
         if member.applied and member.applied != spec.host_settings.digest:
@@ -246,6 +250,7 @@ class MemberStatus:
             *(self.spec.name, verb, self.member.machine, self.member.node, work, reason, min_available),
             wait=self.ready or verb == "heal" or awaited,
             needs_window=min_available is not None and in_service,
+            host=self.host.name,
         )
 
 

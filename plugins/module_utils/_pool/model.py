@@ -260,6 +260,11 @@ class World:
         return self.ignore_windows or is_open(spec.windows, self.now)
 
 
+def called(host: str, node: str) -> str:
+    """How all output names a machine."""
+    return host if host.lower() == node.lower() else f"{host} (node {node})"
+
+
 @dataclass(frozen=True)
 class Step:
     pool: str
@@ -301,6 +306,12 @@ class Step:
     updates: Updates | None = None
     #: A retirement after which the machine is switched off.
     powers_off: bool = False
+    #: The machine's name as the inventory spells it.
+    host: str = ""
+
+    @property
+    def title(self) -> str:
+        return called(self.host or self.machine, self.node)
 
     @property
     def patches(self) -> bool:

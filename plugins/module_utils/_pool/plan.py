@@ -123,7 +123,7 @@ class _Planner:
             )
             del self.staying[key]
             if status.has_local_volume:
-                self.warnings.append(f"{status.member.node} is retired, and a pod cannot take its local volume along.")
+                self.warnings.append(f"{status.title} is retired, and a pod cannot take its local volume along.")
         else:
             self.out_of_reach.add(key)
 
@@ -170,7 +170,7 @@ class _Planner:
         limit = self.spec.healing.max_unhealthy.rounded_up(self.size)
         if dead and self.size and len(broken) > limit:
             self.obstacles.append(
-                f"{len(broken)} members are NotReady ({listed(s.member.node for s in broken)}), more than "
+                f"{len(broken)} members are NotReady ({listed(s.title for s in broken)}), more than "
                 f"healing.max_unhealthy ({limit}), so none is replaced. Look for a common cause, such as the network."
             )
             return
@@ -183,7 +183,7 @@ class _Planner:
                 self._dismiss(status, "NotReady for too long", dead=True)
             elif not self._needs_hidden_spares(1):
                 self.obstacles.append(
-                    f"{status.member.node} is NotReady and there is no spare to replace it."
+                    f"{status.title} is NotReady and there is no spare to replace it."
                     f"{self.spares.explain()} Add a machine, or repair that one."
                 )
 
@@ -323,7 +323,7 @@ class _Planner:
         hidden = all(status.host.access == "hidden" for status in lost)
         (self.warnings if hidden else self.obstacles).append(
             f"{listed(status.host.name for status in lost)} may hold a change that has not passed, and this run cannot "
-            f"verify it there, so the change does not go on to {listed(step.node for step in waiting)}."
+            f"verify it there, so the change does not go on to {listed(step.title for step in waiting)}."
         )
         return [step for step in steps if step not in waiting]
 
@@ -403,13 +403,13 @@ class _Planner:
         if repaired and set(down) <= set(repaired) and all(s.verb != "maintenance" for s in schedule.blocked):
             if schedule.blocked:
                 self.warnings.append(
-                    f"the work on {listed(step.node for step in schedule.blocked)} is put off, because "
+                    f"the work on {listed(step.title for step in schedule.blocked)} is put off, because "
                     f"upgrade_policy leaves no room for it while {listed(repaired)} is in maintenance."
                 )
         elif schedule.blocked:
             (self.warnings if self.limited else self.obstacles).append(
                 f"upgrade_policy leaves no room to {schedule.blocked[0].verb} "
-                f"{listed(step.node for step in schedule.blocked)}"
+                f"{listed(step.title for step in schedule.blocked)}"
                 + (f", because of the unavailable {listed(down)}" if down else "")
                 + ". Repair or uncordon what is down, or raise max_unavailable."
             )

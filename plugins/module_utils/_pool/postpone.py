@@ -18,6 +18,8 @@ class Postponed:
 
     #: The names of the nodes that wait, by pool.
     nodes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    #: Why each must change, by its node.
+    reasons: dict[str, str] = field(default_factory=dict)
     _machines: set[str] = field(default_factory=set)
     #: The pools in which a member that was to make room for another stays.
     _full: set[str] = field(default_factory=set)
@@ -28,7 +30,8 @@ class Postponed:
         lacks_room = step.verb == "join" and step.pool in self._full
         if not (disrupts or lacks_room or step.machine in self._machines):
             return False
-        self.nodes[step.pool].append(step.node)
+        self.nodes[step.pool].append(step.title)
+        self.reasons[step.node] = step.reason
         self._machines.add(step.machine)
         if step.verb == "retire":
             self._full.add(step.pool)

@@ -62,7 +62,12 @@ def with_power_off(
             tuple(replace(s, powers_off=can and s.work == "remove" and s.machine not in joining) for s in wave)
             for wave in plan.waves
         ]
-        waves += [tuple(Step(name, "power_off", key, world.host(key).node, "", "no pool needs it") for key in idle)]
+        waves += [
+            tuple(
+                Step(name, "power_off", key, world.host(key).node, "", "no pool needs it", host=world.host(key).name)
+                for key in idle
+            )
+        ]
         result[name] = replace(plan, record=replace(record, power=kept), waves=tuple(filter(None, waves)))
     return result
 
@@ -71,7 +76,9 @@ def waking(plans: Mapping[str, PoolPlan], world: World) -> tuple[list[Step], lis
     """The machines that the plans need and that are not running, and others to try if one of those does not wake."""
 
     def step(pool: str, key: str) -> Step:
-        return Step(pool, "power_on", key, world.host(key).node, "", "the pool needs a machine")
+        return Step(
+            pool, "power_on", key, world.host(key).node, "", "the pool needs a machine", host=world.host(key).name
+        )
 
     needed = {
         each.machine: step(each.pool, each.machine)

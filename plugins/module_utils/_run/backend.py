@@ -8,7 +8,7 @@ from typing import Protocol
 
 from .._clients.kubernetes import Cluster, if_permitted, path
 from .._clock import Deadline
-from .._cluster import drain, nodes, store, tokens
+from .._cluster import drain, events, nodes, store, tokens
 from .._cluster.drain import Target
 from .._cluster.lock import Lock
 from .._cluster.nodes import Patch
@@ -56,6 +56,8 @@ class Backend(Protocol):
     def unready_daemon_sets(self, node: Node, before: Collection[Owner], *, joined: bool) -> list[str]: ...
 
     def remove_tokens(self, names: Collection[str]) -> None: ...
+
+    def announce(self, reason: str, messages: Mapping[str, str], *, is_warning: bool = False) -> None: ...
 
 
 def stored_records(records: Records) -> dict[str, Stored]:
@@ -129,3 +131,6 @@ class LiveBackend:
     def remove_tokens(self, names: Collection[str]) -> None:
         with if_permitted():
             tokens.remove_leftovers(self._cluster, names)
+
+    def announce(self, reason: str, messages: Mapping[str, str], *, is_warning: bool = False) -> None:
+        events.announce(self._cluster, reason, self._report.secrets.scrub(dict(messages)), is_warning=is_warning)

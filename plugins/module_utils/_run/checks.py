@@ -37,7 +37,7 @@ def _await(run: Rollout, visits: Sequence[Visit], timeout: Callable[[Visit], int
                 run.fail(visit, f"after {timeout(visit)}s {cause}")
             elif cause and elapsed >= _QUIET_WAIT and (visit.host, cause) not in said:
                 said.add((visit.host, cause))
-                run.report.progress(f"  waiting for {visit.step.node}: {cause}")
+                run.report.progress(f"  waiting for {visit.step.title}: {cause}")
         visits = [visit for visit in visits if visit.host in causes and visit.active]
         if not visits:
             return
@@ -94,7 +94,7 @@ def await_workloads(run: Rollout, visits: Sequence[Visit]) -> None:
                 found[visit.host] = listed(causes) or "its workloads' status is not up to date"
             else:
                 for owner in own:
-                    run.report.warn(f"{owner} has pods that fit on no node, now that {visit.step.node} is drained.")
+                    run.report.warn(f"{owner} has pods that fit on no node, now that {visit.step.title} is drained.")
                 visit.owners = tuple(owner for owner in visit.owners if owner not in own)
         return found
 
@@ -107,7 +107,7 @@ def await_workloads(run: Rollout, visits: Sequence[Visit]) -> None:
 def soak(run: Rollout, visits: Sequence[Visit]) -> None:
     """A workload that someone changes meanwhile is left out, since its own rollout takes pods down."""
     for visit in visits:
-        run.report.progress(f"  {visit.step.node} must stay well for {visit.spec.soak}s before the others follow")
+        run.report.progress(f"  {visit.step.title} must stay well for {visit.spec.soak}s before the others follow")
     for elapsed in run.cluster.wait(max(visit.spec.soak for visit in visits), pause=2):
         nodes, short = run.nodes(visits), run.cluster.shortfalls(_workloads(visits), unchanged_only=True)
         for visit in visits:

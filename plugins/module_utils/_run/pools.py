@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from .._clients.kubernetes import Cluster, Unreachable
-from .._cluster import rolls
+from .._cluster import history, rolls
 from .._cluster.demand import read_workload
 from .._cluster.drain import refuse_losses, targets_of, tenants
 from .._cluster.lock import Lock, Locked
-from .._cluster.nodes import find_nodes, list_nodes
+from .._cluster.nodes import Patch, edit_nodes, find_nodes, list_nodes
 from .._cluster.record_format import check_size
 from .._cluster.records import Records
 from .._cluster.settle import forget_dropped, settle, wait_until_ready, would_write
@@ -22,8 +23,8 @@ from .._errors import InputError, MusterError
 from .._host import discovery
 from .._job import declared as jobs
 from .._module import Reporter, Result
-from .._pool import power
-from .._pool.describe import lag, summary
+from .._pool import power, waiting
+from .._pool.describe import lag, summary, work_in_short
 from .._pool.fleet import FleetPlan, in_rounds
 from .._pool.hooks import ROLL
 from .._pool.marks import with_spec
@@ -236,6 +237,9 @@ class PoolsRun:
             if self.check_mode:
                 self._foresee_refusals(fleet, nodes)
             self._begin_extra_work(fleet, nodes, locking=locking)
+            if locking:
+                work = work_in_short(fleet.waves) or f"store or label {listed(fleet.plans)}"
+                history.begin(self.cluster, self.settings.holder, self.settings.playbook, work)
             for plan in fleet.plans.values() if locking else ():
                 settle(self.cluster, plan, records, nodes)
             result["changed"] |= upkeep.renew_and_clean(
@@ -243,6 +247,13 @@ class PoolsRun:
             )
         progress.locked, progress.obstacles = locking, fleet.obstacles
         self._note_waves(fleet, world, progress)
+        progress.joined = [step.host for wave in fleet.waves for step in wave if step.verb == "join"]
+        progress.joined += [
+            world.host(key).name
+            for plan in fleet.plans.values()
+            for key, member in plan.record.members.items()
+            if member.node in plan.adopted
+        ]
         self.state.records.update(stored_records(records) if fleet.waves else {})
         self.state.postponed.write(fleet.postponed)
         self.state.progress.write(progress)
@@ -328,7 +339,49 @@ class PoolsRun:
 
     def finish(self) -> Result:
         """Lets go of the lock, sees to the clouds' pools, and fails unless every pool is as declared."""
-        progress = self.state.progress.read()
+        progress, error = self.state.progress.read(), None
+        try:
+            return self._finish(progress)
+        except MusterError as failure:
+            error = self.report.shown(str(failure))
+            raise
+        finally:
+            if progress.locked:
+                history.end(self.cluster, self.settings.holder, error)
+
+    def _note_groups(self, records: Records, progress: Progress) -> None:
+        names, joined = {name.lower(): name for name in self.inventory.names}, set(progress.joined)
+        self.state.groups.write(
+            {
+                names[key]: [
+                    re.sub(r"\W", "_", f"muster_pool_{pool}"),
+                    *(["muster_joined"] if names[key] in joined else []),
+                ]
+                for pool, record in records.own.items()
+                for key, member in record.members.items()
+                if member.state == "active" and key in names
+            }
+        )
+
+    def _note_who_waits(self, records: Sequence[PoolRecord], nodes: Mapping[str, Node]) -> None:
+        """For `status`. A node that a patch has just been through has had any reboot that its pool allows."""
+        postponed, found = self.state.postponed.read().reasons, {}
+        for record in records:
+            for key, member in record.members.items():
+                found[member.node] = (
+                    self.state.surveys.get(record.spec.machine(key).name) if self.settings.extra_work.kind else None
+                )
+
+        def patch(node: Node) -> Patch:
+            survey, is_patched = found[node.name], self.settings.extra_work.is_done(node.annotations)
+            reboot = survey.updates.reboot if survey and survey.updates and not is_patched else None
+            return waiting.patch(
+                node, window=postponed.get(node.name, ""), reboot=self.state.reboots.get(node.name, reboot)
+            )
+
+        edit_nodes(self.cluster, (nodes[name] for name in found if name in nodes), patch)
+
+    def _finish(self, progress: Progress) -> Result:
         if not progress.active:
             self._end_extra_work([])
             return self._apply_cloud_pools()
@@ -344,6 +397,9 @@ class PoolsRun:
         result = self._apply_cloud_pools()
         stored = [records.own[spec.name] for spec in specs if spec.name in records.own]
         self._end_extra_work(stored)
+        self._note_groups(records, progress)
+        if not (self.check_mode or self._from_records):
+            self._note_who_waits(stored, nodes)
         upkeep.warn_of_stuck_pods(self.cluster, stored, nodes, self.report)
         for line in self.state.postponed.read().explain(specs, self.cluster.now(), _OVERRIDE):
             self.report.progress(line)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from .._cluster.records import Records
 from .._cluster.settle import unmarked, would_change
 from .._module import Reporter, Result
-from .._pool import power
+from .._pool import marks, power
 from .._pool.describe import diff, plan_table
 from .._pool.fleet import FleetPlan
-from .._pool.model import PoolPlan, World
+from .._pool.model import PoolPlan, World, called
 from .._values import listed
 from . import phases
 from .wave import Visit, WaveState
@@ -20,10 +20,14 @@ def present(fleet: FleetPlan, records: Records, world: World, report: Reporter, 
     at_once, diffs = [], []
     for name, plan in fleet.plans.items():
         drifted = [node.name for node in unmarked(plan, world.nodes) if node.name not in plan.adopted]
+        titles = {member.node: called(world.host(key).name, member.node) for key, member in plan.record.members.items()}
         at_once += [
-            (name, "adopt", plan.adopted, "already in the cluster"),
-            (name, "label", drifted, "labels or taints differ"),
-            (name, "uncordon", plan.uncordon, "left by an interrupted run"),
+            (name, "adopt", [titles.get(node, node) for node in plan.adopted], "already in the cluster"),
+            *(
+                (name, "label", [titles[node] for node in nodes], why)
+                for why, nodes in _by_difference(plan, world, set(drifted)).items()
+            ),
+            (name, "uncordon", [titles.get(node, node) for node in plan.uncordon], "left by an interrupted run"),
         ]
         if would_change(plan, records, world.nodes):
             diffs.append(diff(records.own.get(name), plan.record, drifted))
@@ -41,6 +45,15 @@ def present(fleet: FleetPlan, records: Records, world: World, report: Reporter, 
     return {"changed": bool(diffs or fleet.waves), "diff": diffs}
 
 
+def _by_difference(plan: PoolPlan, world: World, drifted: Collection[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for member in (member for member in plan.record.members.values() if member.node in drifted):
+        node = world.nodes[member.node]
+        patch = marks.member_patch(node, member, plan.record) if member.counts else {}
+        groups.setdefault(listed(marks.differences(node, patch), 3) or "labels or taints differ", []).append(node.name)
+    return groups
+
+
 def _host_warnings(fleet: FleetPlan, world: World) -> list[str]:
     """What the surveys found on members and on machines that join, each said once."""
     hosts: dict[str, list[str]] = {}
@@ -56,7 +69,7 @@ def _of_a_patch(plan: PoolPlan, world: World, *, check_mode: bool) -> Iterator[s
     for host in map(world.host, plan.record.members):
         if host.updates and (check_mode or (host.updates.reboot and policy.reboot == "never")):
             yield f"{host.name} {host.updates.details(policy)}."
-    if check_mode and (waking := [step.node for step in power.waking({plan.record.spec.name: plan}, world)[0]]):
+    if check_mode and (waking := [step.title for step in power.waking({plan.record.spec.name: plan}, world)[0]]):
         yield f"Pool '{plan.record.spec.name}' would first power on {listed(waking)}."
 
 
@@ -66,6 +79,6 @@ def _extras(plan: PoolPlan) -> list[str]:
     tasks = phases.tasks_for(WaveState([Visit(step, step.machine, spec) for step in plan.steps]))
     if hooks := dict.fromkeys(task.hook for task in tasks if isinstance(task, phases.Hook) and task.hook in spec.hooks):
         lines.append("would run the hooks " + ", ".join(f"{hook} ({spec.hooks[hook]})" for hook in hooks))
-    if spec.soak and (canaries := [step.node for step in plan.steps if step.canary]):
+    if spec.soak and (canaries := [step.title for step in plan.steps if step.canary]):
         lines.append(f"would soak {' and '.join(canaries)} for {spec.soak}s")
     return [f"Pool '{spec.name}' {line}." for line in lines]

@@ -69,20 +69,20 @@ def explain(visit: Visit) -> str:
     step, first, second = visit.planned_step or visit.step, visit.first_failure, visit.failure
     cause = first.cause.strip().rstrip(".") if first else "another node of its wave failed"
     if step.verb == "heal":
-        return f"{visit.spec.title}: a restart did not heal {step.node}: {cause}."
+        return f"{visit.spec.title}: a restart did not heal {step.title}: {cause}."
     if step.verb == "power_on":
-        return f"{visit.spec.title} passes over {visit.host}, which did not wake: {cause}."
-    outcome = _OUTCOMES[visit.recovery or "untouched"].format(node=step.node)
+        return f"{visit.spec.title} passes over {step.title}, which did not wake: {cause}."
+    outcome = _OUTCOMES[visit.recovery or "untouched"].format(node=step.title)
     if visit.irreversible and visit.recovery == "held":
         what = "Packages and reboots" if step.patches else "Your tasks"
-        outcome = f"{what} cannot be rolled back, so {step.node} is held cordoned and as it is."
+        outcome = f"{what} cannot be rolled back, so {step.title} is held cordoned and as it is."
     if second and second.hook == "after_uncordon":
         outcome += f" But then {second.cause.rstrip('.')}."
     elif second:
         undoing = "Rolling it back" if visit.recovery == "rolled_back" else "Putting it back in service"
-        outcome = f"{undoing} failed too: {second.cause.rstrip('.')}. {_OUTCOMES['unverified'].format(node=step.node)}"
+        outcome = f"{undoing} failed too: {second.cause.rstrip('.')}. {_OUTCOMES['unverified'].format(node=step.title)}"
     attempt = "patch" if step.patches else _ATTEMPTS.get(step.verb, step.verb)
     return (
-        f"{visit.spec.title} could not {attempt} {step.node}: {cause}.\n"
+        f"{visit.spec.title} could not {attempt} {step.title}: {cause}.\n"
         f"{outcome} The roll stops here. Correct the cause, and run again."
     )

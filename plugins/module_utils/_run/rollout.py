@@ -42,6 +42,11 @@ class Rollout:
     def cordon(self, visits: Iterable[Visit]) -> None:
         self.cluster.edit_nodes(self.nodes(visits).values(), marks.cordon)
 
+    def announce(self, reason: str, visits: Iterable[Visit]) -> None:
+        """As an Event on each Node."""
+        said = {visit.step.node: visit.muster_step("") for visit in visits}
+        self.cluster.announce(reason, {node: f"{each['action']}: {each['reason']}" for node, each in said.items()})
+
     def update_records(self, visits: Iterable[Visit], change: Callable[[PoolRecord, list[Visit]], PoolRecord]) -> None:
         for pool, own in _by_pool(visits):
             try:
@@ -159,6 +164,7 @@ def drain(run: Rollout, visits: Sequence[Visit]) -> None:
     for visit in visits:
         visit.out_of_service = True
     run.cluster.edit_nodes(nodes.values(), marks.cordon)
+    run.announce("Draining", visits)
     try:
         if targets:
             run.cluster.drain(targets)
@@ -182,6 +188,7 @@ def begin_work(run: Rollout, visits: Sequence[Visit]) -> None:
     if not run.wave.recovering:
         run.update_records(visits, record_intent)
     nodes = run.nodes(visit for visit in visits if visit.step.work and visit.step.verb != "join")
+    run.announce("ChangingHost", (visit for visit in _active(visits) if visit.step.changes_the_host))
     for visit in _active(visits):
         visit.began_work, visit.restarted = True, False
         visit.heartbeat = nodes[visit.step.node].heartbeat if visit.step.node in nodes else ""
@@ -257,5 +264,6 @@ def confirm(run: Rollout, visits: Sequence[Visit]) -> None:
     else:
         _note_extra_work(run, visits)
         run.update_records(visits, lambda record, own: progress.after_success(record, (v.step for v in own)))
+    run.announce("StepPassed", visits)
     for visit in visits:
         visit.passed = True

@@ -135,7 +135,7 @@ class WaveRunner:
 
     def _fail_hook(self, visit: Visit, task: Hook, cause: str) -> None:
         if phases.may_fail(task, visit):
-            self._report.warn(f"{visit.spec.title} goes on with {visit.step.node}, although {cause}.")
+            self._report.warn(f"{visit.spec.title} goes on with {visit.step.title}, although {cause}.")
         else:
             self.fail(visit, task, cause)
 
@@ -189,6 +189,8 @@ class WaveRunner:
         unverified = [v for v in wave.visits if v.undoing and v.failure and v.failure.hook != "after_uncordon"]
         with contextlib.suppress(MusterError):
             Rollout(wave, self._cluster, self._report).cordon(unverified)
+        failures = {visit.step.node: recovery.explain(visit) for visit in wave.visits if visit.first_failure}
+        self._cluster.announce("StepFailed", failures, is_warning=True)
         for visit in wave.visits:
             if visit.first_failure and not recovery.stops_the_roll(visit):
                 self._report.warn(recovery.explain(visit))

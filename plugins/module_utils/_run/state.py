@@ -53,6 +53,7 @@ class Settings:
     #: That has been through a control plane first. These of its nodes must have had their turn before it is over.
     with_control_plane: bool = False
     other_nodes: tuple[str, ...] = ()
+    playbook: str = "pools"
     #: The waves are the control plane's, whose record is not a pool's.
     control_plane: bool = False
 
@@ -71,6 +72,10 @@ class Progress:
     obstacles: list[str] = field(default_factory=list)
     #: How many machines each pool has had woken. The plan is made again after that.
     woken: dict[str, int] = field(default_factory=dict)
+    #: When the first wave began, to tell how long the rest will take.
+    began: float = 0
+    #: The hosts that have joined, or been adopted.
+    joined: list[str] = field(default_factory=list)
     #: The errors that stopped the roll, by host.
     errors: dict[str, str] = field(default_factory=dict)
 
@@ -176,6 +181,12 @@ class RunState:
         #: By the round and the place in it, as in "0 3".
         self.planned_waves: Parts[PlannedWave] = Parts(directory / "waves")
         self.postponed: Part[Postponed] = Part(directory / "postponed")
+        #: By host: why its last task failed. The error is printed once, when its node has been seen to.
+        self.causes: Parts[str] = Parts(directory / "causes")
+        #: By node: why it needs a reboot that its pool does not allow, after this run's updates.
+        self.reboots: Parts[str] = Parts(directory / "reboots")
+        #: By host: the groups in which the user's later plays find it.
+        self.groups: Part[dict[str, list[str]]] = Part(directory / "groups")
         #: The wave that is under way.
         self.wave: Part[WaveState] = Part(directory / "wave")
 

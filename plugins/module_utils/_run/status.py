@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .._clients.kubernetes import Cluster, if_permitted
+from .._cluster import history
 from .._cluster.lock import Holder, Lock, Locked
 from .._cluster.nodes import list_nodes
 from .._cluster.records import Records
@@ -15,48 +16,63 @@ from .._job.cron_jobs import list_schedules, warn_of
 from .._job.listing import list_jobs
 from .._labels import POOL_LABEL
 from .._module import Reporter, Result
+from .._pool import findings
 from .._pool.describe import describe, table
-from .._pool.model import Node
+from .._pool.model import Node, called
+from .._pool.windows import is_open, next_opening
 from .._values import listed
 
 Row = Sequence[Any]
 
-MOST_ROWS = 30
+#: So that all of it fits on a screen. With -v, the tables are whole.
+MOST_ROWS, MOST_RUNS = 8, 3
 _WELL = ("ready", "succeeded")
 
 
-def show_status(cluster: Cluster, report: Reporter) -> Result:
-    records, nodes = Records(cluster), list_nodes(cluster)
-    pool_rows: list[Row] = []
-    node_rows: list[Row] = []
-    off: list[str] = []
-    for name, entry in sorted(records.entries.items()):
-        pool = _own(records, name, nodes) if name in records.own else _providers(name, nodes)
-        ready = sum(member["status"] == "ready" for member in pool["nodes"])
-        taints = ",".join(map(str, entry.taints))
-        pool_rows.append((name, pool["status"], entry.provider, ready, pool["size"], pool["version"], taints))
-        off += pool.get("switched_off", [])
-        for member in pool["nodes"]:
-            status = member["status"] + (",cordoned" if member["cordoned"] else "")
-            node_rows.append((member["name"], status, name, member["version"]))
+def show_status(cluster: Cluster, report: Reporter, *, in_full: bool = False) -> Result:
+    records, nodes, most = Records(cluster), list_nodes(cluster), None if in_full else MOST_ROWS
+    pools = {
+        name: _own(records, name, nodes) if name in records.own else _providers(name, nodes)
+        for name in sorted(records.entries)
+    }
+    pool_rows = [
+        (
+            name,
+            pool["status"],
+            records.entries[name].provider,
+            pool["ready"],
+            pool["size"],
+            pool["version"],
+            ",".join(map(str, records.entries[name].taints)),
+        )
+        for name, pool in pools.items()
+    ]
     newest_first = sorted(list_jobs(cluster, None), key=lambda job: job["created_at"], reverse=True)
-    job_rows = [(j["name"], j["status"], j["namespace"], j["pool"], j["node"], j["rc"]) for j in newest_first]
-    sections = (
-        _section("pools", ("POOL", "STATUS", "PROVIDER", "READY", "SIZE", "VERSION", "TAINTS"), pool_rows),
-        _section("nodes", ("NODE", "STATUS", "POOL", "VERSION"), node_rows),
-        _section("jobs", ("JOB", "STATUS", "NAMESPACE", "POOL", "NODE", "RC"), job_rows),
-    )
+    job_rows = [(j["name"], j["status"], j["namespace"], j["pool"], j["node"], j["rc"], _why(j)) for j in newest_first]
     schedules = list_schedules(cluster, None)
-    header = ("SCHEDULED JOB", "LAST STATUS", "NAMESPACE", "SCHEDULE", "LAST RUN", "NEXT RUN")
-    rows = [
+    schedule_rows = [
         [each[key] for key in ("name", "last_status", "namespace", "schedule", "last_run", "next_run")]
         for each in schedules
     ]
-    more = [rows and _section("schedules", header, rows), off and f"Switched off: {listed(off, MOST_ROWS)}"]
-    report.progress("\n\n".join([*sections, *map(str, filter(None, more))]) + "\n")
+    is_locked = _tell_of_the_lock(cluster, report)
+    sections = [
+        _section("pools", ("POOL", "STATUS", "PROVIDER", "READY", "SIZE", "VERSION", "TAINTS"), pool_rows, None),
+        _section(
+            "nodes", ("NODE", "STATUS", "POOL", "VERSION", "NOTES"), list(_node_rows(records, pools, nodes)), most
+        ),
+        "\n".join(_pool_notes(records, pools, nodes, cluster.now())),
+        _section("jobs", ("JOB", "STATUS", "NAMESPACE", "POOL", "NODE", "RC", "NOTES"), job_rows, most),
+        schedule_rows
+        and _section(
+            "schedules",
+            ("SCHEDULED JOB", "LAST STATUS", "NAMESPACE", "SCHEDULE", "LAST RUN", "NEXT RUN"),
+            schedule_rows,
+            most,
+        ),
+        _runs(history.read(cluster)[None if in_full else -MOST_RUNS :], is_locked=is_locked),
+    ]
+    report.progress("\n\n".join(map(str, filter(None, sections))) + "\n")
     warn_of(schedules, report)
-    with if_permitted():
-        _tell_of_the_lock(cluster, report)
     for name, expiry in sorted(expiring(cluster).items()):
         report.warn(
             f"The serving certificate of {name} expires at {expiry}. Run muster.kube.pools to approve a new one."
@@ -64,38 +80,90 @@ def show_status(cluster: Cluster, report: Reporter) -> Result:
     return {}
 
 
+def _why(job: Mapping[str, Any]) -> str:
+    return "" if job["status"] == "succeeded" else str(job["reason"])
+
+
 def _own(records: Records, name: str, nodes: Mapping[str, Node]) -> dict[str, Any]:
-    pool = describe(records.own[name], nodes, records.timestamps(name))
+    record = records.own[name]
+    pool = describe(record, nodes, records.timestamps(name))
     bounds = f" ({pool['min_size']} to {pool['max_size']})" if pool["autoscaling"] else ""
-    return {**pool, "size": f"{pool['size']}{bounds}"}
+    for shown, member in zip(pool["nodes"], record.members.values()):
+        shown["notes"] = list(findings.of_a_member(member, nodes.get(member.node), record))
+    return {
+        **pool,
+        "size": f"{pool['size']}{bounds}",
+        "ready": sum(each["status"] == "ready" for each in pool["nodes"]),
+    }
+
+
+def _as_a_member(node: Node) -> dict[str, Any]:
+    return {
+        "name": node.name,
+        "machine": node.name,
+        "status": "ready" if node.ready else "not_ready",
+        "cordoned": node.cordoned,
+        "version": node.version.lstrip("v"),
+        "notes": list(findings.of_a_node(node)),
+    }
 
 
 def _providers(name: str, nodes: Mapping[str, Node]) -> dict[str, Any]:
     """Of a cloud pool, the cluster knows only the nodes."""
-    members = [
-        {
-            "name": node.name,
-            "status": "ready" if node.ready else "not_ready",
-            "cordoned": node.cordoned,
-            "version": node.version.lstrip("v"),
-        }
-        for node in nodes.values()
-        if node.labels.get(POOL_LABEL) == name
-    ]
-    return {"status": None, "size": None, "version": None, "nodes": members}
+    members = [node for node in nodes.values() if node.labels.get(POOL_LABEL) == name]
+    ready = sum(node.ready for node in members)
+    return {"status": None, "size": None, "version": None, "ready": ready, "nodes": list(map(_as_a_member, members))}
 
 
-def _tell_of_the_lock(cluster: Cluster, report: Reporter) -> None:
+def _node_rows(records: Records, pools: Mapping[str, Any], nodes: Mapping[str, Node]) -> Iterator[Row]:
+    """A node outside the pools, such as the control plane's, has a row only if there is something to say of it."""
+    members = [(name, member) for name, pool in pools.items() for member in pool["nodes"]]
+    pooled = {member["name"] for _pool, member in members}
+    others = (_as_a_member(node) for name, node in nodes.items() if name not in pooled)
+    for pool, member in (*members, *((None, each) for each in others if each["notes"])):
+        status = member["status"] + (",cordoned" if member["cordoned"] else "")
+        yield called(member["machine"], member["name"]), status, pool, member["version"], "; ".join(member["notes"])
+
+
+def _pool_notes(records: Records, pools: Mapping[str, Any], nodes: Mapping[str, Node], now: float) -> Iterator[str]:
+    if off := [machine for pool in pools.values() for machine in pool.get("switched_off", [])]:
+        yield f"Switched off: {listed(off)}"
+    for record in records.own.values():
+        spec = record.spec
+        if spec.windows and not is_open(spec.windows, now):
+            opening = next_opening(spec.windows, now)
+            yield f"The next window of pool '{spec.name}' opens on {opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}."
+
+
+def _runs(entries: Sequence[history.Entry], *, is_locked: bool) -> str:
+    def result(entry: history.Entry) -> str:
+        return "interrupted" if entry.result == "running" and not (is_locked and entry is entries[-1]) else entry.result
+
+    rows = [(each.began, result(each), each.user, each.playbook, each.work) for each in reversed(entries)]
+    errors = [f"The run of {each.began} said: {each.error}" for each in entries[-1:] if each.error]
+    return "\n".join([table([("RUN", "RESULT", "BY", "PLAYBOOK", "WORK"), *rows]), *errors]) if rows else ""
+
+
+def _tell_of_the_lock(cluster: Cluster, report: Reporter) -> bool:
+    """Whether a run is at work now."""
     try:
-        if Lock(cluster, Holder.of(os.getpid())).check_free():
-            report.warn("A run was interrupted while it changed the pools. Run muster.kube.pools to finish its work.")
+        with if_permitted():
+            if Lock(cluster, Holder.of(os.getpid())).check_free():
+                report.warn(
+                    "A run was interrupted while it changed the pools. Run muster.kube.pools to finish its work."
+                )
     except Locked as held:
         report.progress(f"{held}\n")
+        return True
+    return False
 
 
-def _section(kind: str, header: Sequence[str], rows: Sequence[Row]) -> str:
-    """A long table keeps the rows that need attention."""
-    if len(rows) <= MOST_ROWS:
+def _section(kind: str, header: Sequence[str], rows: Sequence[Row], most: int | None) -> str:
+    """A long table keeps every row that needs attention, up to a point, and fills up with the others."""
+    notable = [row for row in rows if row[1] not in _WELL or (header[-1] == "NOTES" and row[-1])]
+    if most is None or len(rows) <= most:
         return table([header, *rows]) if rows else f"No {kind}."
-    shown = sorted(rows, key=lambda row: row[1] in _WELL)[:MOST_ROWS]
-    return f"{table([header, *shown])}\nand {len(rows) - MOST_ROWS} more {kind}"
+    shown = [*notable, *(row for row in rows[: 2 * most] if row not in notable)][
+        : min(max(len(notable), most), 3 * most)
+    ]
+    return f"{table([header, *shown])}\nand {len(rows) - len(shown)} more {kind}; -v shows all"

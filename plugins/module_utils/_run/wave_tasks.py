@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from .._clients.kubernetes import Cluster
+from .._cluster import history
 from .._cluster.lock import Lock
 from .._errors import MusterError
 from .._module import Reporter, Result
@@ -72,8 +74,15 @@ class WaveTasks:
         self.state.wave.write(runner.wave)
         if steps := tuple(visit.step for visit in runner.wave.visits):
             waking = steps[0].verb == "power_on" and f"Powering on {listed(visit.host for visit in runner.wave.visits)}"
-            self.report.progress(waking or wave_title(planned.number, progress.waves, steps))
+            self.report.progress(waking or wave_title(planned.number, progress.waves, steps, self._time_left(planned)))
         return {}
+
+    def _time_left(self, planned: PlannedWave) -> float | None:
+        """If the waves that are left take as long as those before."""
+        with self.state.progress.edit() as progress:
+            progress.began = progress.began or time.monotonic()
+        done = planned.number - 1
+        return (time.monotonic() - progress.began) / done * (progress.waves - done) if done else None
 
     def run(self, name: str) -> Result:
         task = TASKS[name]
@@ -94,7 +103,7 @@ class WaveTasks:
                 if visit := runner.wave.visit(runner.wave.hook_host):
                     runner.end_hook(visit, task, cause_for(visit.host) or _NO_CAUSE)
             elif visit := runner.wave.visit(host):
-                runner.fail(visit, task, cause_for(host) or _NO_CAUSE)
+                runner.fail(visit, task, self.state.causes.pop(host, None) or cause_for(host) or _NO_CAUSE)
         return {}
 
     def begin_hook(self, name: str, host: str) -> Result:
@@ -133,6 +142,7 @@ class WaveTasks:
     def stop(self, errors: dict[str, str]) -> None:
         with self.state.progress.edit() as progress:
             progress.errors = errors
+        history.end(self.cluster, self.settings.holder, self.report.shown(next(iter(errors.values()))))
         # If the API server is what failed, that is the error to report, and the Lease expires.
         with contextlib.suppress(MusterError):
             self._lock.release()
@@ -156,7 +166,7 @@ def refuse_to_go_on(state: RunState) -> None:
         raise MusterError(wave.aborted)
     if cut := wave.unfinished:
         raise MusterError(
-            f"The wave of {listed(visit.step.node for visit in cut)} was cut short, so the roll stops here. If a hook "
+            f"The wave of {listed(visit.step.title for visit in cut)} was cut short, so the roll stops here. If a hook "
             "has a `meta` task that ends its host or batch, take that out. Then run again."
         )
 

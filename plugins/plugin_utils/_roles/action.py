@@ -31,7 +31,7 @@ from ...module_utils._module import Reporter, Result
 from ...module_utils._run.state import Part
 from ...module_utils._spelling import is_task_result, misspelt, slip_of
 from .._action import plain
-from .._run_files import run_directory
+from .._run_files import run_directory, run_state
 from . import templates
 from .cache import Cache
 from .ssh import notice_a_silent_host, uncompressed
@@ -80,7 +80,13 @@ class NodeAction(ActionBase):
             display.warning(self.report.secrets.scrub(warning))
         if not self._task.diff:
             result.pop("diff", None)
+        if result.get("failed") and self._is_in_a_wave():
+            run_state().causes[self.host] = self.report.shown(str(result["msg"]))
+            result["msg"] = "This step has failed. The cause follows, once the node has been seen to."
         return {**self.report.secrets.scrub(result), **self._discovered}
+
+    def _is_in_a_wave(self) -> bool:
+        return "__muster_operation" in self.task_vars
 
     def fails_when_unreachable(self) -> bool:
         """A pool ignores unreachable hosts so that it can clean up after them, and must still hear of it."""

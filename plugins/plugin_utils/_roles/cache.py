@@ -10,6 +10,7 @@ import json
 import os
 import re
 import shutil
+import time
 import urllib.error
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -25,6 +26,8 @@ from ...module_utils._processes import cache_directory, take_lock
 SILENCE = 30
 LONGEST_WAIT = 3600
 _TRIES = 3
+#: The cache is pruned to this size, apart from what a run that used it so many seconds ago may still need.
+MOST_BYTES, IN_USE = 5 << 30, 86400
 
 
 def hashed(file: IO[bytes], algorithm: str = "sha256") -> str:
@@ -51,7 +54,21 @@ class Cache:
                         draft.rename(done)
                     finally:
                         _clear(draft)
+                    self._prune()
+        # The time of the lock's file is that of the last use. The entry's own is part of other entries' keys.
+        done.with_suffix(".lock").touch()
         return done
+
+    def _prune(self) -> None:
+        """Down to MOST_BYTES, from what was used longest ago. Another run may be pruning too."""
+        total = 0
+        with contextlib.suppress(OSError):
+            for lock in sorted(self.root.glob("*.lock"), key=lambda each: -each.stat().st_mtime):
+                entry = lock.with_suffix("")
+                total += sum(each.lstat().st_size for each in (entry, *entry.rglob("*")) if each.is_file())
+                if total > MOST_BYTES and time.time() - lock.stat().st_mtime > IN_USE:
+                    _clear(entry)
+                    lock.unlink()
 
     def learnt(self, key: object, learn: Callable[[], Any]) -> Any:
         return json.loads(self.made(key, lambda draft: draft.write_text(json.dumps(learn()))).read_text())

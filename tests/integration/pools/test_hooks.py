@@ -3,11 +3,9 @@
 import time
 
 import pytest
-import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._cluster.info import find_pools
-from support.ansible import Run
-from support.api_tier import free_ports
+from support.adopted_site import AdoptedSite
 from support.pool_cluster import LEASE
 
 TAINT = ["t:NoExecute"]
@@ -20,34 +18,10 @@ def say(what):
     return {"debug": {"msg": f"<{what} {{{{ inventory_hostname }}}} {{{{ muster_step.action }}}}>"}}
 
 
-class Site:
-    """The inventory's names differ from the nodes'."""
-
-    def __init__(self, directory, kubeconfig):
-        self.directory, self._kubeconfig = directory, str(kubeconfig)
-        hosts = "[webs]\nweb-01 kubelet_hostname=w1\nweb-02 kubelet_hostname=w2\n[dbs]\ndb-01 kubelet_hostname=d1\n"
-        closed = f"[all:vars]\nansible_host=127.0.0.1\nansible_port={free_ports(1)[0]}\n"
-        self.write("inventory/hosts", f"balancer\n{hosts}{closed}")
-
-    def write(self, name, content):
-        (self.directory / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.directory / name).write_text(content if isinstance(content, str) else yaml.safe_dump(content))
-        return name
-
-    def hooks(self, pool, **tasks):
-        return {"hooks": {hook: self.write(f"hooks/{pool}_{hook}.yml", own) for hook, own in tasks.items()}}
-
-    def run(self, pools, *args, playbook="muster.kube.pools", **variables):
-        self.write(
-            "inventory/group_vars/all.yml", {"muster_kubeconfig": self._kubeconfig, "muster_pools": pools, **variables}
-        )
-        return Run(playbook, *args, inventory=self.directory / "inventory")
-
-
 @pytest.fixture
 def user(api, nodes, tmp_path):
     nodes.add("w1", "w2", "d1")
-    return Site(tmp_path, api.kubeconfig)
+    return AdoptedSite(tmp_path, api.kubeconfig)
 
 
 def said(run):

@@ -39,7 +39,10 @@ def days_left(site):
 def expiries(site, **options):
     """The rows of the status's table of certificates."""
     table = (
-        site.run("muster.kube.status", **options).wait().output.partition("CERTIFICATE EXPIRES")[2].partition("\n\n")[0]
+        site.run("muster.kube.status", "-v", **options)
+        .wait()
+        .output.partition("CERTIFICATE EXPIRES")[2]
+        .partition("\n\n")[0]
     )
     return dict(re.findall(r"^(\S+) +(\d.*)", table, re.MULTILINE))
 

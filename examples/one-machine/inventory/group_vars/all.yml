@@ -1,0 +1,13 @@
+---
+# With no pools, the control plane's host takes pods too.
+muster_cluster:
+  name: home
+  version: "1.34"
+  control_plane: {machines: box, size: 1}
+
+muster_jobs:
+  - name: hello
+    image: "{{ job_image }}"
+    command: [sh, -c, 'echo "hello from $(hostname)"']
+
+job_image: docker.io/library/busybox:1.37.0

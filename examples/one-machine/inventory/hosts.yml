@@ -1,0 +1,4 @@
+---
+all:
+  hosts:
+    box: {ansible_host: 192.0.2.10}

@@ -1,0 +1,31 @@
+"""What a node waits for, as annotations on its Node. Only a run can find that out, and `status` shows it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._labels import PREFIX
+from .model import Node
+
+#: The reason of the step that waits for a maintenance window.
+FOR_A_WINDOW = f"{PREFIX}awaits-window"
+#: The boot id that needs a reboot, and why. After a reboot it no longer holds.
+FOR_A_REBOOT = f"{PREFIX}awaits-reboot"
+
+
+def patch(node: Node, *, window: str | None, reboot: str | None) -> dict[str, Any]:
+    """Each is a reason, empty if the node does not wait, or None if this run cannot tell."""
+    wanted = {FOR_A_WINDOW: window, FOR_A_REBOOT: reboot and f"{node.boot_id} {reboot}"}
+    changes = {
+        key: value or None for key, value in wanted.items() if value not in (None, node.annotations.get(key, ""))
+    }
+    return {"metadata": {"annotations": changes}} if changes else {}
+
+
+def reasons(node: Node) -> list[str]:
+    boot_id, _, why = node.annotations.get(FOR_A_REBOOT, "").partition(" ")
+    window = node.annotations.get(FOR_A_WINDOW)
+    return [
+        *([f"waits for a maintenance window ({window})"] if window else []),
+        *([f"waits for a reboot ({why})"] if why and boot_id == node.boot_id else []),
+    ]
