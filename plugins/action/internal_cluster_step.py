@@ -36,6 +36,7 @@ class ActionModule(PoolAction):
             "choose": lambda: choosing.choose(run, ControllerSupplies(self.task_vars, self.report.warn)),
             "plan": lambda: planning.plan(run),
             "publish": lambda: publishing.publish(run),
+            "passed": lambda: planning.note_passed(run),
             "close": lambda: planning.close(run),
             "square": lambda: restore.square(run, self._declared_pool),
             "remove_kubeconfig": lambda: teardown.remove_kubeconfig(run),

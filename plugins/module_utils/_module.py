@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import json
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator, ValidationResult
 
 from ._clients.kubeconfig import inline_secrets
 from ._errors import MusterError
+from ._options import in_their_types
 from ._secrets import Secrets
 from ._terminal import printable, uncoloured
 
@@ -57,6 +61,12 @@ class Module:
         nested = self.find_secrets(params) if self.find_secrets else ()
         return [*(value for value in hidden if isinstance(value, str)), *inline_secrets(params), *nested]
 
+    def checked(self, params: Params) -> ValidationResult:
+        """As Ansible checks a real module's options. Raises InputError for a value that has no form of its type."""
+        return ArgumentSpecValidator(self.argument_spec, **self.constraints).validate(
+            in_their_types(params, self.argument_spec)
+        )  # type: ignore[no-untyped-call, no-any-return]
+
     def execute(self, params: Params, report: Reporter, *, check_mode: bool, diff: bool) -> Result:
         """The task's scrubbed result, failed or not. `run` may always return a diff; it is kept only when asked for."""
         report.secrets.add(*self.secrets_of(params))
@@ -91,6 +101,16 @@ class _DiscreetModule(AnsibleModule):
     def __init__(self, definition: Module, secrets: Secrets) -> None:
         self._definition, self._secrets = definition, secrets
         super().__init__(dict(definition.argument_spec), supports_check_mode=True, **definition.constraints)  # type: ignore[no-untyped-call]
+
+    def _load_params(self) -> None:
+        super()._load_params()  # type: ignore[no-untyped-call]
+        try:
+            self.params = in_their_types(self.params, self._definition.argument_spec)
+        except MusterError as error:
+            # It is too early for fail_json.
+            self._secrets.add(*self._definition.secrets_of(self.params))
+            print(json.dumps({"failed": True, "changed": False, "msg": printable(self._secrets.scrub(str(error)))}))
+            sys.exit(1)
 
     def _log_invocation(self) -> None:
         """Not logged: only `run` knows every secret that the arguments hold."""

@@ -20,6 +20,7 @@ options:
       - choose
       - plan
       - publish
+      - passed
       - close
       - square
       - remove_kubeconfig

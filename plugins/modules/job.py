@@ -43,25 +43,29 @@ options:
     type: raw
   env_from:
     description: A list, as a container's C(envFrom).
-    type: raw
+    type: list
+    elements: dict
   working_dir:
     description: The main container's working directory.
     type: raw
   resources:
     description: The main container's C(requests) and C(limits).
-    type: raw
+    type: dict
   service_account:
     description: The pod's service account.
     type: raw
   image_pull_secrets:
     description: The names of Secrets to pull images with.
-    type: raw
+    type: list
+    elements: raw
   volumes:
     description: A list, as a pod's C(volumes).
-    type: raw
+    type: list
+    elements: dict
   volume_mounts:
     description: A list, as the main container's C(volumeMounts).
-    type: raw
+    type: list
+    elements: dict
   pool:
     description: The pool to run on, own or Kapsule. The pod selects it and tolerates its taints.
     type: raw
@@ -76,42 +80,47 @@ options:
     type: raw
   keep_containers:
     description: The clone's other containers that are kept, as sidecars.
-    type: raw
+    type: list
+    elements: str
   pod_spec:
     description:
       - Part of a pod's spec, merged over the clone. Lists of named items merge by name, and null removes a field.
       - The options above win over both.
-    type: raw
+    type: dict
   sidecars:
     description: Containers that run beside the main one and are stopped when it ends. Each has a name and an image.
-    type: raw
+    type: list
+    elements: dict
   cache:
     description:
       - A directory on the node, as a map of C(host_path) (V(/var/cache/muster)), C(mount_path) (V(/cache)) and
         C(key) (V(default)). Each key has its own directory.
       - A run's later jobs with that key and pool go to the node where the first one ran.
-    type: raw
+    type: dict
   patch:
     description: Merged over the whole Job, last, in the same way as O(pod_spec). It cannot rename the Job.
-    type: raw
+    type: dict
   objects:
     description:
       - ConfigMaps, Secrets and PersistentVolumeClaims that exist before the pod starts and go when the Job goes.
       - A Secret's values are masked in all output.
-    type: raw
+    type: list
+    elements: dict
   files:
     description:
       - Files or folders where the module runs, which are in the pod before the command starts. Each is a map of
         C(src), C(dest) and a list C(exclude). As for M(ansible.builtin.copy), a C(src) that ends in C(/) means the
         folder's contents.
       - Their contents are part of what makes a job differ.
-    type: raw
+    type: list
+    elements: raw
   artifacts:
     description:
       - Folders that are collected when the command ends, also when it fails. Each is a map of C(path), a C(dest) to
         save it in, and C(optional), without which a folder that is missing or empty is an error.
       - In a set, the jobs that need this one find each under C(/inputs/JOB/FOLDER).
-    type: raw
+    type: list
+    elements: raw
   helper_image:
     description:
       - The image of the containers that move O(files) and O(artifacts), and hold a pod for O(keep_failed).
@@ -135,7 +144,8 @@ options:
     description:
       - A list of at most 1000 maps of variables. The command runs once for each, as one Indexed Job.
       - It needs O(command), and C(/bin/sh) in the image.
-    type: raw
+    type: list
+    elements: dict
   parallelism:
     description: How many entries of the O(matrix) run at once. Defaults to all.
     type: raw
@@ -287,13 +297,27 @@ from ..module_utils._job.sets import SetSpec
 from ..module_utils._job.spec import OPTIONS
 from ..module_utils._job.task import run_jobs
 from ..module_utils._module import Module, Params, Reporter, Result
+from ..module_utils._options import a_list, a_map
 
 ARGUMENT_SPEC = {
     **CONNECTION_OPTIONS,
     **{option: {"type": "raw"} for option in OPTIONS},
     "name": {"type": "raw", "required": True},
-    "image_pull_secrets": {"type": "raw", "no_log": False},
+    "image_pull_secrets": {**a_list("raw", commas=True), "no_log": False},
     **{option: {"type": "str"} for option in ("helper_image", "schedule", "timezone", "overlap")},
+    "env_from": a_list("dict"),
+    "resources": a_map(),
+    "volumes": a_list("dict"),
+    "volume_mounts": a_list("dict"),
+    "keep_containers": a_list("str", commas=True),
+    "pod_spec": a_map(),
+    "sidecars": a_list("dict"),
+    "cache": a_map(),
+    "patch": a_map(),
+    "objects": a_list("dict"),
+    "files": a_list("raw"),
+    "artifacts": a_list("raw"),
+    "matrix": a_list("dict"),
     "retries": {"type": "raw", "default": 0},
     "start_timeout": {"type": "raw", "default": "5m"},
     "timeout": {"type": "raw", "default": "1h"},

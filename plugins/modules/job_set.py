@@ -25,11 +25,12 @@ options:
       - With C(isolated=false) the job's command runs where the module runs, and not in the cluster.
         If a run dies during that command, later runs fail until the job has C(retries) or C(rerun), or its Job is
         deleted.
-    type: raw
+    type: list
+    elements: dict
     required: true
   defaults:
     description: Options for every job. A job's own win, and maps such as C(env) are merged.
-    type: raw
+    type: dict
   namespace:
     description: The namespace of the jobs that name none. It defaults as in M(muster.kube.job).
     type: raw
@@ -82,12 +83,13 @@ from ..module_utils._job.sensitive import secrets_in
 from ..module_utils._job.sets import SetSpec
 from ..module_utils._job.task import isolate_all, run_jobs
 from ..module_utils._module import Module, Params, Reporter, Result
+from ..module_utils._options import a_list, a_map
 
 ARGUMENT_SPEC = {
     **CONNECTION_OPTIONS,
     "name": {"type": "raw", "required": True},
-    "jobs": {"type": "raw", "required": True},
-    "defaults": {"type": "raw"},
+    "jobs": {**a_list("dict", blank_clears=True), "required": True},
+    "defaults": a_map(blank_clears=True),
     "namespace": {"type": "raw"},
     "run_id": {"type": "raw"},
     "max_parallel": {"type": "raw"},

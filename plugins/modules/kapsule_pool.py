@@ -42,10 +42,10 @@ options:
     type: raw
   autoscaling:
     description: Whether Scaleway sizes the pool to its pods. False at creation.
-    type: raw
+    type: bool
   autohealing:
     description: Whether Scaleway restarts and then replaces nodes that stay unready. False at creation.
-    type: raw
+    type: bool
   version:
     description:
       - The Kubernetes version, quoted, such as V("1.34") or V("1.34.3"). A pool at another version is upgraded.
@@ -53,7 +53,7 @@ options:
     type: raw
   kubelet_config:
     description: A map of kubelet settings in camelCase, with text values. Kapsule allows a few for each version.
-    type: raw
+    type: dict
     aliases: [kubelet_args]
   labels:
     description: A map of the nodes' labels. The label C(muster.kube/pool), where a pool has it, is kept.
@@ -66,10 +66,11 @@ options:
     type: raw
   tags:
     description: A list of Scaleway tags. Their order does not count.
-    type: raw
+    type: list
+    elements: str
   upgrade_policy:
     description: A map of C(max_unavailable) and C(max_surge), as numbers of nodes. They are 1 and 0 at creation.
-    type: raw
+    type: dict
   zone:
     description:
       - The nodes' zone, such as V(fr-par-2). Fixed.
@@ -90,7 +91,7 @@ options:
     type: raw
   public_ip_disabled:
     description: Whether the nodes go without a public address. False at creation. Fixed.
-    type: raw
+    type: bool
   security_group_id:
     description: The id of the nodes' security group. Scaleway chooses by default.
     type: raw
@@ -100,10 +101,10 @@ options:
       - The old pool is deleted only when a new one has as many ready nodes, whatever O(wait_for_pool_ready) says.
         A rerun finishes a replacement that was interrupted.
       - With a new O(node_type), the root volume's type and size are Scaleway's choice unless they are given.
-    type: raw
+    type: bool
   wait_for_pool_ready:
     description: Whether to wait until every node is ready, or the pool is gone. True by default.
-    type: raw
+    type: bool
   wait_timeout:
     description: How long the task may wait in all, in seconds or as V(90s), V(5m) or V(1h30m). V(30m) by default.
     type: raw
@@ -195,12 +196,20 @@ from ..module_utils._clients.scaleway_settings import SCALEWAY_OPTIONS
 from ..module_utils._kapsule.reconcile import reconcile
 from ..module_utils._kapsule.spec import OPTIONS, Wanted
 from ..module_utils._module import Module, Params, Reporter, Result
+from ..module_utils._options import a_boolean, a_list, a_map
 
 ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
     **{option: {"type": "raw"} for option in OPTIONS},
     "name": {"type": "raw", "required": True},
     "cluster_id": {"type": "raw", "required": True},
-    "kubelet_config": {"type": "raw", "aliases": ["kubelet_args"]},
+    "kubelet_config": {**a_map(blank_clears=True), "aliases": ["kubelet_args"]},
+    "autoscaling": a_boolean(),
+    "autohealing": a_boolean(),
+    "public_ip_disabled": a_boolean(),
+    "replace": a_boolean(),
+    "wait_for_pool_ready": a_boolean(),
+    "upgrade_policy": a_map(blank_clears=True),
+    "tags": a_list("str", commas=True, blank_clears=True),
     **SCALEWAY_OPTIONS,
 }
 

@@ -27,7 +27,8 @@ options:
     type: raw
   tags:
     description: Only pools that have all of these tags.
-    type: raw
+    type: list
+    elements: str
   query:
     description: A JMESPath expression over RV(pools). It needs the Python package jmespath.
     type: str
@@ -66,13 +67,14 @@ from typing import Any
 from ..module_utils._clients.scaleway_settings import SCALEWAY_OPTIONS
 from ..module_utils._kapsule.lookup import find_pools
 from ..module_utils._module import Module, Params, Reporter, Result
+from ..module_utils._options import a_list
 from ..module_utils._query import compile_query
 
 ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
     "id": {"type": "str", "aliases": ["pool_id"]},
     "cluster_id": {"type": "str"},
     "name": {"type": "raw"},
-    "tags": {"type": "raw"},
+    "tags": a_list("str", commas=True),
     "query": {"type": "str"},
     **SCALEWAY_OPTIONS,
 }

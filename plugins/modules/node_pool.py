@@ -51,7 +51,7 @@ options:
     type: raw
   kubelet_config:
     description: KubeletConfiguration fields, merged over each host's own. A change restarts each member's kubelet.
-    type: raw
+    type: dict
     aliases: [kubelet_args]
   labels:
     description: The members' labels, as a map. Other people's labels are left alone.
@@ -66,12 +66,13 @@ options:
     type: raw
   tags:
     description: A list of words, by which M(muster.kube.node_pool_info) and the inventory plugin find the pool.
-    type: raw
+    type: list
+    elements: str
   upgrade_policy:
     description:
       - A map of C(max_unavailable) (at first 1) and C(max_surge) (at first 0), as numbers or percentages of O(size).
       - Surge rounds up and needs spare machines. Unavailable rounds down.
-    type: raw
+    type: dict
   wait_for_pool_ready:
     description: Whether to wait until every member that has joined is Ready. At first V(true).
     type: bool
@@ -96,10 +97,12 @@ options:
         C(failure_domain). The first three traits become the node's instance-type and topology labels.
       - Members are spread over failure domains, or over zones where a machine names none.
       - A member that is left out of the list is reported and stays a member. It is the first to go when O(size) falls.
-    type: raw
+    type: list
+    elements: raw
   seed_images:
     description: Images to preload on every member, as the kubelet role's C(kubelet_seed_images) takes them.
-    type: raw
+    type: list
+    elements: raw
   adopt:
     description:
       - Whether machines that are nodes already may become members. Only their membership, labels, taints and drains
@@ -116,17 +119,17 @@ options:
         C(evict_jobs_after) evicts the pods of Jobs that long into the drain. C(skip_terminating_after) stops waiting
         for a pod that long after its grace period. C(skip_volumes_after) stops waiting for volumes to detach that long
         after the last pod went.
-    type: raw
+    type: dict
   healing:
     description:
       - A map of C(restart_after) (at first V(15m)) and C(replace_after) (V(30m)), both counted from when the member
         turned NotReady, and C(max_unhealthy) (V(20%)), above which none is replaced.
-    type: raw
+    type: dict
   scale_down:
     description:
       - A map of C(utilization) (at first V(0.5)) and C(after) (V(10m)). A member may go once its pods have requested
         less than that share of it for that long.
-    type: raw
+    type: dict
   hooks:
     description:
       - Your task files for C(before_drain), C(after_drain), C(before_uncordon), C(after_uncordon), C(check) and
@@ -151,7 +154,8 @@ options:
     type: str
   windows:
     description: When working nodes may be disrupted, each as text such as V(Sat 22:00-02:00 Europe/Paris).
-    type: raw
+    type: list
+    elements: raw
   ignore_windows:
     description: Drain and retire nodes also outside O(windows).
     type: bool
@@ -260,6 +264,7 @@ from typing import Any
 
 from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._module import Module
+from ..module_utils._options import a_list, a_map
 from ..module_utils._pool.spec import OPTIONS
 from ..module_utils._run.node_pool import ensure_pool
 
@@ -269,9 +274,17 @@ ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
     "name": {"type": "raw", "required": True},
     "state": {"type": "str", "default": "present"},
     "container_runtime": {"type": "str"},
-    "kubelet_config": {"type": "raw", "aliases": ["kubelet_args"]},
-    "hooks": {"type": "dict"},
-    "patching": {"type": "dict"},
+    "kubelet_config": {**a_map(blank_clears=True), "aliases": ["kubelet_args"]},
+    "hooks": a_map(blank_clears=True),
+    "patching": a_map(blank_clears=True),
+    "tags": a_list("str", commas=True, blank_clears=True),
+    "upgrade_policy": a_map(blank_clears=True),
+    "machines": a_list("raw", commas=True, blank_clears=True),
+    "seed_images": a_list("raw", blank_clears=True),
+    "drain": a_map(blank_clears=True),
+    "healing": a_map(blank_clears=True),
+    "scale_down": a_map(blank_clears=True),
+    "windows": a_list("raw", blank_clears=True),
     "on_failure": {"type": "str"},
     "ignore_windows": {"type": "bool", "default": False},
     "force_unlock": {"type": "bool", "default": False},

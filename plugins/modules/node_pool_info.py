@@ -20,7 +20,8 @@ options:
     type: raw
   tags:
     description: Only pools that have all of these tags.
-    type: raw
+    type: list
+    elements: str
   query:
     description: A JMESPath expression over RV(pools). It needs the Python package jmespath.
     type: str
@@ -60,13 +61,14 @@ from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster.info import find_pools
 from ..module_utils._module import Module, Params, Reporter, Result
+from ..module_utils._options import a_list
 from ..module_utils._pool.names import pool_name
 from ..module_utils._pool.spec import parse_tags
 from ..module_utils._query import compile_query
 
 ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
     "name": {"type": "raw"},
-    "tags": {"type": "raw"},
+    "tags": a_list("str", commas=True),
     "query": {"type": "str"},
     **CONNECTION_OPTIONS,
 }

@@ -12,12 +12,12 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.errors import UnsupportedError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils import _values as values
+from ..module_utils._errors import InputError
 from ..module_utils._module import Module, Reporter, Result
 from ._paths import with_located_credentials
 
@@ -102,8 +102,12 @@ class InProcessAction(ActionBase):
                 self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
 
     def _run_here(self, args: dict[str, Any]) -> Result:
-        checked = ArgumentSpecValidator(self.module.argument_spec, **self.module.constraints).validate(args)
         report = Reporter(None if self._task.no_log else display.display)
+        try:
+            checked = self.module.checked(args)
+        except InputError as error:
+            report.secrets.add(*self.module.secrets_of(args))
+            return {"changed": False, "failed": True, "msg": report.shown(str(error))}
         if checked.error_messages:
             report.secrets.add(*checked._no_log_values, *self.module.secrets_of(args))
             message = checked.error_messages[0]

@@ -11,8 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-
+from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
 from ansible_collections.muster.kube.plugins.module_utils._module import Reporter
 from support import COLLECTIONS, until
 
@@ -142,7 +141,10 @@ def on_localhost(*tasks, **play):
 
 def call(module, *, check_mode=False, diff=True, lines=None, **options):
     """The result of a `Module`, failed or not, with its warnings. Progress is appended to `lines`."""
-    checked = ArgumentSpecValidator(module.argument_spec, **module.constraints).validate(options)
+    try:
+        checked = module.checked(options)
+    except InputError as error:
+        return {"changed": False, "failed": True, "msg": str(error), "warnings": []}
     assert not checked.error_messages, checked.error_messages
     report = Reporter(None if lines is None else lines.append)
     result = module.execute(checked.validated_parameters, report, check_mode=check_mode, diff=diff)

@@ -268,11 +268,16 @@ class _Planner:
         return True
 
 
+def note_passed(run: ClusterRun) -> None:
+    with run.state.round.edit() as this_round:
+        this_round.passed = True
+
+
 def close(run: ClusterRun) -> Result:
     """Ends a round, whether or not its work has failed. `more` in the result says that another follows."""
     this_round = run.state.round.read()
     if this_round.holds_lease:
-        history.end(run.cluster, run.declaration.holder, "A host has failed." if this_round.stopped else None)
+        history.end(run.cluster, run.declaration.holder, None if this_round.passed else "A step on a host has failed.")
         # If the API server is what failed, that is the error to report, and the Lease expires.
         with contextlib.suppress(MusterError):
             run.lease.release()

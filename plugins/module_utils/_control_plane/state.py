@@ -149,6 +149,8 @@ class Round:
     upgrades_dns: bool = False
     #: A host has failed, so the others, whose turn comes later in the same task, must be left alone.
     stopped: bool = False
+    #: Every part of the plan is done.
+    passed: bool = False
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,8 +38,7 @@ class HostPlan:
     def include(self, change: ServiceChange, facts: Facts, notes_differ: bool) -> None:
         unit = f"{change.name}.service"
         self.changes.append(change)
-        names = [posixpath.basename(path) for path in change.changed]
-        what = f"{', '.join(names[:4])}{' and more' if names[4:] else ''} changed" if names else None
+        what = files_changed(change.changed) if change.changed else None
         if change.name not in facts.parts:
             self.reasons[f"{change.name} is not set up"] = "restart"
         elif change.restart:
@@ -57,3 +57,9 @@ class HostPlan:
                 self.enable.append(name)
                 if change.name in facts.parts:
                     self.reasons[f"{name} is not enabled"] = "quiet"
+
+
+def files_changed(paths: Sequence[str]) -> str:
+    """As one of a plan's reasons."""
+    names = [posixpath.basename(path) for path in paths]
+    return f"{', '.join(names[:4])}{' and more' if names[4:] else ''} changed"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from typing import Any
 
 from .._agent import layout
@@ -18,7 +17,7 @@ from .context import HostContext
 from .kubelet import binary, config, credentials, removals
 from .kubelet import files as kubelet_files
 from .kubelet.spec import DEFAULT_SANDBOX, POOL_MARKS
-from .model import HostPlan
+from .model import HostPlan, files_changed
 from .parts import Render
 from .reading import Findings
 from .sources import Source
@@ -219,7 +218,7 @@ def _include_upgrades(plan: HostPlan, context: HostContext, findings: Findings) 
     patches: list[str] = []
     if old and old != new:
         (patches if old.series == new.series else moves).append(old.move_to(new))
-        plan.reasons.pop(f"{posixpath.basename(layout.BINARY)} changed", None)
+        plan.reasons.pop(files_changed([layout.BINARY]), None)
     release = context.containerd.version
     if before and release and spec.runtime == "containerd" and str(release) != facts.containerd_version:
         patches.append(f"containerd {facts.containerd_version} to {release}")

@@ -1,4 +1,4 @@
-"""What `status` has to say about a pool's members: why one is unwell, how it differs from the record, what it waits for."""
+"""For `status`: why a member is unwell, how it differs from its pool's record, and what it waits for."""
 
 from __future__ import annotations
 

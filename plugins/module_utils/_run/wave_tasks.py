@@ -103,7 +103,7 @@ class WaveTasks:
                 if visit := runner.wave.visit(runner.wave.hook_host):
                     runner.end_hook(visit, task, cause_for(visit.host) or _NO_CAUSE)
             elif visit := runner.wave.visit(host):
-                runner.fail(visit, task, self.state.causes.pop(host, None) or cause_for(host) or _NO_CAUSE)
+                runner.fail(visit, task, self.state.causes.pop(host, "") or cause_for(host) or _NO_CAUSE)
         return {}
 
     def begin_hook(self, name: str, host: str) -> Result:

@@ -14,6 +14,11 @@
       loop: "{{ __control_plane_plan.parts }}"
       loop_control:
         loop_var: __control_plane_part
+
+    - name: Note that the plan is carried out
+      muster.kube.internal_cluster_step:
+        step: passed
+      run_once: true  # noqa: run-once[task]
   always:
     - name: Unlock the hosts
       muster.kube.internal_node_control_plane:

@@ -1,4 +1,4 @@
-"""What a person reads: the plan, failures, the status and a Node's Events. The nodes are adopted, so no host is needed."""
+"""What a person reads: the plan, failures, the status and a Node's Events."""
 
 import getpass
 import re

@@ -13,7 +13,7 @@ UTILS = ROOT / "plugins" / "module_utils"
 LAYERS = [
     "_clock _disruption _errors _formats _secrets _terminal",
     "_certificates _processes _query _spelling _values",
-    "_labels _locality",
+    "_labels _locality _options",
     "_marks",
     "_agent _clients _pool",
     "_cluster _module",

@@ -1,0 +1,52 @@
+"""Options that have a real type, and still take the other forms in which people write them.
+
+Ansible would split a list that came as JSON text at its commas, and refuse a lone map for a list or [] for a map.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from . import _values as values
+
+Option = dict[str, Any]
+
+_ITEMS: dict[str, Callable[[object, str], object]] = {
+    "dict": values.mapping,
+    "str": values.text,
+    "raw": lambda item, _option: item,
+}
+
+
+def a_list(elements: str, *, commas: bool = False, blank_clears: bool = False) -> Option:
+    """With `commas`, text is split at them. Unless `blank_clears`, empty text is as if the option was left out."""
+    return {"type": "list", "elements": elements, "context": {"commas": commas, "blank_clears": blank_clears}}
+
+
+def a_map(*, blank_clears: bool = False) -> Option:
+    return {"type": "dict", "context": {"blank_clears": blank_clears}}
+
+
+def a_boolean() -> Option:
+    return {"type": "bool", "context": {"blank_clears": False}}
+
+
+def in_their_types(params: Mapping[str, Any], spec: Mapping[str, Option]) -> dict[str, Any]:
+    """For Ansible to check. Raises InputError, as the option's own parser would."""
+    by_name = {
+        name: option
+        for own, option in spec.items()
+        if "context" in option
+        for name in (own, *option.get("aliases", ()))
+    }
+    return {name: _typed(value, name, by_name[name]) if name in by_name else value for name, value in params.items()}
+
+
+def _typed(value: object, name: str, option: Option) -> object:
+    if value is None or (value == "" and not option["context"]["blank_clears"]):
+        return None
+    if option["type"] != "list":
+        return (values.boolean if option["type"] == "bool" else values.mapping)(value, name)
+    items = values.sequence(value, name, commas=option["context"]["commas"])
+    return [_ITEMS[option["elements"]](item, f"{name}[{index}]") for index, item in enumerate(items)]
