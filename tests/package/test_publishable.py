@@ -20,7 +20,7 @@ from support.commands import example, shell
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 SHIPPED = {
     *("CHANGELOG.md", "FILES.json", "LICENSE", "MANIFEST.json", "README.md"),
-    *("docs", "meta", "playbooks", "plugins", "roles"),
+    *("docs", "examples", "meta", "playbooks", "plugins", "roles"),
 }
 # ansible-test's other checks first download a bootstrap script, so they cannot run offline.
 OFFLINE_SANITY = (
