@@ -1,5 +1,5 @@
 ---
-# Each batch of this play is one wave. Its tasks come from the table in plugins/module_utils/_run/phases.py:
+# Each batch of this play is one wave. Its tasks come from the table in plugins/module_utils/_run/waves/phases.py:
 # stage, admit, drain, work, verify, uncordon, observe and confirm, with the user's hooks between them.
 - name: "{{ __muster_title | default('Roll the pools, if they need it') }}"
   hosts: "{{ query('muster.kube.internal_run', 'hosts', __muster_round | default(0)) }}"

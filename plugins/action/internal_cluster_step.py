@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from ..module_utils._control_plane import choosing, finish, planning, publishing, restore, status, teardown
-from ..module_utils._control_plane.state import ClusterState, Playbook, Progress
+from ..module_utils._control_plane import status
+from ..module_utils._control_plane.hosts import teardown
+from ..module_utils._control_plane.in_cluster import finish, publishing
+from ..module_utils._control_plane.recovery import restore
+from ..module_utils._control_plane.rounds import choosing, planning
+from ..module_utils._control_plane.state import ClusterProgress, ClusterState, Playbook
 from ..module_utils._errors import MusterError
 from ..module_utils._module import Result
-from ..module_utils._pool.names import OWN
-from ..module_utils._pool.spec import PoolSpec
+from ..module_utils._pool.options.names import OWN
+from ..module_utils._pool.options.spec import PoolSpec
 from ..module_utils._run.declared import parse_declared
 from ..plugin_utils._action import plain
 from ..plugin_utils._cluster_declaration import DeclarationReader
@@ -59,12 +63,12 @@ class ActionModule(PoolAction):
             if playbook not in ("status", "reconcile"):
                 raise
             self.report.warn(str(error))
-            state.progress.write(Progress(failure=str(error)))
+            state.progress.write(ClusterProgress(failure=str(error)))
             return {}
         if declaration is None:
             return {}
         state.declaration.write(declaration)
-        state.progress.write(Progress())
+        state.progress.write(ClusterProgress())
         visible, first = set(declaration.visible), declaration.visible[:1]
         members = [host for host in (*declaration.candidates, *declaration.former) if host in visible]
         everyone = [*members, *(host for host in declaration.nodes if host in visible)]

@@ -5,7 +5,7 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils._errors import InputError
-from ..module_utils._job.declared import parse_declared
+from ..module_utils._job.options.declared import parse_declared
 from ..module_utils._module import Result
 from ..module_utils._values import listed
 from ..modules.internal_job_declared import MODULE

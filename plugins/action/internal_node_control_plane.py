@@ -11,11 +11,14 @@ from ..module_utils._agent.control_plane import image_tags
 from ..module_utils._agent.control_plane.request import API_SERVER, ETCD, MemberRequest
 from ..module_utils._agent.model import Facts, HostChange
 from ..module_utils._cluster.lock import Holder
-from ..module_utils._control_plane import finish, host_checks, kubeconfig, publishing, renewal, turns, upgrade
-from ..module_utils._control_plane.adoption import Inspection
-from ..module_utils._control_plane.kubeadm_config import init_configuration
-from ..module_utils._control_plane.roster import Candidate
-from ..module_utils._control_plane.work import HostWork, find_kubeadm
+from ..module_utils._control_plane import kubeconfig
+from ..module_utils._control_plane.config.adoption import Inspection
+from ..module_utils._control_plane.config.kubeadm_config import init_configuration
+from ..module_utils._control_plane.hosts import host_checks, turns
+from ..module_utils._control_plane.hosts.work import HostWork, find_kubeadm
+from ..module_utils._control_plane.in_cluster import finish, publishing
+from ..module_utils._control_plane.rounds import renewal, upgrade
+from ..module_utils._control_plane.rounds.roster import Candidate
 from ..module_utils._errors import MusterError
 from ..module_utils._host.reading import Findings, Problems
 from ..module_utils._module import Result

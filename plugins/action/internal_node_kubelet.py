@@ -17,7 +17,7 @@ from ..module_utils._host.kubelet.spec import REMOVED_VARIABLES
 from ..module_utils._host.registration import Registration
 from ..module_utils._module import Result
 from ..module_utils._pool.model import Host
-from ..module_utils._pool.patching import Patching, Updates
+from ..module_utils._pool.planning.patching import Patching, Updates
 from ..module_utils._run.declared import pools_with_machine
 from ..plugin_utils._connection import cluster_of_a_machine, connection_options, named_cluster
 from ..plugin_utils._inventory import PlayInventory

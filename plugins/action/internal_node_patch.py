@@ -5,10 +5,10 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from ..module_utils._agent.packages import not_installed
+from ..module_utils._agent.patches.packages import not_installed
 from ..module_utils._errors import MusterError
 from ..module_utils._module import Result
-from ..module_utils._run.wave import Visit
+from ..module_utils._run.waves.wave import Visit
 from ..plugin_utils._roles import updates
 from ..plugin_utils._roles.action import NodeAction
 from ..plugin_utils._run_files import run_state

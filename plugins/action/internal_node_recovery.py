@@ -14,7 +14,7 @@ from ..module_utils import _certificates as certificates
 from ..module_utils._agent import layout
 from ..module_utils._agent.control_plane.request import MemberRequest
 from ..module_utils._agent.model import HostChange
-from ..module_utils._control_plane import backups, restore
+from ..module_utils._control_plane.recovery import backups, restore
 from ..module_utils._errors import MusterError
 from ..module_utils._host import cluster_services, parts, plan
 from ..module_utils._host.model import HostPlan

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..module_utils._control_plane.spec import CONTROL_PLANE
+from ..module_utils._control_plane.config.spec import CONTROL_PLANE
 from ..module_utils._module import Result
 from ..module_utils._pool.model import PLAYBOOK, RECONCILER
 from ..module_utils._run.declared import parse_declared
 from ..module_utils._run.pools import PoolsRun
 from ..module_utils._run.providers import PROVIDERS
-from ..module_utils._run.state import Settings
+from ..module_utils._run.state import RunSettings
 from ..module_utils._run.status import show_status
 from ..plugin_utils._action import plain
 from ..plugin_utils._connection import connection_options, named_cluster
@@ -48,7 +48,7 @@ class ActionModule(PoolAction):
         first = self._task.args["step"] in ("declare", "status")
         return list(plain(self.task_vars["ansible_play_hosts"]) if first else run_state().visible.read())
 
-    def _settings(self, playbook: str) -> Settings:
+    def _settings(self, playbook: str) -> RunSettings:
         variables = self.variables
         variables.check_spelling()
         holder = self.holder()
@@ -56,8 +56,8 @@ class ActionModule(PoolAction):
         cluster = named_cluster(variables.for_pools, self.task_vars)
         ignore_windows = self.flag("muster_ignore_windows")
         if playbook == "reconcile":
-            return Settings(RECONCILER, cluster, holder, ignore_windows=ignore_windows, playbook=playbook)
-        settings = Settings(
+            return RunSettings(RECONCILER, cluster, holder, ignore_windows=ignore_windows, playbook=playbook)
+        settings = RunSettings(
             PLAYBOOK,
             cluster,
             holder,
@@ -73,7 +73,7 @@ class ActionModule(PoolAction):
         )
         return self._after_the_control_plane(settings) if settings.extra_work.kind else settings
 
-    def _after_the_control_plane(self, settings: Settings) -> Settings:
+    def _after_the_control_plane(self, settings: RunSettings) -> RunSettings:
         state = cluster_state()
         if not state.declaration.exists():
             return settings

@@ -8,7 +8,7 @@ import re
 from ..module_utils import _values as values
 from ..module_utils._errors import InputError, MusterError
 from ..module_utils._module import Result
-from ..module_utils._pool.policy import timeout
+from ..module_utils._pool.options.policy import timeout
 from ..module_utils._run.declared import pools_with_machine
 from ..plugin_utils._pool_action import PoolAction
 from ..plugin_utils._roles.templates import unit_argument, unit_value

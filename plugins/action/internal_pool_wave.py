@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..module_utils._clients.kubernetes import Cluster
-from ..module_utils._control_plane.turns import TurnTasks
+from ..module_utils._control_plane.hosts.turns import TurnTasks
 from ..module_utils._module import Result
-from ..module_utils._run.wave_tasks import WaveTasks
+from ..module_utils._run.waves.wave_tasks import WaveTasks
 from ..plugin_utils._action import plain
 from ..plugin_utils._connection import connection_options
 from ..plugin_utils._pool_action import PoolAction

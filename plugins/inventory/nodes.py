@@ -56,7 +56,7 @@ from typing import Any
 from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 
-from ..module_utils._clients.kubeconfig import NoCredentials
+from ..module_utils._clients.credentials.kubeconfig import NoCredentials
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster.info import inventory_hosts
 from ..module_utils._errors import MusterError

@@ -34,12 +34,12 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
-from ..module_utils._pool.hooks import POWER
-from ..module_utils._run import phases
-from ..module_utils._run.phases import TASKS, Hook, OnController, OnHosts
-from ..module_utils._run.runner import role_settings_for
+from ..module_utils._pool.options.hooks import POWER
 from ..module_utils._run.state import Play
-from ..module_utils._run.wave import Visit
+from ..module_utils._run.waves import phases
+from ..module_utils._run.waves.phases import TASKS, Hook, OnController, OnHosts
+from ..module_utils._run.waves.runner import role_settings_for
+from ..module_utils._run.waves.wave import Visit
 from ..plugin_utils._run_files import cluster_state, run_state
 
 _FILES = {OnController: "on_controller.yml", OnHosts: "on_hosts.yml", Hook: "hook.yml"}

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator, ValidationResult
 
-from ._clients.kubeconfig import inline_secrets
+from ._clients.credentials.kubeconfig import inline_secrets
 from ._errors import MusterError
 from ._options import in_their_types
 from ._secrets import Secrets
@@ -63,9 +63,9 @@ class Module:
 
     def checked(self, params: Params) -> ValidationResult:
         """As Ansible checks a real module's options. Raises InputError for a value that has no form of its type."""
-        return ArgumentSpecValidator(self.argument_spec, **self.constraints).validate(
-            in_their_types(params, self.argument_spec)
-        )  # type: ignore[no-untyped-call, no-any-return]
+        validator = ArgumentSpecValidator(self.argument_spec, **self.constraints)
+        result: ValidationResult = validator.validate(in_their_types(params, self.argument_spec))
+        return result
 
     def execute(self, params: Params, report: Reporter, *, check_mode: bool, diff: bool) -> Result:
         """The task's scrubbed result, failed or not. `run` may always return a diff; it is kept only when asked for."""

@@ -119,7 +119,7 @@ not_ready:
 from ..module_utils._addon.sensitive import secrets_in_options
 from ..module_utils._addon.spec import DEFAULT_TIMEOUT, KEYS, AddonSpec
 from ..module_utils._addon.task import ensure
-from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS
+from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._module import Module, Params, Reporter, Result
 

@@ -32,9 +32,10 @@ jobs:
   type: dict
 """
 
-from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS, FROM_VARIABLES
-from ..module_utils._job import declared, results
-from ..module_utils._job.sensitive import secrets_in
+from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS, FROM_VARIABLES
+from ..module_utils._job.options import declared
+from ..module_utils._job.options.sensitive import secrets_in
+from ..module_utils._job.reporting import results
 from ..module_utils._job.task import run_jobs
 from ..module_utils._module import Module, Params, Reporter, Result
 

@@ -33,7 +33,7 @@ facts:
 import json
 from dataclasses import asdict
 
-from ..module_utils._agent.facts import gather
+from ..module_utils._agent.inspection.facts import gather
 from ..module_utils._agent.model import FactsRequest
 from ..module_utils._module import Module, Params, Reporter, Result
 

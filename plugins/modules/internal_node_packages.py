@@ -33,8 +33,8 @@ reply:
 import json
 from dataclasses import replace
 
-from ..module_utils._agent.packages import PackageRequest
-from ..module_utils._agent.patching import carry_out
+from ..module_utils._agent.patches.packages import PackageRequest
+from ..module_utils._agent.patches.patching import carry_out
 from ..module_utils._module import Module, Params, Reporter, Result
 
 

@@ -48,10 +48,10 @@ deleted:
 """
 
 from ..module_utils import _values as values
-from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS
+from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._job.cleanup import clean_up
-from ..module_utils._job.survey import SCOPE_OPTIONS, scope
+from ..module_utils._job.running.survey import SCOPE_OPTIONS, scope
 from ..module_utils._module import Module, Params, Reporter, Result
 
 ARGUMENT_SPEC = {**CONNECTION_OPTIONS, **SCOPE_OPTIONS, "older_than": {"type": "raw", "default": "2h"}}

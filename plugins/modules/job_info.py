@@ -74,14 +74,14 @@ result:
 """
 
 from ..module_utils import _values as values
-from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS
+from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._job.cron_jobs import list_schedules, warn_of
 from ..module_utils._job.listing import STATUSES, list_jobs
-from ..module_utils._job.spec import any_name
-from ..module_utils._job.survey import SCOPE_OPTIONS, scope
+from ..module_utils._job.options.spec import any_name
+from ..module_utils._job.running.survey import SCOPE_OPTIONS, scope
 from ..module_utils._module import Module, Params, Reporter, Result
-from ..module_utils._pool.names import pool_name
+from ..module_utils._pool.options.names import pool_name
 from ..module_utils._query import compile_query
 
 ARGUMENT_SPEC = {

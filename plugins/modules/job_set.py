@@ -77,10 +77,10 @@ jobs:
   type: dict
 """
 
-from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS
-from ..module_utils._job import results
-from ..module_utils._job.sensitive import secrets_in
-from ..module_utils._job.sets import SetSpec
+from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS
+from ..module_utils._job.options.sensitive import secrets_in
+from ..module_utils._job.options.sets import SetSpec
+from ..module_utils._job.reporting import results
 from ..module_utils._job.task import isolate_all, run_jobs
 from ..module_utils._module import Module, Params, Reporter, Result
 from ..module_utils._options import a_list, a_map

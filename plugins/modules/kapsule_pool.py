@@ -194,7 +194,7 @@ from typing import Any
 
 from ..module_utils._clients.scaleway_settings import SCALEWAY_OPTIONS
 from ..module_utils._kapsule.reconcile import reconcile
-from ..module_utils._kapsule.spec import OPTIONS, Wanted
+from ..module_utils._kapsule.spec import OPTIONS, WantedPool
 from ..module_utils._module import Module, Params, Reporter, Result
 from ..module_utils._options import a_boolean, a_list, a_map
 
@@ -215,7 +215,7 @@ ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
 
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
-    return reconcile(Wanted.parse(params), params, check_mode, report)
+    return reconcile(WantedPool.parse(params), params, check_mode, report)
 
 
 MODULE = Module(ARGUMENT_SPEC, run)

@@ -262,10 +262,10 @@ plan:
 
 from typing import Any
 
-from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS
+from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._module import Module
 from ..module_utils._options import a_list, a_map
-from ..module_utils._pool.spec import OPTIONS
+from ..module_utils._pool.options.spec import OPTIONS
 from ..module_utils._run.node_pool import ensure_pool
 
 ARGUMENT_SPEC: dict[str, dict[str, Any]] = {

@@ -57,13 +57,13 @@ result:
 
 from typing import Any
 
-from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS
+from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster.info import find_pools
 from ..module_utils._module import Module, Params, Reporter, Result
 from ..module_utils._options import a_list
-from ..module_utils._pool.names import pool_name
-from ..module_utils._pool.spec import parse_tags
+from ..module_utils._pool.options.names import pool_name
+from ..module_utils._pool.options.spec import parse_tags
 from ..module_utils._query import compile_query
 
 ARGUMENT_SPEC: dict[str, dict[str, Any]] = {

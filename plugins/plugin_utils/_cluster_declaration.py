@@ -11,13 +11,14 @@ from typing import Any
 from ..module_utils import _values as values
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster.nodes import list_nodes
-from ..module_utils._control_plane import addons, backups, records
-from ..module_utils._control_plane.backups import Archive
-from ..module_utils._control_plane.spec import CONTROL_PLANE, OPTION, ClusterSpec, default_backups
+from ..module_utils._control_plane.config.spec import CONTROL_PLANE, OPTION, ClusterSpec, default_backups
+from ..module_utils._control_plane.in_cluster import addons, records
+from ..module_utils._control_plane.recovery import backups
+from ..module_utils._control_plane.recovery.backups import BackupArchive
 from ..module_utils._control_plane.state import Declaration, Playbook
 from ..module_utils._errors import InputError, MusterError
 from ..module_utils._host.kubelet.credentials import authority
-from ..module_utils._job.declared import check_declared
+from ..module_utils._job.options.declared import check_declared
 from ..module_utils._run.declared import in_maintenance, machines_by_pool, narrowed, parse_declared
 from ._connection import connection_options, named_cluster
 from ._extra_work import extra_work, only
@@ -121,7 +122,7 @@ class DeclarationReader:
             )
         return written not in (None, "")
 
-    def _archive(self, declaration: Declaration) -> Archive:
+    def _archive(self, declaration: Declaration) -> BackupArchive:
         name, option = declaration.spec.name, "muster_backup"
         written = values.text(self.action.variables.anywhere(option) or "", option).strip()
         newest = [path.name for path in backups.held(declaration.backups, name)[-3:]]

@@ -8,8 +8,13 @@ from typing import Any
 
 from ..module_utils import _certificates as certificates
 from ..module_utils import _values as values
-from ..module_utils._clients.kubeconfig import CONNECTION_OPTIONS, FROM_VARIABLES, inline_secrets, resolve_access
-from ..module_utils._control_plane.spec import cluster_name, default_kubeconfig
+from ..module_utils._clients.credentials.kubeconfig import (
+    CONNECTION_OPTIONS,
+    FROM_VARIABLES,
+    inline_secrets,
+    resolve_access,
+)
+from ..module_utils._control_plane.config.spec import cluster_name, default_kubeconfig
 from ..module_utils._errors import InputError
 from ..module_utils._secrets import Secrets
 from ._paths import place_for, with_located_credentials

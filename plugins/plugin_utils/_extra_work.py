@@ -4,7 +4,7 @@ import os
 
 from ..module_utils import _values as values
 from ..module_utils._errors import InputError
-from ..module_utils._pool.patching import ExtraWork
+from ..module_utils._pool.planning.patching import ExtraWork
 from ._pool_action import PoolAction
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from bench.measure import ROUNDS, SETTINGS, Samples, at_most, peak_megabytes, within
 
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.kubeadm_config import KubeadmConfig
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.spec import ClusterSpec
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.kubeadm_config import KubeadmConfig
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.spec import ClusterSpec
 from ansible_collections.muster.kube.plugins.module_utils._lab import busybox, packages, spec
 from ansible_collections.muster.kube.plugins.module_utils._lab.cluster_images import ClusterImages
 from ansible_collections.muster.kube.plugins.module_utils._lab.shell import run

@@ -2,8 +2,8 @@
 
 from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.request import COMPONENTS
 from ansible_collections.muster.kube.plugins.module_utils._agent.model import Facts
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.roster import Candidate
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.spec import ClusterSpec
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.spec import ClusterSpec
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds.roster import Candidate
 from ansible_collections.muster.kube.plugins.module_utils._values import merged
 
 BASE = {"name": "prod", "version": "1.34", "control_plane": {"machines": "boxes", "size": 3}}

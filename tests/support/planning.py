@@ -15,7 +15,7 @@ from ansible_collections.muster.kube.plugins.module_utils._host.kubelet.spec imp
 from ansible_collections.muster.kube.plugins.module_utils._host.plan import for_kubelet
 from ansible_collections.muster.kube.plugins.module_utils._host.reading import Findings
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
-from ansible_collections.muster.kube.plugins.plugin_utils._roles.cache import Cache
+from ansible_collections.muster.kube.plugins.plugin_utils._roles.cache import DownloadCache
 from ansible_collections.muster.kube.plugins.plugin_utils._roles.supplies import ControllerSupplies
 from ansible_collections.muster.kube.plugins.plugin_utils._roles.templates import ROLES, render
 from support.pki import Authority
@@ -58,7 +58,7 @@ class Planner:
             "kubelet_cni_packages": ["cni/{arch}"],
         }
         self.supplies = ControllerSupplies(
-            {"inventory_dir": str(directory)}, self.warnings.append, Cache(directory / "cache")
+            {"inventory_dir": str(directory)}, self.warnings.append, DownloadCache(directory / "cache")
         )
 
     def file(self, name, content):

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 
 from ansible_collections.muster.kube.plugins.module_utils._cluster.settle import settled
 from ansible_collections.muster.kube.plugins.module_utils._module import Reporter
-from ansible_collections.muster.kube.plugins.module_utils._pool import marks
-from ansible_collections.muster.kube.plugins.module_utils._pool.fleet import plan_fleet
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import PLAYBOOK, Host, Node, World
-from ansible_collections.muster.kube.plugins.module_utils._pool.patching import ExtraWork, Updates
-from ansible_collections.muster.kube.plugins.module_utils._pool.spec import PoolSpec
-from ansible_collections.muster.kube.plugins.module_utils._run.phases import Hook
-from ansible_collections.muster.kube.plugins.module_utils._run.runner import WaveRunner, role_settings_for
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import PoolSpec
+from ansible_collections.muster.kube.plugins.module_utils._pool.planning import marks
+from ansible_collections.muster.kube.plugins.module_utils._pool.planning.fleet import plan_fleet
+from ansible_collections.muster.kube.plugins.module_utils._pool.planning.patching import ExtraWork, Updates
+from ansible_collections.muster.kube.plugins.module_utils._run.waves.phases import Hook
+from ansible_collections.muster.kube.plugins.module_utils._run.waves.runner import WaveRunner, role_settings_for
 
 #: Monday 1970-01-12, 13:46 UTC.
 NOW = 1_000_000

@@ -9,11 +9,11 @@ from ansible_collections.muster.kube.plugins.module_utils._cluster.info import f
 from ansible_collections.muster.kube.plugins.module_utils._cluster.lock import Holder
 from ansible_collections.muster.kube.plugins.module_utils._module import Reporter
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import PLAYBOOK, Host
-from ansible_collections.muster.kube.plugins.module_utils._run.phases import Hook
 from ansible_collections.muster.kube.plugins.module_utils._run.pools import ROUNDS, PoolsRun
-from ansible_collections.muster.kube.plugins.module_utils._run.runner import role_settings_for
-from ansible_collections.muster.kube.plugins.module_utils._run.state import RunState, Settings
-from ansible_collections.muster.kube.plugins.module_utils._run.wave_tasks import WAKE, WaveTasks
+from ansible_collections.muster.kube.plugins.module_utils._run.state import RunSettings, RunState
+from ansible_collections.muster.kube.plugins.module_utils._run.waves.phases import Hook
+from ansible_collections.muster.kube.plugins.module_utils._run.waves.runner import role_settings_for
+from ansible_collections.muster.kube.plugins.module_utils._run.waves.wave_tasks import WAKE, WaveTasks
 from support.pool_cluster import Inventory
 from support.pool_model import Killed
 
@@ -66,7 +66,7 @@ class Site:
         self._moves_left, self.log, self.lines, state = kill_after, [], [], self._state
         # Another birth with this pid makes each earlier run a dead one of the same controller.
         holder = replace(Holder.of(os.getpid()), birth=uuid.uuid4().hex)
-        settings = Settings(scope, {"kubeconfig": str(self.kubeconfig)}, holder, list(pools), **settings)
+        settings = RunSettings(scope, {"kubeconfig": str(self.kubeconfig)}, holder, list(pools), **settings)
         self.report = Reporter(self.lines.append)
         state.clear()
         run = PoolsRun(state, settings, settings.cluster, self.inventory, False, self.report)

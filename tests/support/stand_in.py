@@ -28,7 +28,7 @@ from urllib.parse import parse_qs, urlsplit
 from ansible_collections.muster.kube.plugins.module_utils._clients import watch
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import STRATEGIC_PATCH, ApiError, path
 from ansible_collections.muster.kube.plugins.module_utils._clock import format_time
-from ansible_collections.muster.kube.plugins.module_utils._job.containers import expanded
+from ansible_collections.muster.kube.plugins.module_utils._job.options.containers import expanded
 
 FLOOD_LINE = b"x" * 200
 

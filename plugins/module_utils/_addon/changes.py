@@ -14,7 +14,7 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 @dataclass(frozen=True)
-class Change:
+class ObjectChange:
     ref: Ref
     action: Action
     before: Object | None = None
@@ -23,7 +23,7 @@ class Change:
     reason: str = ""
 
     @classmethod
-    def between(cls, ref: Ref, before: Object | None, after: Object) -> Change:
+    def between(cls, ref: Ref, before: Object | None, after: Object) -> ObjectChange:
         if before is None:
             return cls(ref, "created", None, after)
         return cls(ref, "unchanged" if essence(before) == essence(after) else "updated", before, after)

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Collection, Iterable
 
 from .bystanders import at_stake
-from .changes import Change
+from .changes import ObjectChange
 from .objects import CRD, NAMESPACE, Object, Ref, defined_by, in_order
 from .ownership import KEEP_POLICY, NEVER_PRUNED, chart_asks_to_keep, is_going, is_ours
 from .record import Record
@@ -25,22 +25,22 @@ def still_ours(run: Run, record: Record, but: Iterable[Ref] = ()) -> dict[Ref, O
     }
 
 
-def plan_pruning(run: Run, wanted: Collection[Ref], record: Record) -> list[Change]:
+def plan_pruning(run: Run, wanted: Collection[Ref], record: Record) -> list[ObjectChange]:
     # A namespace that objects are still in is kept without a warning.
     in_use = {Ref(*NAMESPACE, "", ref.namespace) for ref in wanted}
     changes = []
     for ref, live in still_ours(run, record, but=wanted).items():
         if record.release and ref == Ref(*NAMESPACE, "", record.release.namespace):
-            changes.append(Change(ref, "unchanged", live))
+            changes.append(ObjectChange(ref, "unchanged", live))
         elif ref.group_kind in NEVER_PRUNED and not is_going(live):
             why = "it has left the add-on, but may hold data. Delete it yourself, or state: absent will."
-            changes.append(Change(ref, "kept", live, reason="" if ref in in_use else why))
+            changes.append(ObjectChange(ref, "kept", live, reason="" if ref in in_use else why))
         elif not is_going(live):
-            changes.append(Change(ref, "kept" if _chart_keeps(record, live) else "deleted", live))
+            changes.append(ObjectChange(ref, "kept" if _chart_keeps(record, live) else "deleted", live))
     return changes
 
 
-def plan_removal(run: Run, ours: dict[Ref, Object], also_going: Collection[Ref] = ()) -> list[Change]:
+def plan_removal(run: Run, ours: dict[Ref, Object], also_going: Collection[Ref] = ()) -> list[ObjectChange]:
     staying = {ref for ref, live in ours.items() if _chart_keeps(run.store.record, live)}
     going = {*ours, *also_going} - staying
     changes = []
@@ -48,11 +48,11 @@ def plan_removal(run: Run, ours: dict[Ref, Object], also_going: Collection[Ref] 
         if is_going(live):
             continue
         if ref in staying:
-            changes.append(Change(ref, "kept", live, reason=f"its chart asks for that with {KEEP_POLICY}."))
+            changes.append(ObjectChange(ref, "kept", live, reason=f"its chart asks for that with {KEEP_POLICY}."))
         elif why := at_stake(run.api, live, going):
-            changes.append(Change(ref, "kept", live, reason=f"{why}. Once that is settled, a rerun deletes it."))
+            changes.append(ObjectChange(ref, "kept", live, reason=f"{why}. Once that is settled, a rerun deletes it."))
         else:
-            changes.append(Change(ref, "deleted", live))
+            changes.append(ObjectChange(ref, "deleted", live))
     return changes
 
 
@@ -60,14 +60,14 @@ def _chart_keeps(record: Record, live: Object) -> bool:
     return record.release is not None and chart_asks_to_keep(live)
 
 
-def carry_out(run: Run, changes: list[Change]) -> None:
+def carry_out(run: Run, changes: list[ObjectChange]) -> None:
     """The add-on's custom resources go first: its controller must still run to take their finalizers off."""
     if run.check_mode:
         run.note(changes)
         return
     defined = {defined_by(change.before) for change in changes if change.before and change.ref.group_kind == CRD}
 
-    def is_later(change: Change) -> bool:
+    def is_later(change: ObjectChange) -> bool:
         return change.ref.group_kind not in defined
 
     for later, group in itertools.groupby(sorted(changes, key=is_later), key=is_later):

@@ -9,7 +9,7 @@ from .._clock import Deadline
 from .._module import Reporter
 from .._secrets import Secrets
 from .api import Api
-from .changes import Change
+from .changes import ObjectChange
 from .spec import AddonSpec
 from .store import Store
 
@@ -24,7 +24,7 @@ class Run:
     #: Masked in diffs and messages, but not in the names of objects: a Secret often holds a word such as "admin".
     secrets: Secrets = field(default_factory=Secrets)
     #: What has been done so far, or in check mode would be.
-    done: list[Change] = field(default_factory=list)
+    done: list[ObjectChange] = field(default_factory=list)
     #: Whether helm was run, or would be. A chart can change when none of its objects does.
     ran_helm: bool = False
 
@@ -40,7 +40,7 @@ class Run:
     def deadline(self) -> Deadline:
         return Deadline(self.spec.timeout)
 
-    def note(self, changes: Iterable[Change]) -> None:
+    def note(self, changes: Iterable[ObjectChange]) -> None:
         for change in changes:
             self.done.append(change)
             if change.reason:

@@ -10,13 +10,14 @@ from dataclasses import replace
 from .._clients.kubernetes import Cluster
 from .._errors import MusterError
 from .._module import Reporter, Result
-from . import charts, removal
+from . import removal
 from .api import Api
-from .changes import Change
-from .manifests import apply_manifest
+from .changes import ObjectChange
+from .chart import charts
+from .manifest.manifests import apply_manifest
+from .manifest.sources import read_manifest
 from .run import Run
 from .sensitive import secret_values, secrets_in_objects
-from .sources import read_manifest
 from .spec import AddonSpec, Chart, Manifest
 from .store import Store
 from .waiting import await_gone, await_ready
@@ -85,7 +86,7 @@ def _result(run: Run) -> Result:
     }
 
 
-def _diff(run: Run, change: Change) -> dict[str, str]:
+def _diff(run: Run, change: ObjectChange) -> dict[str, str]:
     import yaml
 
     class Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]

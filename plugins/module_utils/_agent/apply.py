@@ -10,11 +10,13 @@ from collections.abc import Callable
 
 from .._errors import MusterError
 from .._values import Version
-from . import files, images, layout, pod_check, services, staging, system, teardown
+from . import files, layout, services, staging, system, teardown
+from .checks import pod_check
+from .containers import images
+from .containers.runtime import Runtime
 from .layout import CONTAINERD, KUBELET, TARGET
 from .model import HostChange, KubeletNotes
 from .record import HostRecord, locked
-from .runtime import Runtime
 
 Warn = Callable[[str], None]
 

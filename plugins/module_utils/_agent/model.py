@@ -74,7 +74,7 @@ class Seen(TypedDict):
     root: bool
 
 
-class Network(TypedDict):
+class HostAddress(TypedDict):
     """One of the host's IPv4 addresses, loopback aside."""
 
     #: Such as 10.0.0.5/24.
@@ -178,7 +178,7 @@ class Facts:
     firewalls: dict[str, list[list[int]]] = field(default_factory=dict)
     resolved_stub: bool = False
     addresses: list[str] = field(default_factory=list)
-    networks: list[Network] = field(default_factory=list)
+    networks: list[HostAddress] = field(default_factory=list)
     #: The host's time, at the end of the look.
     clock: float = 0
     #: TCP ports on which something other than the kubelet listens.

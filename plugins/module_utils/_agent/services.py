@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from . import health, layout, system
+from . import layout, system
+from .checks import health
 
 
 @dataclass(frozen=True)

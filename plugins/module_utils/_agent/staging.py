@@ -7,9 +7,9 @@ import os
 
 from .._errors import MusterError
 from . import files, layout
+from .containers.runtime import Runtime
 from .model import HostChange
 from .record import HostRecord
-from .runtime import Runtime
 
 
 def stage(record: HostRecord, change: HostChange) -> None:

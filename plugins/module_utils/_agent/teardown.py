@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from .._errors import MusterError
 from . import layout, system
-from .grpc import RpcError
-from .runtime import Runtime
+from .containers.grpc import RpcError
+from .containers.runtime import Runtime
 
 # A data directory may be shared with other things, so only what a kubelet makes there is deleted.
 _KUBELETS_OWN = (

@@ -15,8 +15,8 @@ from urllib.parse import quote, urlencode
 from ansible.module_utils.urls import Request, make_context
 
 from .._clock import Deadline
-from .scaleway_errors import NoReply, Refused
-from .scaleway_settings import Settings
+from .scaleway_errors import NoReply, ScalewayError
+from .scaleway_settings import ScalewaySettings
 
 Object = dict[str, Any]
 
@@ -33,7 +33,7 @@ PAGE_SIZE = 100
 class Kapsule:
     """One region. A resource in a transient state is waited for until `deadline`."""
 
-    def __init__(self, settings: Settings, deadline: Deadline, progress: Callable[[str], None]) -> None:
+    def __init__(self, settings: ScalewaySettings, deadline: Deadline, progress: Callable[[str], None]) -> None:
         self.settings = settings
         self.deadline = deadline
         #: Whether a write took effect, or may have.
@@ -100,7 +100,7 @@ class Kapsule:
     def _unless_missing(self, method: str, target: str, doing: str) -> Object | None:
         try:
             return self._request(method, target, doing)
-        except Refused as error:
+        except ScalewayError as error:
             # A bare 404 comes from a wrong api_url, and must not pass for "already gone".
             if error.kind == "not_found":
                 return None
@@ -124,10 +124,10 @@ class Kapsule:
             try:
                 reply = self._exchange(method, target, doing, body, holding)
             except NoReply as error:
-                failure: NoReply | Refused = error
+                failure: NoReply | ScalewayError = error
                 self._connected |= error.connected
                 in_doubt, limit = True, patience if self._connected else first_contact
-            except Refused as error:
+            except ScalewayError as error:
                 failure, self._connected = error, True
                 in_doubt |= error.status >= 500
                 pause = max(pause, min(error.retry_after, LONGEST_PAUSE))
@@ -169,7 +169,7 @@ class Kapsule:
             except HTTPError as error:
                 with error:
                     content = _read(error.fp, deadline) if isinstance(error.fp, HTTPResponse) else b""
-                raise Refused(doing, error.code, content, error.headers.get("Retry-After", "")) from None
+                raise ScalewayError(doing, error.code, content, error.headers.get("Retry-After", "")) from None
             with reply:
                 content = _read(reply, deadline)
         except (OSError, HTTPException, ValueError) as error:
@@ -181,7 +181,7 @@ class Kapsule:
         except ValueError:
             parsed = None
         if not isinstance(parsed, dict) or holding not in parsed:
-            raise Refused(doing, reply.status, b"")
+            raise ScalewayError(doing, reply.status, b"")
         return parsed
 
 

@@ -25,7 +25,7 @@ class NoReply(MusterError):
         self.connected = connected
 
 
-class Refused(MusterError):
+class ScalewayError(MusterError):
     def __init__(self, doing: str, status: int, body: bytes, retry_after: str = "") -> None:
         try:
             reply = dict(json.loads(body))

@@ -26,7 +26,7 @@ SCALEWAY_OPTIONS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class ScalewaySettings:
     secret_key: str = field(repr=False)
     api_url: str
     region: str
@@ -34,7 +34,7 @@ class Settings:
     default_zone: str
 
 
-def resolve_settings(params: Mapping[str, Any], id_region: str | None = None) -> Settings:
+def resolve_settings(params: Mapping[str, Any], id_region: str | None = None) -> ScalewaySettings:
     """`id_region` is the prefix of the id that the task is about, which outranks any default."""
     path = _config_path()
     profile = _profile(path, _given(params.get("profile")) or _given(os.environ.get("SCW_PROFILE")))
@@ -56,7 +56,7 @@ def resolve_settings(params: Mapping[str, Any], id_region: str | None = None) ->
     region = named or id_region or setting(None, "default_region", locality.region) or zone_region
     if not region:
         raise InputError("region", "is not set. Give it, set SCW_DEFAULT_REGION, or write the id as fr-par/<uuid>.")
-    return Settings(
+    return ScalewaySettings(
         secret_key,
         setting("api_url", "api_url", _api_url) or DEFAULT_API_URL,
         region,

@@ -13,7 +13,7 @@ from .._clock import Deadline
 from .._errors import InputError, MusterError
 from .access import Access
 from .connections import Connections
-from .kubeconfig import resolve_access
+from .credentials.kubeconfig import resolve_access
 
 #: A failed login is not tried again at once by each of the threads that waited for it.
 _AFTER_FAILURE = 2

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from .._clients.kubernetes import Cluster, Object, path
+from .._pool.autoscaling.scale import Workload
 from .._pool.pods import Pod
-from .._pool.scale import Workload
 from .._values import listed
 from .volumes import read_storage
 

@@ -12,8 +12,8 @@ from .._pool import eviction
 from .._pool.eviction import DETACHING, TERMINATING, Wait
 from .._pool.eviction import Target as Target
 from .._pool.model import Node, Step
+from .._pool.options.spec import PoolSpec
 from .._pool.pods import CORDON_TAINT, Json, Pod
-from .._pool.spec import PoolSpec
 from .._values import listed
 from .nodes import find_node, in_parallel, pods_on
 from .volumes import attachments_of

@@ -23,7 +23,7 @@ _PATH = path("configmaps", NAME, namespace=SYSTEM_NAMESPACE)
 
 
 @dataclass(frozen=True)
-class Entry:
+class PastRun:
     #: Tells the runs apart. It is the holder of the lock.
     holder: str
     began: str
@@ -49,18 +49,18 @@ def _shortened(text: str) -> str:
     return line if len(line) <= _LONGEST_TEXT else f"{line[:_LONGEST_TEXT]}..."
 
 
-def read(cluster: Cluster) -> list[Entry]:
+def read(cluster: Cluster) -> list[PastRun]:
     """Oldest first."""
     return _entries((cluster.find(_PATH) or {}).get("data") or {})
 
 
-def _entries(data: dict[str, str]) -> list[Entry]:
+def _entries(data: dict[str, str]) -> list[PastRun]:
     with contextlib.suppress(KeyError, TypeError, ValueError):
-        return [Entry(**each) for each in json.loads(data["runs"])]
+        return [PastRun(**each) for each in json.loads(data["runs"])]
     return []
 
 
-def _edit(cluster: Cluster, change: Callable[[list[Entry]], Sequence[Entry]]) -> None:
+def _edit(cluster: Cluster, change: Callable[[list[PastRun]], Sequence[PastRun]]) -> None:
     """No run fails for the sake of its history, and a newer release's is left as it is."""
     with contextlib.suppress(MusterError):
         stored = cluster.find(_PATH)
@@ -79,14 +79,14 @@ def _edit(cluster: Cluster, change: Callable[[list[Entry]], Sequence[Entry]]) ->
 def begin(cluster: Cluster, holder: Holder, playbook: str, work: str) -> None:
     """Under the lock. A run that takes it more than once has one entry for all of its work."""
 
-    def add(entries: list[Entry]) -> list[Entry]:
+    def add(entries: list[PastRun]) -> list[PastRun]:
         own = entries[-1] if entries and entries[-1].holder == str(holder) else None
         if own:
             return [
                 *entries[:-1],
                 replace(own, work=_shortened("; ".join(dict.fromkeys((own.work, work)))), result="running"),
             ]
-        return [*entries, Entry(str(holder), format_time(cluster.now()), _user(holder), playbook, _shortened(work))]
+        return [*entries, PastRun(str(holder), format_time(cluster.now()), _user(holder), playbook, _shortened(work))]
 
     _edit(cluster, add)
 

@@ -9,7 +9,7 @@ from typing import Any
 from .._clients.kubernetes import Cluster
 from .._labels import POOL_LABEL
 from .._pool.describe import describe
-from .._pool.spec import PICKERS
+from .._pool.options.spec import PICKERS
 from .nodes import list_nodes
 from .records import Records
 

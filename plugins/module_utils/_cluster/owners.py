@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .._clients.kubernetes import ApiError, Cluster, Object, path
 from .._clock import parse_time
-from .._pool.fit import Bin
+from .._pool.autoscaling.fit import Bin
 from .._pool.model import Node, Owner
 from .._pool.pods import Pod
 from .nodes import in_parallel, pods_on

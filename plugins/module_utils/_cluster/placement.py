@@ -8,7 +8,7 @@ from .. import _values as values
 from .._clients.kubernetes import Cluster
 from .._errors import InputError, MusterError
 from .._labels import POOL_LABEL, Taint
-from .._pool import names
+from .._pool.options import names
 from . import store
 
 

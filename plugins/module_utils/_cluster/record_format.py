@@ -15,10 +15,10 @@ from .._clients.kubernetes import Object
 from .._errors import InputError
 from .._formats import Document
 from .._labels import parse_taints
-from .._pool import policy
 from .._pool.model import PHASE_ORDER, Member, Owner, PoolRecord, PowerState, Shape, State
-from .._pool.names import OWN
-from .._pool.spec import OPTIONS, HostSettings, PoolSpec
+from .._pool.options import policy
+from .._pool.options.names import OWN
+from .._pool.options.spec import OPTIONS, HostSettings, PoolSpec
 from . import store
 from .migrations import POOL_FORMATS
 
@@ -91,7 +91,7 @@ def _json(value: object) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
-def decode(entry: store.Entry) -> PoolRecord:
+def decode(entry: store.PoolSummary) -> PoolRecord:
     try:
         return _record(entry.name, POOL_FORMATS.migrate(_document(entry.config_map), entry.format))
     except InputError as error:

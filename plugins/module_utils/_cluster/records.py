@@ -8,8 +8,8 @@ from .._clients.kubernetes import Cluster
 from .._clock import format_time
 from .._errors import MusterError
 from .._pool.model import PoolRecord
-from .._pool.names import OWN
-from .._pool.spec import PoolSpec
+from .._pool.options.names import OWN
+from .._pool.options.spec import PoolSpec
 from . import store
 from .record_format import decode, encode
 
@@ -19,7 +19,9 @@ class Records:
 
     def __init__(self, cluster: Cluster, only: str | None = None) -> None:
         self._cluster = cluster
-        found = [store.find_entry(cluster, only)] if only else map(store.Entry.of, store.list_config_maps(cluster))
+        found = (
+            [store.find_entry(cluster, only)] if only else map(store.PoolSummary.of, store.list_config_maps(cluster))
+        )
         self.entries = {entry.name: entry for entry in found if entry}
         self.own = {name: decode(entry) for name, entry in self.entries.items() if entry.provider == OWN}
 
@@ -50,7 +52,7 @@ class Records:
             self.own.pop(pool, None)
 
 
-def write_record(cluster: Cluster, record: PoolRecord, current: store.Entry | None) -> store.Entry | None:
+def write_record(cluster: Cluster, record: PoolRecord, current: store.PoolSummary | None) -> store.PoolSummary | None:
     """Returns what is stored now: nothing, once a removed pool has no members."""
     if not record.spec.present and not record.members:
         if current:
@@ -58,4 +60,4 @@ def write_record(cluster: Cluster, record: PoolRecord, current: store.Entry | No
         return None
     wanted = encode(record)
     wanted["data"]["updated_at"] = format_time(time.time())
-    return store.Entry.of(store.put(cluster, wanted, current.config_map if current else None))
+    return store.PoolSummary.of(store.put(cluster, wanted, current.config_map if current else None))

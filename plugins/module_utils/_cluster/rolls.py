@@ -8,7 +8,7 @@ from .._clients.kubernetes import Cluster, path
 from .._clients.system_namespace import create_in_system_namespace
 from .._clock import format_time
 from .._labels import SYSTEM_NAMESPACE
-from .._pool.patching import ExtraWork
+from .._pool.planning.patching import ExtraWork
 
 
 def _name(work: ExtraWork) -> str:

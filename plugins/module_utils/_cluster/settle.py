@@ -8,9 +8,9 @@ from dataclasses import replace
 from .._clients.kubernetes import Cluster
 from .._clock import Deadline
 from .._errors import MusterError
-from .._pool import marks
-from .._pool.marks import uncordon
 from .._pool.model import Node, PoolPlan, PoolRecord
+from .._pool.planning import marks
+from .._pool.planning.marks import uncordon
 from .._values import listed
 from .nodes import Patch, edit_nodes, find_nodes
 from .records import Records

@@ -10,7 +10,7 @@ from .._clients.kubernetes import ApiError, Cluster, Object, path
 from .._clients.system_namespace import create_in_system_namespace
 from .._errors import MusterError
 from .._labels import POOL_LABEL, PREFIX, SYSTEM_NAMESPACE, Taint, parse_taints
-from .._pool.names import record_name
+from .._pool.options.names import record_name
 from .migrations import POOL_FORMATS
 
 RECORD_LABEL = f"{PREFIX}record"
@@ -21,7 +21,7 @@ class RecordLost(MusterError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class PoolSummary:
     """What every pool's ConfigMap says: enough to aim a job at the pool."""
 
     name: str
@@ -31,7 +31,7 @@ class Entry:
     format: int
 
     @classmethod
-    def of(cls, config_map: Object) -> Entry:
+    def of(cls, config_map: Object) -> PoolSummary:
         data = config_map.get("data") or {}
         written = data.get("format", "")
         version = int(written[:9]) if written.isascii() and written.isdigit() else 0
@@ -67,9 +67,9 @@ def _path(pool: str | None = None) -> str:
     return path("configmaps", record_name(pool) if pool else None, namespace=SYSTEM_NAMESPACE)
 
 
-def find_entry(cluster: Cluster, pool: str) -> Entry | None:
+def find_entry(cluster: Cluster, pool: str) -> PoolSummary | None:
     found = cluster.find(_path(pool))
-    return Entry.of(found) if found else None
+    return PoolSummary.of(found) if found else None
 
 
 def list_config_maps(cluster: Cluster) -> list[Object]:

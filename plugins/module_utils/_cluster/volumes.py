@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 from .._clients.kubernetes import ApiError, Cluster, Object, if_permitted, path
 from .._pool.pods import DISKS, Pod
-from .._pool.volumes import Claim, Storage, StorageClass, Volume
+from .._pool.volumes import Storage, StorageClass, Volume, VolumeClaim
 
 _STORAGE_CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 
@@ -20,7 +20,7 @@ def read_storage(cluster: Cluster) -> Storage:
         forbidden.append(url_path.rpartition("/")[2])
         return []
 
-    claims = [Claim.from_api(item) for item in read(path("persistentvolumeclaims"))]
+    claims = [VolumeClaim.from_api(item) for item in read(path("persistentvolumeclaims"))]
     volumes = [Volume.from_api(item) for item in read(path("persistentvolumes"))]
     classes = [StorageClass.from_api(item) for item in read(_STORAGE_CLASSES)]
     return Storage(claims, volumes, classes, forbidden)

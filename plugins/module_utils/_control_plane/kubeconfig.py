@@ -13,12 +13,12 @@ from urllib.parse import urlsplit
 
 from .. import _certificates as certificates
 from .._agent import layout
-from .._clients.kubeconfig import FROM_VARIABLES, OTHER_SERVERS, resolve_access
-from .._clients.kubeconfig_yaml import parse, render
+from .._clients.credentials.kubeconfig import FROM_VARIABLES, OTHER_SERVERS, resolve_access
+from .._clients.credentials.kubeconfig_yaml import parse, render
 from .._errors import InputError
 from .private_files import make_folder
-from .renewal import Expiry
-from .roster import Candidate
+from .rounds.renewal import Expiry
+from .rounds.roster import Candidate
 from .run import ClusterRun
 from .state import Declaration, Design
 

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from .._errors import InputError
-from .spec import HOME
+from .config.spec import HOME
 
 
 def check_writable(path: Path, option: str) -> None:

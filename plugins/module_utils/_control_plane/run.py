@@ -13,9 +13,9 @@ from .._host.reading import Problems
 from .._module import Reporter
 from .._run.state import RunState
 from .._values import listed
-from .roster import Candidate
+from .hosts.work import HostWork
+from .rounds.roster import Candidate
 from .state import ClusterState, Declaration, Design
-from .work import HostWork
 
 
 @dataclass

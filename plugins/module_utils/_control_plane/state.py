@@ -12,16 +12,16 @@ from .._agent.model import Observation
 from .._cluster.lock import Holder
 from .._host.built import BuiltCluster
 from .._pool.model import PoolRecord
-from .._pool.patching import ExtraWork
-from .._run.state import Part, Parts
+from .._pool.planning.patching import ExtraWork
+from .._run.state import Parts, StateFile
 from .._values import Version
-from .adoption import Inspection
-from .backups import Archive
-from .kubeadm_config import KubeadmConfig
-from .roster import Candidate, Roster
-from .spec import ClusterSpec
-from .stages import Stage
-from .work import HostWork
+from .config.adoption import Inspection
+from .config.kubeadm_config import KubeadmConfig
+from .config.spec import ClusterSpec
+from .hosts.work import HostWork
+from .recovery.backups import BackupArchive
+from .rounds.roster import Candidate, Roster
+from .rounds.stages import Stage
 
 Playbook = Literal["cluster", "site", "reconcile", "backup", "restore", "status", "patch", "roll"]
 
@@ -58,7 +58,7 @@ class Declaration:
     #: Those of `former` and `nodes` that no `machines` names. The run does not insist on reaching them.
     undeclared: list[str] = field(default_factory=list)
     #: What a restore brings back.
-    archive: Archive | None = None
+    archive: BackupArchive | None = None
     extra_work: ExtraWork = field(default_factory=ExtraWork)
     #: The candidates for which muster_maintenance is set.
     in_maintenance: list[str] = field(default_factory=list)
@@ -154,7 +154,7 @@ class Round:
 
 
 @dataclass
-class Progress:
+class ClusterProgress:
     """What holds for the whole run."""
 
     #: The cluster's API can be used by this run's later plays. Only --check on blank machines goes on without it.
@@ -189,8 +189,8 @@ class Progress:
 class ClusterState:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self.declaration: Part[Declaration] = Part(directory / "declaration")
-        self.progress: Part[Progress] = Part(directory / "progress")
+        self.declaration: StateFile[Declaration] = StateFile(directory / "declaration")
+        self.progress: StateFile[ClusterProgress] = StateFile(directory / "progress")
         #: The hosts of each play, by the names that the playbooks use.
         self.plays: Parts[list[str]] = Parts(directory / "plays")
         #: By host.
@@ -201,18 +201,18 @@ class ClusterState:
         self.inspections: Parts[Inspection] = Parts(directory / "inspections")
 
         self._round = here = directory / "round"
-        self.round: Part[Round] = Part(here / "round")
+        self.round: StateFile[Round] = StateFile(here / "round")
         #: Missing when the control plane is left alone.
-        self.design: Part[Design] = Part(here / "design")
+        self.design: StateFile[Design] = StateFile(here / "design")
         self.work: Parts[HostWork] = Parts(here / "work")
         #: How each host was before the latest turn.
         self.health: Parts[Observation | None] = Parts(here / "health")
         #: The keys that the control-plane hosts share, encrypted.
-        self.keys: Part[bytes] = Part(here / "keys")
+        self.keys: StateFile[bytes] = StateFile(here / "keys")
         #: The images of the static pods at each release of an upgrade.
-        self.images: Part[list[list[str]]] = Part(here / "images")
+        self.images: StateFile[list[list[str]]] = StateFile(here / "images")
         #: kube-proxy's and CoreDNS's manifests, as kubeadm prints them.
-        self.manifests: Part[dict[str, str]] = Part(here / "manifests")
+        self.manifests: StateFile[dict[str, str]] = StateFile(here / "manifests")
 
     @property
     def awaits_building(self) -> bool:

@@ -10,8 +10,10 @@ from .._clock import format_time
 from .._module import Result
 from .._pool.describe import table
 from .._values import listed
-from . import backups, kubeconfig, renewal, roster
-from .roster import Candidate
+from . import kubeconfig
+from .recovery import backups
+from .rounds import renewal, roster
+from .rounds.roster import Candidate
 from .run import ClusterRun
 
 

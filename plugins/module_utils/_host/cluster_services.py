@@ -12,7 +12,7 @@ from . import parts, routed
 from .built import PROXY_URL, BuiltCluster
 from .context import HostContext
 from .model import HostPlan
-from .parts import File, Render, Wanted
+from .parts import File, Render, WantedPart
 from .reading import Findings
 
 _PACKAGES = {layout.API_PROXY: "haproxy", layout.VIRTUAL_IP: "keepalived"}
@@ -69,7 +69,7 @@ def include(plan: HostPlan, context: HostContext, render: Render, findings: Find
         )
 
 
-def _service(name: str, files: dict[str, int], render: Render, **variables: object) -> Wanted:
+def _service(name: str, files: dict[str, int], render: Render, **variables: object) -> WantedPart:
     """`files` gives the mode of each file beside the unit."""
     paths = {f"{layout.CLUSTER_SERVICE_FILES}/{file}": (file, mode) for file, mode in files.items()}
     paths[f"{layout.UNITS}/{name}.service"] = (f"{name}.service", 0o644)
@@ -78,16 +78,16 @@ def _service(name: str, files: dict[str, int], render: Render, **variables: obje
         File(path, render(f"kubelet/{file}.j2", **variables), mode, restarts=True)
         for path, (file, mode) in paths.items()
     ]
-    return Wanted(name, rendered, {})
+    return WantedPart(name, rendered, {})
 
 
-def api_proxy(built: BuiltCluster, ca: str | None, ca_file: str, render: Render, *, control_plane: bool) -> Wanted:
+def api_proxy(built: BuiltCluster, ca: str | None, ca_file: str, render: Render, *, control_plane: bool) -> WantedPart:
     settings = {"port": layout.API_PROXY_PORT, "servers": built.addresses, "control_plane": control_plane}
     wanted = _service(layout.API_PROXY, {"api-proxy.cfg": 0o644}, render, ca_file=ca_file, **settings)
     return replace(wanted, also_reads=ca)
 
 
-def _wanted(context: HostContext, render: Render) -> Iterator[Wanted]:
+def _wanted(context: HostContext, render: Render) -> Iterator[WantedPart]:
     built = context.built
     if built is None:
         return

@@ -53,7 +53,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedPart:
     name: str
     files: list[File]
     notes: dict[str, Any] = field(repr=False)
@@ -87,7 +87,7 @@ def _replaced(path: str, owned: Mapping[str, Owned], facts: Facts) -> bool:
     return differs and _is_shared(path) and not facts.interrupted
 
 
-def compare(wanted: Wanted, facts: Facts) -> ServiceChange:
+def compare(wanted: WantedPart, facts: Facts) -> ServiceChange:
     before = facts.parts.get(wanted.name) or Part(files={}, stamp=None, notes={})
     owned = before["files"]
     inputs_hash = digest_of(
@@ -121,7 +121,7 @@ def compare(wanted: Wanted, facts: Facts) -> ServiceChange:
 
 
 def removal(name: str, facts: Facts) -> ServiceChange:
-    change = compare(Wanted(name, [], {}), facts)
+    change = compare(WantedPart(name, [], {}), facts)
     return ServiceChange(name, None, remove=change.remove, changed=change.changed)
 
 

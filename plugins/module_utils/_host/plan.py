@@ -84,7 +84,7 @@ def _removal(facts: Facts, names: list[str]) -> HostPlan:
     return HostPlan("absent", changes, {f"{change.name} is to be removed": "drain" for change in changes})
 
 
-def _include_containerd(plan: HostPlan, spec: ContainerdSpec, facts: Facts, wanted: parts.Wanted) -> None:
+def _include_containerd(plan: HostPlan, spec: ContainerdSpec, facts: Facts, wanted: parts.WantedPart) -> None:
     before = facts.parts["containerd"]["notes"] if "containerd" in facts.parts else None
     plan.include(parts.compare(wanted, facts), facts, before != wanted.notes)
     plan.packages += containerd_files.packages(spec, facts)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network, ip_network
 from typing import Any
 
-from .._agent.model import Facts, Network
+from .._agent.model import Facts, HostAddress
 from .._errors import InputError
 from .context import HostContext
 
@@ -17,11 +17,11 @@ SHORTEST_NODE_PREFIX = 20
 _USE_AN_ADDON = "or set network.provider: addon, and declare a pod network among the addons"
 
 
-def address_of(network: Network) -> str:
+def address_of(network: HostAddress) -> str:
     return network["interface"].partition("/")[0]
 
 
-def subnet_of(network: Network) -> IPv4Network:
+def subnet_of(network: HostAddress) -> IPv4Network:
     return IPv4Interface(network["interface"]).network
 
 
@@ -52,7 +52,7 @@ def routes(own: str, node_subnet: str, pod_subnet: str) -> list[tuple[IPv4Networ
     return [(pods_of(str(node), node_subnet, pod_subnet), str(node)) for node in nodes if str(node) != own]
 
 
-def place(facts: Facts, node_subnet: str, chosen: list[str]) -> Network:
+def place(facts: Facts, node_subnet: str, chosen: list[str]) -> HostAddress:
     """The host's address among the nodes. `chosen` is what kubelet_node_ip says."""
     nodes = IPv4Network(node_subnet)
     own = [each for each in facts.networks if not chosen or address_of(each) in chosen]
@@ -80,7 +80,7 @@ def overlaps(facts: Facts, **subnets: str) -> Iterator[str]:
                     )
 
 
-def own_place(context: HostContext) -> Network | None:
+def own_place(context: HostContext) -> HostAddress | None:
     """None unless the node is on this network. Its address is then the kubelet's."""
     spec, built = context.spec, context.built
     if not built or built.provider != "routed" or spec.cni_config or spec.cni_config_dir:

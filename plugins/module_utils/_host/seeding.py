@@ -9,7 +9,7 @@ from .._agent.model import Facts
 from .._errors import InputError
 from .reading import Findings
 from .sources import Source, for_arch, qualified
-from .supplies import Archive, Supplies
+from .supplies import ImageArchive, Supplies
 
 
 @dataclass
@@ -17,7 +17,7 @@ class Seeding:
     sandbox: str = ""
     #: The ids that will do for each name. Any will for an image from a registry.
     wanted: dict[str, list[str]] = field(default_factory=dict)
-    imports: list[Archive] = field(default_factory=list)
+    imports: list[ImageArchive] = field(default_factory=list)
     pulls: list[str] = field(default_factory=list)
 
     def add(self, source: Source, facts: Facts, supplies: Supplies) -> list[str]:

@@ -11,7 +11,7 @@ from .sources import Source
 
 
 @dataclass(frozen=True)
-class Archive:
+class ImageArchive:
     """An image archive that is whole, and whose images bear fully qualified names."""
 
     blob: Blob
@@ -36,7 +36,7 @@ class Supplies(Protocol):
     def programs(self, source: Source, arch: str) -> dict[str, Blob]:
         """The executables in an archive or a directory, or the one binary."""
 
-    def archive(self, source: Source) -> Archive: ...
+    def archive(self, source: Source) -> ImageArchive: ...
 
     def versions(self, source: Source) -> list[Version]:
         """Those for which a path with {version} in it exists."""

@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 
 from .._clients.kubernetes import Cluster
 from .._labels import COLLECTOR
-from . import diagnose, names, outcome, proxies, store
-from .containers import Object
-from .outcome import Outcome
-from .views import JobView, PodView
+from . import names, store
+from .following import diagnose, proxies
+from .following.views import JobView, PodView
+from .options.containers import Object
+from .reporting import outcome
+from .reporting.outcome import Outcome
 
 DEFAULT_AGE = 7200
 #: Another container may need a moment after the main one, to send off what that made.

@@ -14,19 +14,22 @@ from .._errors import InputError, MusterError
 from .._labels import POOL_LABEL
 from .._module import Reporter, Result
 from .._values import quoted, time_zone
-from . import launch, manifest, names, outcome, store
-from .containers import Object
-from .cron import OVERLAPS, Schedule
-from .manifest import Setting
-from .spec import JobSpec
-from .submit import Submitter
-from .views import JobView, summary
+from . import names, store
+from .following.views import JobView, summary
+from .manifests import manifest
+from .manifests.manifest import Setting
+from .options.containers import Object
+from .options.cron import OVERLAPS, CronSchedule
+from .options.spec import JobSpec
+from .reporting import outcome
+from .running import launch
+from .running.submit import Submitter
 
 #: How many finished Jobs of each kind stay.
 HISTORY = 3
 
 
-def next_run(schedule: Schedule, now: float, option: str = "schedule") -> datetime:
+def next_run(schedule: CronSchedule, now: float, option: str = "schedule") -> datetime:
     try:
         from cronsim import CronSim, CronSimError
     except ImportError:
@@ -46,7 +49,7 @@ def check(specs: Iterable[JobSpec]) -> None:
             next_run(spec.schedule, time.time(), f"{spec.prefix}schedule")
 
 
-def build(spec: JobSpec, schedule: Schedule, setting: Setting) -> Object:
+def build(spec: JobSpec, schedule: CronSchedule, setting: Setting) -> Object:
     job = manifest.build(replace(spec, wait=False), setting, manifest.fingerprint(spec, setting))
     metadata = job["metadata"]
     template = {"labels": {**metadata["labels"], names.SCHEDULED_LABEL: "true"}, "annotations": metadata["annotations"]}
@@ -83,7 +86,7 @@ def _summary(cron_job: Object | None) -> Object:
 
 
 @dataclass(frozen=True)
-class Change:
+class CronJobChange:
     """For one job. With nothing `wanted`, a CronJob from when it had a schedule goes."""
 
     spec: JobSpec
@@ -140,7 +143,7 @@ class Change:
 
 def plan(
     cluster: Cluster, specs: Sequence[JobSpec], settings: Mapping[str, Setting], selector: str
-) -> dict[str, Change]:
+) -> dict[str, CronJobChange]:
     """By the job's name, for those of `specs` that have a schedule or a CronJob."""
     found: dict[tuple[str, str], Object] = {}
     for namespace in sorted({spec.namespace for spec in specs}):
@@ -161,7 +164,7 @@ def plan(
             )
         wanted = build(spec, spec.schedule, settings[spec.name]) if spec.schedule and spec.present else None
         if existing or wanted:
-            changes[spec.name] = Change(spec, existing, wanted)
+            changes[spec.name] = CronJobChange(spec, existing, wanted)
     return changes
 
 
@@ -174,7 +177,7 @@ def describe(cron_job: Object, jobs: Sequence[JobView], now: float) -> Object:
     upcoming = None
     # Someone may have edited it into a form that only Kubernetes knows.
     with contextlib.suppress(MusterError):
-        schedule = Schedule(spec["schedule"], spec.get("timeZone") or "UTC", "")
+        schedule = CronSchedule(spec["schedule"], spec.get("timeZone") or "UTC", "")
         upcoming = None if spec.get("suspend") else next_run(schedule, now).isoformat()
     return {
         "name": notes.get(names.NAME_NOTE, metadata["name"]),

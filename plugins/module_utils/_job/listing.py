@@ -5,10 +5,12 @@ from __future__ import annotations
 from .._clients.kubernetes import Cluster
 from .._clock import format_time
 from .._labels import POOL_LABEL
-from . import claims, names, outcome, store, stored_logs
-from .containers import Object
-from .outcome import Outcome
-from .views import JobView, PodView
+from . import names, store
+from .following.views import JobView, PodView
+from .options.containers import Object
+from .reporting import outcome, stored_logs
+from .reporting.outcome import Outcome
+from .running import claims
 
 STATUSES = ("pending", "running", "succeeded", "failed")
 

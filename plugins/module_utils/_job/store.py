@@ -8,10 +8,12 @@ from .._clients.kubernetes import ApiError, Cluster, if_permitted, path
 from .._clock import Deadline
 from .._errors import MusterError
 from .._secrets import Secrets
-from . import names, proxies, sensitive, views
-from .containers import Object
-from .outcome import Outcome, recorded
-from .views import JobView, PodView
+from . import names
+from .following import proxies, views
+from .following.views import JobView, PodView
+from .options import sensitive
+from .options.containers import Object
+from .reporting.outcome import Outcome, recorded
 
 _PAGE_SIZE = 200
 _DELETION_PATIENCE = 300

@@ -6,24 +6,27 @@ import os
 from collections.abc import Mapping
 
 from .. import _values as values
-from .._clients.kubeconfig import NoCredentials
+from .._clients.credentials.kubeconfig import NoCredentials
 from .._clients.kubernetes import Cluster
 from .._clients.remote_command import refuse_without_permission
 from .._errors import MusterError
 from .._module import Params, Reporter, Result
-from . import cron_jobs, launch, logs, plan, results, sensitive, survey, ttls
-from .cautions import cautions
-from .execute import Site
+from . import cron_jobs
 from .files import cache
-from .manifest import Setting
-from .observer import Observer
-from .pins import CachePins
-from .plan import Step
-from .runner import Runner
-from .screen import Screen
-from .sets import SetSpec
-from .spec import JobSpec
-from .submit import Submitter
+from .following.observer import Observer
+from .manifests.manifest import Setting
+from .manifests.pins import CachePins
+from .options import sensitive
+from .options.cautions import cautions
+from .options.sets import SetSpec
+from .options.spec import JobSpec
+from .reporting import logs, results
+from .reporting.screen import Screen
+from .running import launch, plan, survey, ttls
+from .running.execute import Site
+from .running.plan import JobStep
+from .running.runner import Runner
+from .running.submit import Submitter
 
 
 def isolate_all(option: object = False) -> bool:
@@ -74,7 +77,11 @@ def run_jobs(
 
 
 def _check(
-    submitter: Submitter, steps: Mapping[str, Step], schedules: Mapping[str, cron_jobs.Change], *, check_mode: bool
+    submitter: Submitter,
+    steps: Mapping[str, JobStep],
+    schedules: Mapping[str, cron_jobs.CronJobChange],
+    *,
+    check_mode: bool,
 ) -> None:
     """Whatever the cluster would refuse later, before anything is created."""
     to_run = [step for step in steps.values() if step.runs and step.spec.isolated]
@@ -97,7 +104,7 @@ def _check(
 def _carry_out(
     wanted: SetSpec,
     submitter: Submitter | None,
-    steps: Mapping[str, Step],
+    steps: Mapping[str, JobStep],
     settings: dict[str, Setting],
     existing: ttls.Jobs,
     screen: Screen,

@@ -13,10 +13,10 @@ from .._cluster.placement import record_placement
 from .._errors import InputError
 from .._labels import POOL_LABEL
 from .._module import Reporter, Result
-from .._pool.spec import with_kubelet_config
+from .._pool.options.spec import with_kubelet_config
 from .pool import PROVIDER, Config
 from .reconcile import reconcile
-from .spec import OPTIONS, Wanted, check_config, with_default_bounds
+from .spec import OPTIONS, WantedPool, check_config, with_default_bounds
 
 _KEYS = ("provider", "kubelet_args", *OPTIONS, *SCALEWAY_OPTIONS)
 _CHOSEN_BY_KAPSULE = ("version", "zone", "root_volume_type", "root_volume_size_in_gb", "security_group_id")
@@ -66,8 +66,8 @@ def apply_declared(entry: Mapping[str, Any], cluster: Cluster, check_mode: bool,
     return result
 
 
-def parse_declared(entry: Mapping[str, Any]) -> Wanted:
-    wanted = Wanted.parse(with_kubelet_config(entry))
+def parse_declared(entry: Mapping[str, Any]) -> WantedPool:
+    wanted = WantedPool.parse(with_kubelet_config(entry))
     if not wanted.present:
         return wanted
     for needed in ("node_type", "size"):

@@ -7,7 +7,7 @@ from .._clients.scaleway import PATIENCE
 from .._errors import InputError
 from .._locality import Id
 from .._module import Params, Reporter
-from .._pool.spec import parse_tags
+from .._pool.options.spec import parse_tags
 from .pool import Object, describe, lineage
 from .reconcile import connect
 

@@ -10,7 +10,7 @@ from .._errors import InputError, MusterError
 from .._labels import POOL_LABEL
 from .._values import Version
 from .pool import EXTERNAL, Config, Object, stands_for
-from .spec import Wanted, check_config, with_default_bounds
+from .spec import WantedPool, check_config, with_default_bounds
 
 FIXED = (
     "node_type",
@@ -65,7 +65,7 @@ class Writes:
     upgrade: str | None
 
 
-def plan_pool(wanted: Wanted, lineage: Sequence[Object], cluster_version: str, default_zone: str) -> KapsulePlan:
+def plan_pool(wanted: WantedPool, lineage: Sequence[Object], cluster_version: str, default_zone: str) -> KapsulePlan:
     living = [pool for pool in lineage if pool["status"] not in GOING]
     if not living:
         return KapsulePlan(None, (), None, _fresh(wanted, cluster_version, default_zone))
@@ -123,7 +123,7 @@ def differences(before: Config, after: Config) -> list[str]:
     return [each.name for each in fields(Config) if getattr(before, each.name) != getattr(after, each.name)]
 
 
-def _fresh(wanted: Wanted, cluster_version: str, default_zone: str) -> Config:
+def _fresh(wanted: WantedPool, cluster_version: str, default_zone: str) -> Config:
     for needed in ("node_type", "size"):
         if needed not in wanted.given:
             raise InputError(needed, f"is required, since pool '{wanted.name}' does not exist yet. Give it.")
@@ -133,7 +133,7 @@ def _fresh(wanted: Wanted, cluster_version: str, default_zone: str) -> Config:
     return config
 
 
-def _laid_over(wanted: Wanted, before: Config) -> Config:
+def _laid_over(wanted: WantedPool, before: Config) -> Config:
     after = replace(before, **wanted.given)
     return replace(
         after,
@@ -151,11 +151,11 @@ def _checked(before: Config, after: Config) -> Config:
     return after
 
 
-def _fixed_differences(wanted: Wanted, config: Config) -> list[str]:
+def _fixed_differences(wanted: WantedPool, config: Config) -> list[str]:
     return [name for name in FIXED if name in wanted.given and wanted.given[name] != getattr(config, name)]
 
 
-def _needs_replace(wanted: Wanted, living: Sequence[Object]) -> MusterError:
+def _needs_replace(wanted: WantedPool, living: Sequence[Object]) -> MusterError:
     if len(living) > 1:
         names = " and ".join(f"'{pool['name']}'" for pool in living)
         return InputError(
@@ -175,7 +175,7 @@ def _shown(value: object) -> str:
     return str(value).lower()
 
 
-def _without_what_cannot_move(wanted: Wanted, before: Config, after: Config) -> tuple[Config, list[str]]:
+def _without_what_cannot_move(wanted: WantedPool, before: Config, after: Config) -> tuple[Config, list[str]]:
     """A successor does not inherit what may be impossible for it. Scaleway does not say who chose a value."""
     # Groups belong to one zone.
     lost = ["placement_group_id", "security_group_id"] if after.zone != before.zone else []
@@ -193,7 +193,7 @@ def _without_what_cannot_move(wanted: Wanted, before: Config, after: Config) -> 
     return replace(after, **dropped), warnings
 
 
-def _version(wanted: Wanted, current: str, cluster_version: str) -> str:
+def _version(wanted: WantedPool, current: str, cluster_version: str) -> str:
     """In full, since it is not known whether an upgrade takes a bare x.y."""
     for candidate in (current, cluster_version):
         if wanted.version is None or wanted.version.admits(Version.parse(candidate, "Scaleway's version")):

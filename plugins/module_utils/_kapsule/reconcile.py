@@ -14,7 +14,7 @@ from .._module import Params, Reporter, Result
 from . import wait
 from .plan import GOING, KapsulePlan, empty_cluster_warnings, plan_pool, standing_in, writes_for
 from .pool import Config, Object, describe, lineage, stands_for, successor_name
-from .spec import Wanted
+from .spec import WantedPool
 
 
 def connect(params: Params, id_region: str | None, timeout: float, report: Reporter) -> Kapsule:
@@ -23,7 +23,7 @@ def connect(params: Params, id_region: str | None, timeout: float, report: Repor
     return Kapsule(settings, Deadline(timeout), report.progress)
 
 
-def reconcile(wanted: Wanted, params: Params, check_mode: bool, report: Reporter) -> Result:
+def reconcile(wanted: WantedPool, params: Params, check_mode: bool, report: Reporter) -> Result:
     """`params` holds the connection options."""
     api = connect(params, wanted.cluster.region, wanted.wait_timeout, report)
     try:
@@ -39,7 +39,7 @@ def reconcile(wanted: Wanted, params: Params, check_mode: bool, report: Reporter
         raise
 
 
-def _absent(api: Kapsule, wanted: Wanted, pools: Sequence[Object], check_mode: bool, report: Reporter) -> Result:
+def _absent(api: Kapsule, wanted: WantedPool, pools: Sequence[Object], check_mode: bool, report: Reporter) -> Result:
     living = [pool for pool in pools if pool["status"] not in GOING]
     if not check_mode:
         for pool in living:
@@ -49,7 +49,9 @@ def _absent(api: Kapsule, wanted: Wanted, pools: Sequence[Object], check_mode: b
     return _result(wanted, ["delete"] if living else [], Config.of(living[0]) if living else None, None, None)
 
 
-def _present(api: Kapsule, wanted: Wanted, all_pools: Sequence[Object], check_mode: bool, report: Reporter) -> Result:
+def _present(
+    api: Kapsule, wanted: WantedPool, all_pools: Sequence[Object], check_mode: bool, report: Reporter
+) -> Result:
     cluster = api.cluster(wanted.cluster.uuid)
     pools = lineage(wanted.name, all_pools)
     others = [pool for pool in all_pools if pool not in pools]
@@ -86,7 +88,7 @@ def _update(api: Kapsule, pool: Object, after: Config) -> Object:
     return api.upgrade_pool(pool, writes.upgrade) if writes.upgrade else pool
 
 
-def _replace(api: Kapsule, wanted: Wanted, plan: KapsulePlan, report: Reporter) -> Object:
+def _replace(api: Kapsule, wanted: WantedPool, plan: KapsulePlan, report: Reporter) -> Object:
     """Returns the pool that stays once the others have gone. It may still be larger than was asked."""
 
     original = min(filter(None, [*plan.retire, plan.keep]), key=lambda pool: pool["created_at"])
@@ -118,7 +120,7 @@ def _replace(api: Kapsule, wanted: Wanted, plan: KapsulePlan, report: Reporter) 
     return pool
 
 
-def _create_successor(api: Kapsule, wanted: Wanted, old: Object, config: Config) -> Object:
+def _create_successor(api: Kapsule, wanted: WantedPool, old: Object, config: Config) -> Object:
     body = {"name": successor_name(wanted.name, old), **config.as_api(wanted.name)}
     if old.get("private_network_id"):
         body["private_network_id"] = old["private_network_id"]
@@ -138,7 +140,7 @@ def _check_kubelet_config(api: Kapsule, plan: KapsulePlan) -> None:
             )
 
 
-def _predicted(api: Kapsule, wanted: Wanted, plan: KapsulePlan) -> Object:
+def _predicted(api: Kapsule, wanted: WantedPool, plan: KapsulePlan) -> Object:
     """Check mode's pool: the options as they would be, with the id, status and nodes that it has now, if any."""
     blank = {"name": wanted.name, "cluster_id": wanted.cluster.uuid, "region": api.settings.region}
     name = stands_for(plan.keep) if plan.keep else None
@@ -147,7 +149,7 @@ def _predicted(api: Kapsule, wanted: Wanted, plan: KapsulePlan) -> Object:
 
 
 def _result(
-    wanted: Wanted, actions: list[str], before: Config | None, after: Config | None, pool: Object | None
+    wanted: WantedPool, actions: list[str], before: Config | None, after: Config | None, pool: Object | None
 ) -> Result:
     if pool:
         pool.update(wait_for_pool_ready=wanted.wait, wait_timeout=wanted.wait_timeout)

@@ -11,8 +11,8 @@ from .. import _locality as locality
 from .. import _values as values
 from .._errors import InputError
 from .._labels import parse_taints
-from .._pool.names import pool_name
-from .._pool.spec import check_startup_taints, parse_pool_labels, parse_state, parse_tags, parse_version
+from .._pool.options.names import pool_name
+from .._pool.options.spec import check_startup_taints, parse_pool_labels, parse_state, parse_tags, parse_version
 from .pool import EXTERNAL, NAME_TAG, WAIT_TIMEOUT, Config, node_type
 
 VOLUME_TYPES = ("l_ssd", "sbs_5k", "sbs_15k", "b_ssd")
@@ -78,7 +78,7 @@ OPTIONS = (
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedPool:
     name: str
     cluster: locality.Id
     present: bool
@@ -90,7 +90,7 @@ class Wanted:
     wait_timeout: int
 
     @classmethod
-    def parse(cls, params: Mapping[str, Any]) -> Wanted:
+    def parse(cls, params: Mapping[str, Any]) -> WantedPool:
         def option(name: str, parse: Callable[[object, str], Any], default: Any = None) -> Any:
             return default if params.get(name) is None else parse(params[name], name)
 

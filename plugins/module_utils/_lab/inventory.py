@@ -7,7 +7,7 @@ from typing import Any
 
 from . import cluster, packages
 from .cluster_images import ClusterImages
-from .spec import CONTAINERD_SERVICE, CRI_SETTINGS, KUBELET_SETTINGS, Lab, Machine
+from .spec import CONTAINERD_SERVICE, CRI_SETTINGS, KUBELET_SETTINGS, Lab, LabMachine
 
 
 def ssh_options(lab: Lab) -> list[str]:
@@ -32,7 +32,7 @@ def build(lab: Lab) -> dict[str, Any]:
         "containerd_service_overrides": CONTAINERD_SERVICE,
     }
 
-    def group(machines: list[Machine], kubelets: packages.Bundle) -> dict[str, Any]:
+    def group(machines: list[LabMachine], kubelets: packages.Bundle) -> dict[str, Any]:
         hosts = {each.name: {"ansible_host": each.address, "kubelet_node_ip": each.address} for each in machines}
         return {"vars": {**connection, "kubelet_binary": str(kubelets.bin / "kubelet"), **roles}, "hosts": hosts}
 

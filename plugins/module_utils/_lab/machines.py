@@ -16,7 +16,7 @@ from .._clock import Deadline
 from .._errors import InputError, MusterError
 from . import machine_image, packages
 from .shell import run
-from .spec import CONTROL_PLANE, MOST_CONTROL_PLANES, MOST_WORKERS, Lab, Machine
+from .spec import CONTROL_PLANE, MOST_CONTROL_PLANES, MOST_WORKERS, Lab, LabMachine
 
 BINARIES = "/opt/lab/bin"
 BOOT_TIMEOUT = 120
@@ -30,12 +30,12 @@ def podman(*arguments: object, stdin: str = "", check: bool = True) -> subproces
     return run("podman", "--runtime", "runc", *arguments, stdin=stdin, check=check, timeout=300)
 
 
-def container(lab: Lab, machine: Machine) -> str:
+def container(lab: Lab, machine: LabMachine) -> str:
     return f"{lab.name}-{machine.name}"
 
 
 def shell(
-    lab: Lab, machine: Machine, script: str, *, stdin: str = "", check: bool = True
+    lab: Lab, machine: LabMachine, script: str, *, stdin: str = "", check: bool = True
 ) -> subprocess.CompletedProcess[str]:
     return podman("exec", "--interactive", container(lab, machine), "sh", "-euc", script, stdin=stdin, check=check)
 
@@ -78,7 +78,7 @@ def as_found(lab: Lab) -> Lab:
     """The lab with every machine that it already has: a lower number removes none."""
     existing = owned(lab, "container")
 
-    def count(wanted: int, most: int, machine: Callable[[int], Machine]) -> int:
+    def count(wanted: int, most: int, machine: Callable[[int], LabMachine]) -> int:
         return max((wanted, *(number for number in range(1, most + 1) if container(lab, machine(number)) in existing)))
 
     return replace(
@@ -88,19 +88,19 @@ def as_found(lab: Lab) -> Lab:
     )
 
 
-def pending(lab: Lab) -> list[Machine]:
+def pending(lab: Lab) -> list[LabMachine]:
     """The machines that are not running."""
     running = owned(lab, "container", running=True)
     return [machine for machine in (*lab.control_planes, *lab.workers) if container(lab, machine) not in running]
 
 
-def start(lab: Lab, machines: list[Machine], suite: str) -> None:
+def start(lab: Lab, machines: list[LabMachine], suite: str) -> None:
     """Starts the machines, making those that do not exist, and waits for their sshd."""
     if not owned(lab, "network"):
         _create_network(lab)
     existing = owned(lab, "container")
 
-    def boot(machine: Machine) -> None:
+    def boot(machine: LabMachine) -> None:
         if container(lab, machine) in existing:
             podman("start", container(lab, machine))
         else:
@@ -116,7 +116,7 @@ def start(lab: Lab, machines: list[Machine], suite: str) -> None:
         _await_ssh(lab, machine)
 
 
-def remove(lab: Lab, machines: list[Machine]) -> None:
+def remove(lab: Lab, machines: list[LabMachine]) -> None:
     names = [container(lab, machine) for machine in machines]
     podman("rm", "--force", "--time=0", "--ignore", *names)
     podman("volume", "rm", "--force", *names)
@@ -132,7 +132,7 @@ def remove_all(lab: Lab) -> None:
         podman(kind, "rm", *(("--force", "--time=0") if kind == "container" else ()), *names)
 
 
-def mac_address(machine: Machine) -> str:
+def mac_address(machine: LabMachine) -> str:
     """Fixed, so that a machine made anew is not hidden by its neighbours' ARP caches."""
     return "02:6d:" + ":".join(f"{int(part):02x}" for part in machine.address.split("."))
 
@@ -151,7 +151,7 @@ def _create_network(lab: Lab) -> None:
     )
 
 
-def _create(lab: Lab, machine: Machine, suite: str) -> None:
+def _create(lab: Lab, machine: LabMachine, suite: str) -> None:
     name = container(lab, machine)
     # With no default route, a host could not even begin to call a Service.
     routes = f"{lab.service_subnet}={lab.gateway}"
@@ -175,7 +175,7 @@ def _create(lab: Lab, machine: Machine, suite: str) -> None:
     podman("run", *options, machine_image.reference(suite), machine_image.ENTRY_PATH)
 
 
-def _await_ssh(lab: Lab, machine: Machine) -> None:
+def _await_ssh(lab: Lab, machine: LabMachine) -> None:
     for _attempt in Deadline(BOOT_TIMEOUT).attempts(longest=0.5):
         with contextlib.suppress(OSError), socket.create_connection((machine.address, 22), timeout=2) as connection:
             if connection.recv(4) == b"SSH-":

@@ -46,7 +46,7 @@ CONTAINERD_SERVICE = {
 
 
 @dataclass(frozen=True)
-class Machine:
+class LabMachine:
     name: str
     address: str
     #: What the routed network gives it.
@@ -133,18 +133,18 @@ class Lab:
     def dns_address(self) -> str:
         return self._address(255, 10)
 
-    def _machine(self, name: str, place: int) -> Machine:
-        return Machine(name, self._address(0, place), f"{self._address(_FIRST_PODS + place, 0)}/24")
+    def _machine(self, name: str, place: int) -> LabMachine:
+        return LabMachine(name, self._address(0, place), f"{self._address(_FIRST_PODS + place, 0)}/24")
 
-    def control_plane_host(self, number: int) -> Machine:
+    def control_plane_host(self, number: int) -> LabMachine:
         return self._machine(CONTROL_PLANE if number == 1 else f"{CONTROL_PLANE}-{number}", 1 + number)
 
     @property
-    def control_planes(self) -> list[Machine]:
+    def control_planes(self) -> list[LabMachine]:
         return [self.control_plane_host(number) for number in range(1, self.control_plane_count + 1)]
 
     @property
-    def control_plane(self) -> Machine:
+    def control_plane(self) -> LabMachine:
         return self.control_plane_host(1)
 
     @property
@@ -156,11 +156,11 @@ class Lab:
     def server(self) -> str:
         return f"https://{self.control_plane.address}:6443"
 
-    def worker(self, number: int) -> Machine:
+    def worker(self, number: int) -> LabMachine:
         return self._machine(f"worker-{number}", 10 + number)
 
     @property
-    def workers(self) -> list[Machine]:
+    def workers(self) -> list[LabMachine]:
         return [self.worker(number) for number in range(1, self.worker_count + 1)]
 
     @property

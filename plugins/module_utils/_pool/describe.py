@@ -10,10 +10,10 @@ from typing import Any
 
 from .._clock import spoken
 from .._values import Version, listed
-from .members import runs_version
 from .model import Member, Node, PoolRecord, Wave
-from .names import OWN
-from .spec import PoolSpec
+from .options.names import OWN
+from .options.spec import PoolSpec
+from .planning.members import runs_version
 
 #: More waves in a row than this, all with the same work, share one row of a plan.
 _MOST_ALIKE = 3

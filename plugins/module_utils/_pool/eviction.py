@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from .._values import listed
+from .options.policy import DrainPolicy
 from .pods import AUTOSCALER, Json, Pod, selects
-from .policy import DrainPolicy
 
 _LONGEST_QUOTE = 400
 #: After this long, the pod of a job that has failed is only kept to be looked at, and no drain waits for that.

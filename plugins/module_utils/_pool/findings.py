@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from . import marks, waiting
-from .members import runs_version
+from . import waiting
 from .model import Member, Node, PoolRecord
+from .planning import marks
+from .planning.members import runs_version
 
 
 def of_a_member(member: Member, node: Node | None, record: PoolRecord) -> Iterator[str]:

@@ -10,9 +10,9 @@ from typing import Any, Literal, get_args
 from .._clock import parse_time
 from .._disruption import Disruption
 from .._labels import PREFIX, Taint
-from .patching import ExtraWork, Updates
-from .spec import HostSettings, PoolSpec
-from .windows import is_open
+from .options.spec import HostSettings, PoolSpec
+from .options.windows import is_open
+from .planning.patching import ExtraWork, Updates
 
 CORDON_ANNOTATION = f"{PREFIX}cordoned"
 

@@ -39,7 +39,7 @@ def _allowed_values(terms: Iterable[Json]) -> Iterator[tuple[str, str]]:
 
 
 @dataclass(frozen=True)
-class Claim:
+class VolumeClaim:
     namespace: str
     name: str
     #: The volume that it is bound to, if any.
@@ -57,7 +57,7 @@ class Claim:
     ephemeral: bool
 
     @classmethod
-    def from_api(cls, claim: Json) -> Claim:
+    def from_api(cls, claim: Json) -> VolumeClaim:
         """Also from the template of a generic ephemeral volume."""
         metadata, spec = claim.get("metadata") or {}, claim.get("spec") or {}
         return cls(
@@ -125,7 +125,7 @@ class Volume:
             if key in self.labels
         )
 
-    def suits(self, claim: Claim) -> bool:
+    def suits(self, claim: VolumeClaim) -> bool:
         """For a volume that is available and of the claim's class."""
         return (
             self.claim in ("", str(claim))
@@ -170,7 +170,7 @@ class Storage:
 
     def __init__(
         self,
-        claims: Iterable[Claim] = (),
+        claims: Iterable[VolumeClaim] = (),
         volumes: Iterable[Volume] = (),
         classes: Iterable[StorageClass] = (),
         forbidden: Collection[str] = (),
@@ -193,10 +193,10 @@ class Storage:
                     self._by_host[value].append((key, volume))
         self.topology_keys = set(filter(topology_level, self.topology_keys))
 
-    def claim_of(self, pod: Pod, used: ClaimedVolume) -> Claim | None:
+    def claim_of(self, pod: Pod, used: ClaimedVolume) -> VolumeClaim | None:
         return self.claims.get(f"{pod.namespace}/{used.claim}")
 
-    def class_of(self, claim: Claim) -> StorageClass | None:
+    def class_of(self, claim: VolumeClaim) -> StorageClass | None:
         if claim.storage_class is None:
             return next((one for one in self.classes.values() if one.default), None)
         return self.classes.get(claim.storage_class)

@@ -11,9 +11,8 @@ from .._clients.kubernetes import Cluster
 from .._cluster.records import Records
 from .._errors import InputError
 from .._pool.model import Host, PoolPlan, PoolRecord
-from .._pool.names import OWN, pool_name
-from .._pool.power import with_those_that_are_off
-from .._pool.spec import (
+from .._pool.options.names import OWN, pool_name
+from .._pool.options.spec import (
     MOST_MACHINES,
     OPTIONS,
     TRAITS,
@@ -24,6 +23,7 @@ from .._pool.spec import (
     with_cluster_version,
     with_kubelet_config,
 )
+from .._pool.planning.power import with_those_that_are_off
 from .._values import Version, listed
 from .providers import PROVIDERS
 

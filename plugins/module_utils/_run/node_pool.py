@@ -25,13 +25,13 @@ from .._host import discovery
 from .._module import Params, Reporter, Result
 from .._pool.describe import describe, diff, plan_rows, wave_title
 from .._pool.model import MODULE, Host, Node, PoolPlan, Wave, World
-from .._pool.names import pool_name
-from .._pool.postpone import Postponed
-from .._pool.spec import PoolSpec, with_cluster_version
-from .backend import LiveBackend, stored_records
+from .._pool.options.names import pool_name
+from .._pool.options.spec import PoolSpec, with_cluster_version
+from .._pool.planning.postpone import Postponed
 from .planning import plan_around_volumes
-from .runner import WaveRunner
 from .validation import check_kubelet
+from .waves.backend import LiveBackend, stored_records
+from .waves.runner import WaveRunner
 
 _OVERRIDE = "ignore_windows: true"
 

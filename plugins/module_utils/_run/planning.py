@@ -8,10 +8,10 @@ from dataclasses import replace
 from .._clients.kubernetes import Cluster
 from .._cluster.drain import tenants
 from .._cluster.volumes import read_storage
-from .._pool.fleet import FleetPlan, plan_fleet
+from .._pool.autoscaling.scale import Workload
 from .._pool.model import PoolRecord, World
-from .._pool.scale import Workload
-from .._pool.spec import PoolSpec
+from .._pool.options.spec import PoolSpec
+from .._pool.planning.fleet import FleetPlan, plan_fleet
 from .._values import listed
 
 

@@ -21,29 +21,30 @@ from .._cluster.settle import forget_dropped, settle, wait_until_ready, would_wr
 from .._cluster.tokens import remove_leftovers
 from .._errors import InputError, MusterError
 from .._host import discovery
-from .._job import declared as jobs
+from .._job.options import declared as jobs
 from .._module import Reporter, Result
-from .._pool import power, waiting
+from .._pool import waiting
+from .._pool.autoscaling.scale import Workload
 from .._pool.describe import lag, summary, work_in_short
-from .._pool.fleet import FleetPlan, in_rounds
-from .._pool.hooks import ROLL
-from .._pool.marks import with_spec
 from .._pool.model import Host, Node, PoolRecord, World
-from .._pool.names import OWN
-from .._pool.postpone import Postponed
-from .._pool.scale import Workload
-from .._pool.spec import PoolSpec
+from .._pool.options.hooks import ROLL
+from .._pool.options.names import OWN
+from .._pool.options.spec import PoolSpec
+from .._pool.planning import power
+from .._pool.planning.fleet import FleetPlan, in_rounds
+from .._pool.planning.marks import with_spec
+from .._pool.planning.postpone import Postponed
 from .._values import listed
 from . import upkeep
-from .backend import stored_records
 from .declared import Declared, Inventory, find_hosts, narrowed, parse_declared
 from .planning import plan_around_volumes
 from .presentation import present
 from .providers import PROVIDERS
-from .state import PlannedWave, Play, Progress, RunState, Settings
+from .state import PlannedWave, Play, RunProgress, RunSettings, RunState
 from .survey import to_survey
 from .validation import check_kubelet
-from .wave_tasks import WAKE, refuse_to_go_on
+from .waves.backend import stored_records
+from .waves.wave_tasks import WAKE, refuse_to_go_on
 
 #: How many plays of waves the playbook has. Only a machine that has two turns in one run needs the second.
 ROUNDS = 2
@@ -55,7 +56,7 @@ _OVERRIDE = "muster_ignore_windows=true"
 @dataclass
 class PoolsRun:
     state: RunState
-    settings: Settings
+    settings: RunSettings
     #: The connection options, with their token.
     connection: Mapping[str, object]
     inventory: Inventory
@@ -85,7 +86,7 @@ class PoolsRun:
 
     def declare(self) -> Result:
         """Refuses all that can be refused without a look at the hosts, and notes which hosts to survey."""
-        self.state.progress.write(Progress())
+        self.state.progress.write(RunProgress())
         if self.settings.extra_work.kind:
             self.settings = replace(self.settings, extra_work=rolls.resumed(self.cluster, self.settings.extra_work))
             self.state.settings.write(self.settings)
@@ -124,7 +125,7 @@ class PoolsRun:
         surveyed = to_survey(draft, world)
         self.state.survey_settings.update(surveyed)
         self.state.plays["survey"] = Play(list(surveyed), [])
-        self.state.progress.write(Progress(active=True, hook_files=hook_files))
+        self.state.progress.write(RunProgress(active=True, hook_files=hook_files))
         return {}
 
     def foresee(self) -> Result:
@@ -259,7 +260,7 @@ class PoolsRun:
         self.state.progress.write(progress)
         return result
 
-    def _wake_first(self, fleet: FleetPlan, world: World, progress: Progress) -> Result:
+    def _wake_first(self, fleet: FleetPlan, world: World, progress: RunProgress) -> Result:
         """A machine that is off cannot be surveyed, so the plan is made again once those that it needs are running."""
         needed, reserve = power.waking(fleet.plans, world)
         self.lock.acquire(force=self.settings.force_unlock)
@@ -316,7 +317,7 @@ class PoolsRun:
             for line in filter(None, (lag(fleet.records[name], nodes, server) for name in names)):
                 self.report.progress(line)
 
-    def _note_waves(self, fleet: FleetPlan, world: World, progress: Progress) -> None:
+    def _note_waves(self, fleet: FleetPlan, world: World, progress: RunProgress) -> None:
         for number, waves in enumerate(in_rounds(fleet.waves)[:ROUNDS]):
             hosts: list[str] = []
             for place, wave in enumerate(waves):
@@ -349,7 +350,7 @@ class PoolsRun:
             if progress.locked:
                 history.end(self.cluster, self.settings.holder, error)
 
-    def _note_groups(self, records: Records, progress: Progress) -> None:
+    def _note_groups(self, records: Records, progress: RunProgress) -> None:
         names, joined = {name.lower(): name for name in self.inventory.names}, set(progress.joined)
         self.state.groups.write(
             {
@@ -381,7 +382,7 @@ class PoolsRun:
 
         edit_nodes(self.cluster, (nodes[name] for name in found if name in nodes), patch)
 
-    def _finish(self, progress: Progress) -> Result:
+    def _finish(self, progress: RunProgress) -> Result:
         if not progress.active:
             self._end_extra_work([])
             return self._apply_cloud_pools()

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterator
 from .._cluster.records import Records
 from .._cluster.settle import unmarked, would_change
 from .._module import Reporter, Result
-from .._pool import marks, power
 from .._pool.describe import diff, plan_table
-from .._pool.fleet import FleetPlan
 from .._pool.model import PoolPlan, World, called
+from .._pool.planning import marks, power
+from .._pool.planning.fleet import FleetPlan
 from .._values import listed
-from . import phases
-from .wave import Visit, WaveState
+from .waves import phases
+from .waves.wave import Visit, WaveState
 
 
 def present(fleet: FleetPlan, records: Records, world: World, report: Reporter, *, check_mode: bool) -> Result:

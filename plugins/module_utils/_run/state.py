@@ -22,11 +22,11 @@ from typing import Any, Generic, TypeVar
 from .._cluster.lock import Holder
 from .._errors import MusterError
 from .._pool.model import Host, Scope, Wave
-from .._pool.patching import ExtraWork
-from .._pool.postpone import Postponed
+from .._pool.planning.patching import ExtraWork
+from .._pool.planning.postpone import Postponed
 from .._processes import take_lock
-from .backend import Stored
-from .wave import WaveState
+from .waves.backend import Stored
+from .waves.wave import WaveState
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ _LOCK_TIMEOUT = 300
 
 
 @dataclass(frozen=True)
-class Settings:
+class RunSettings:
     """Read once, by the first task. Later ones run for other hosts, which may have other variables."""
 
     scope: Scope
@@ -59,7 +59,7 @@ class Settings:
 
 
 @dataclass
-class Progress:
+class RunProgress:
     """The little that is known of the run as a whole."""
 
     #: There are pools of own machines to see to.
@@ -99,7 +99,7 @@ class PlannedWave:
     host_names: dict[str, str]
 
 
-class Part(Generic[T]):
+class StateFile(Generic[T]):
     def __init__(self, file: Path) -> None:
         self._file = file
 
@@ -146,19 +146,19 @@ class Parts(MutableMapping[str, T]):
         if key not in self._read:
             if not self._file(key).exists():
                 raise KeyError(key)
-            self._read[key] = Part[tuple[str, T]](self._file(key)).read()[1]
+            self._read[key] = StateFile[tuple[str, T]](self._file(key)).read()[1]
         return self._read[key]
 
     def __setitem__(self, key: str, value: T) -> None:
         self._read[key] = value
-        Part[tuple[str, T]](self._file(key)).write((key, value))
+        StateFile[tuple[str, T]](self._file(key)).write((key, value))
 
     def __delitem__(self, key: str) -> None:
         self._read.pop(key, None)
         self._file(key).unlink()
 
     def __iter__(self) -> Iterator[str]:
-        return (Part[tuple[str, T]](file).read()[0] for file in self._directory.glob("*"))
+        return (StateFile[tuple[str, T]](file).read()[0] for file in self._directory.glob("*"))
 
     def __len__(self) -> int:
         return len(list(self._directory.glob("*")))
@@ -167,10 +167,10 @@ class Parts(MutableMapping[str, T]):
 class RunState:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self.settings: Part[Settings] = Part(directory / "settings")
+        self.settings: StateFile[RunSettings] = StateFile(directory / "settings")
         #: The hosts that --limit leaves.
-        self.visible: Part[list[str]] = Part(directory / "visible")
-        self.progress: Part[Progress] = Part(directory / "progress")
+        self.visible: StateFile[list[str]] = StateFile(directory / "visible")
+        self.progress: StateFile[RunProgress] = StateFile(directory / "progress")
         #: By name: "survey", "wake", "plan_again", and the rounds of waves from "0".
         self.plays: Parts[Play] = Parts(directory / "plays")
         #: By host: the kubelet role's settings for its survey, and what that found.
@@ -180,15 +180,15 @@ class RunState:
         self.records: Parts[Stored] = Parts(directory / "records")
         #: By the round and the place in it, as in "0 3".
         self.planned_waves: Parts[PlannedWave] = Parts(directory / "waves")
-        self.postponed: Part[Postponed] = Part(directory / "postponed")
+        self.postponed: StateFile[Postponed] = StateFile(directory / "postponed")
         #: By host: why its last task failed. The error is printed once, when its node has been seen to.
         self.causes: Parts[str] = Parts(directory / "causes")
         #: By node: why it needs a reboot that its pool does not allow, after this run's updates.
         self.reboots: Parts[str] = Parts(directory / "reboots")
         #: By host: the groups in which the user's later plays find it.
-        self.groups: Part[dict[str, list[str]]] = Part(directory / "groups")
+        self.groups: StateFile[dict[str, list[str]]] = StateFile(directory / "groups")
         #: The wave that is under way.
-        self.wave: Part[WaveState] = Part(directory / "wave")
+        self.wave: StateFile[WaveState] = StateFile(directory / "wave")
 
     def clear(self) -> None:
         """One ansible-playbook may import the playbooks more than once."""

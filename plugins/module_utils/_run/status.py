@@ -19,7 +19,7 @@ from .._module import Reporter, Result
 from .._pool import findings
 from .._pool.describe import describe, table
 from .._pool.model import Node, called
-from .._pool.windows import is_open, next_opening
+from .._pool.options.windows import is_open, next_opening
 from .._values import listed
 
 Row = Sequence[Any]
@@ -135,8 +135,8 @@ def _pool_notes(records: Records, pools: Mapping[str, Any], nodes: Mapping[str, 
             yield f"The next window of pool '{spec.name}' opens on {opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}."
 
 
-def _runs(entries: Sequence[history.Entry], *, is_locked: bool) -> str:
-    def result(entry: history.Entry) -> str:
+def _runs(entries: Sequence[history.PastRun], *, is_locked: bool) -> str:
+    def result(entry: history.PastRun) -> str:
         return "interrupted" if entry.result == "running" and not (is_locked and entry is entries[-1]) else entry.result
 
     rows = [(each.began, result(each), each.user, each.playbook, each.work) for each in reversed(entries)]

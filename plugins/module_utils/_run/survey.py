@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._pool.fleet import FleetPlan
 from .._pool.model import PoolPlan, World
-from .._pool.policy import as_option
+from .._pool.options.policy import as_option
+from .._pool.planning.fleet import FleetPlan
 from .declared import role_settings
 
 

@@ -10,7 +10,7 @@ from .._cluster.serving import approve_renewals
 from .._job.cleanup import clean_up
 from .._module import Reporter
 from .._pool.model import Node, PoolRecord
-from .._pool.power import OUT_OF_SERVICE
+from .._pool.planning.power import OUT_OF_SERVICE
 from .._values import listed
 
 

@@ -7,7 +7,7 @@ from .._errors import InputError
 from .._host import versions
 from .._host.kubelet import schema
 from .._labels import HOSTNAME_LABEL
-from .._pool.spec import PoolSpec
+from .._pool.options.spec import PoolSpec
 from .._values import Version
 
 

@@ -21,19 +21,19 @@ from ...module_utils._agent import layout
 from ...module_utils._agent.control_plane.request import MemberRequest
 from ...module_utils._agent.files import BUNDLE
 from ...module_utils._agent.model import Facts, FactsRequest, HostChange, Import
-from ...module_utils._agent.packages import PackageRequest
+from ...module_utils._agent.patches.packages import PackageRequest
 from ...module_utils._errors import InputError, MusterError
 from ...module_utils._host import parts
 from ...module_utils._host.model import HostPlan
 from ...module_utils._host.parts import Blob
 from ...module_utils._host.reading import Findings
 from ...module_utils._module import Reporter, Result
-from ...module_utils._run.state import Part
+from ...module_utils._run.state import StateFile
 from ...module_utils._spelling import is_task_result, misspelt, slip_of
 from .._action import plain
 from .._run_files import run_directory, run_state
 from . import templates
-from .cache import Cache
+from .cache import DownloadCache
 from .ssh import notice_a_silent_host, uncompressed
 
 #: Smaller files travel together, because each transfer starts a process at both ends.
@@ -173,9 +173,9 @@ class NodeAction(ActionBase):
         return {"changed": bool(plan.reasons), "reasons": list(plan.reasons), "restarted": plan.restart, "diff": diff}
 
     @property
-    def saved_plan(self) -> Part[Any]:
+    def saved_plan(self) -> StateFile[Any]:
         """For the role's later tasks on this host."""
-        return Part(run_directory() / "plans" / parts.digest_of([type(self).__module__, self.host]))
+        return StateFile(run_directory() / "plans" / parts.digest_of([type(self).__module__, self.host]))
 
     @property
     def host(self) -> str:
@@ -211,7 +211,7 @@ class NodeAction(ActionBase):
         """Returns the directory on the host that holds them."""
         if not blobs:
             return ""
-        packed = {blob.digest: Cache().packed(blob) for blob in blobs}
+        packed = {blob.digest: DownloadCache().packed(blob) for blob in blobs}
         small = {digest: path for digest, path in packed.items() if path.stat().st_size < _BUNDLED_BELOW}
         transfers = {digest: path for digest, path in packed.items() if digest not in small}
 
@@ -221,7 +221,7 @@ class NodeAction(ActionBase):
                     archive.add(path, digest)
 
         if small:
-            transfers[BUNDLE] = Cache(run_directory()).made(sorted(small), bundle)
+            transfers[BUNDLE] = DownloadCache(run_directory()).made(sorted(small), bundle)
         staging = str(self._connection._shell.tmpdir or self._make_tmp_path())
         with uncompressed(self._connection, sum(path.stat().st_size for path in transfers.values())):
             for name, path in transfers.items():

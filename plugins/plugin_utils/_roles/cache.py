@@ -37,7 +37,7 @@ def hashed(file: IO[bytes], algorithm: str = "sha256") -> str:
     return digest.hexdigest()
 
 
-class Cache:
+class DownloadCache:
     def __init__(self, root: Path | None = None) -> None:
         self.root = root or cache_directory() / "nodes-v1"
 

@@ -13,11 +13,11 @@ from ...module_utils._agent import layout
 from ...module_utils._agent.control_plane.request import MemberRequest
 from ...module_utils._agent.model import Facts, FactsRequest, HostChange
 from ...module_utils._clients.kubernetes import Cluster
-from ...module_utils._control_plane.host_plan import HostPlanner
-from ...module_utils._control_plane.kubeadm_config import encryption_of
-from ...module_utils._control_plane.roster import Candidate
+from ...module_utils._control_plane.config.kubeadm_config import encryption_of
+from ...module_utils._control_plane.hosts.host_plan import HostPlanner
+from ...module_utils._control_plane.hosts.work import HostWork
+from ...module_utils._control_plane.rounds.roster import Candidate
 from ...module_utils._control_plane.state import ClusterState, Declaration, Design
-from ...module_utils._control_plane.work import HostWork
 from ...module_utils._host.containerd.spec import ContainerdSpec
 from ...module_utils._host.kubelet.spec import REMOVED_VARIABLES, KubeletSpec
 from ...module_utils._host.reading import Findings

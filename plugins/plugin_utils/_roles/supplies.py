@@ -19,11 +19,11 @@ from ...module_utils._errors import InputError
 from ...module_utils._host.kubelet.spec import RELEASES
 from ...module_utils._host.parts import Blob
 from ...module_utils._host.sources import Source, is_url, shown
-from ...module_utils._host.supplies import Archive
+from ...module_utils._host.supplies import ImageArchive
 from ...module_utils._values import Version
 from .._paths import locate, search_directories
 from . import archives
-from .cache import Cache
+from .cache import DownloadCache
 
 _ELF_MACHINES = {0x3E: "amd64", 0xB7: "arm64", 0x15: "ppc64le", 0x1600: "s390x"}
 _LONGEST_TEXT = 1 << 20
@@ -47,10 +47,12 @@ def _head(path: Path) -> bytes:
 
 
 class ControllerSupplies:
-    def __init__(self, task_vars: Mapping[str, Any], warn: Callable[[str], None], cache: Cache | None = None) -> None:
+    def __init__(
+        self, task_vars: Mapping[str, Any], warn: Callable[[str], None], cache: DownloadCache | None = None
+    ) -> None:
         self._task_vars = task_vars
         self._warn = warn
-        self._cache = cache or Cache()
+        self._cache = cache or DownloadCache()
 
     def exists(self, written: str) -> bool:
         return locate(written, self._task_vars) is not None
@@ -131,14 +133,14 @@ class ControllerSupplies:
                 raise InputError(source.option, f"{shown(source.location)} holds no programs. Correct the path.")
             return {each.name: self._program(each, source, arch) for each in found}
 
-    def archive(self, source: Source) -> Archive:
+    def archive(self, source: Source) -> ImageArchive:
         with _blaming(source.option):
             path = self._fetched(source)
             key = ["image", self._cache.digest(path), source.name]
             prepared = self._cache.made(key, lambda directory: archives.prepare(path, source, directory))
             repacked = prepared / "image.tar.gz"
             blob = self._cache.blob(repacked if repacked.exists() else path)
-            return Archive(blob, shown(source.location), **json.loads((prepared / "about.json").read_text()))
+            return ImageArchive(blob, shown(source.location), **json.loads((prepared / "about.json").read_text()))
 
     def versions(self, source: Source) -> list[Version]:
         if is_url(source.location) or "{version}" not in source.location:

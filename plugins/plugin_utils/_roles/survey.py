@@ -13,7 +13,7 @@ from typing import Any
 from ...module_utils import _certificates as certificates
 from ...module_utils._agent import layout
 from ...module_utils._agent.model import Facts, FactsRequest, Probe
-from ...module_utils._clients.kubeconfig import CONNECTION_OPTIONS, NoCredentials
+from ...module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS, NoCredentials
 from ...module_utils._clients.kubernetes import Cluster
 from ...module_utils._disruption import Disruption
 from ...module_utils._errors import InputError

@@ -3,8 +3,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ...module_utils._agent.packages import PackageRequest
-from ...module_utils._pool.patching import KUBERNETES_PACKAGES, Patching, Updates
+from ...module_utils._agent.patches.packages import PackageRequest
+from ...module_utils._pool.planning.patching import KUBERNETES_PACKAGES, Patching, Updates
 from ...module_utils._values import listed
 from .action import NodeAction
 

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._addon import charts
 from ansible_collections.muster.kube.plugins.module_utils._addon.api import Api
+from ansible_collections.muster.kube.plugins.module_utils._addon.chart import charts
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from support import until
 from support.addons import (

@@ -10,8 +10,9 @@ import textwrap
 import pytest
 import yaml
 
-from ansible_collections.muster.kube.plugins.module_utils._agent import probe
-from ansible_collections.muster.kube.plugins.module_utils._clients import kubeconfig_saving, kubernetes
+from ansible_collections.muster.kube.plugins.module_utils._agent.checks import probe
+from ansible_collections.muster.kube.plugins.module_utils._clients import kubernetes
+from ansible_collections.muster.kube.plugins.module_utils._clients.credentials import kubeconfig_saving
 from support import until
 from support.company import NAMES, STATIC_TOKEN, Gateway, WebProxy
 from support.fault_proxy import FaultProxy

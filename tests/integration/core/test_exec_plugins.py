@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._clients import plugin_process
+from ansible_collections.muster.kube.plugins.module_utils._clients.credentials import plugin_process
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import CredentialsRefused
 from ansible_collections.muster.kube.plugins.modules import job, node_pool
 from support.ansible import Run, call, on_localhost

@@ -8,7 +8,7 @@ import tempfile
 import pytest
 import yaml
 
-from ansible_collections.muster.kube.plugins.module_utils._clients import kubeconfig
+from ansible_collections.muster.kube.plugins.module_utils._clients.credentials import kubeconfig
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster, Unreachable, path
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from support.api_tier import free_ports

@@ -10,8 +10,9 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from ansible_collections.muster.kube.plugins.module_utils._agent import probe
-from ansible_collections.muster.kube.plugins.module_utils._clients import kubeconfig, kubeconfig_user, kubernetes
+from ansible_collections.muster.kube.plugins.module_utils._agent.checks import probe
+from ansible_collections.muster.kube.plugins.module_utils._clients import kubernetes
+from ansible_collections.muster.kube.plugins.module_utils._clients.credentials import kubeconfig, kubeconfig_user
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster, CredentialsRefused
 from support.company import WebProxy
 from support.fault_proxy import FaultProxy

@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._job import logs, screen
+from ansible_collections.muster.kube.plugins.module_utils._job.reporting import logs, screen
 from support import until
 from support.jobs import in_background, succeeded
 

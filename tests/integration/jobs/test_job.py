@@ -7,7 +7,8 @@ import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from ansible_collections.muster.kube.plugins.module_utils._cluster.placement import record_placement
-from ansible_collections.muster.kube.plugins.module_utils._job import names, startup
+from ansible_collections.muster.kube.plugins.module_utils._job import names
+from ansible_collections.muster.kube.plugins.module_utils._job.following import startup
 from ansible_collections.muster.kube.plugins.module_utils._labels import POOL_LABEL, parse_taints
 from support import until
 from support.jobs import failed, in_background, secret, succeeded

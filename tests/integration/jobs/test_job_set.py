@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._job import declared, runner
+from ansible_collections.muster.kube.plugins.module_utils._job.options import declared
+from ansible_collections.muster.kube.plugins.module_utils._job.running import runner
 from ansible_collections.muster.kube.plugins.module_utils._labels import POOL_LABEL
 from support import until
 from support.api_tier import ApiTier

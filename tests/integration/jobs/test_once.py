@@ -9,7 +9,8 @@ import tarfile
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster
-from ansible_collections.muster.kube.plugins.module_utils._job import claims, names
+from ansible_collections.muster.kube.plugins.module_utils._job import names
+from ansible_collections.muster.kube.plugins.module_utils._job.running import claims
 from ansible_collections.muster.kube.plugins.module_utils._processes import started
 from support import ROOT, until
 from support.ansible import Run, descendants, on_localhost

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._job import outputs
+from ansible_collections.muster.kube.plugins.module_utils._job.reporting import outputs
 from support import until
 from support.ansible import Run, on_localhost
 from support.api_tier import MINOR

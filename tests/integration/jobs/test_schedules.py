@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._job import cron_jobs
-from ansible_collections.muster.kube.plugins.module_utils._job.cron import Schedule
+from ansible_collections.muster.kube.plugins.module_utils._job.options.cron import CronSchedule
 from support import until
 from support.jobs import failed, succeeded
 
@@ -28,7 +28,7 @@ NIGHTLY = {"command": "true", "schedule": "0 3 * * *"}
 def test_schedules_as_people_type_them(bench, written, next_run):
     stored = succeeded(bench.job(**NIGHTLY | {"schedule": written}))["schedule"]["schedule"]
     new_year = datetime(2027, 1, 1, 0, 0, 1, tzinfo=UTC).timestamp()
-    assert cron_jobs.next_run(Schedule(stored, "UTC", "skip"), new_year).isoformat().startswith(next_run)
+    assert cron_jobs.next_run(CronSchedule(stored, "UTC", "skip"), new_year).isoformat().startswith(next_run)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
-from ansible_collections.muster.kube.plugins.module_utils._job import names, startup
+from ansible_collections.muster.kube.plugins.module_utils._job import names
+from ansible_collections.muster.kube.plugins.module_utils._job.following import startup
 from support import until
 from support.job_webhooks import Denied, Webhook, no_change, queue
 from support.jobs import failed, in_background, secret, shown, statuses, succeeded

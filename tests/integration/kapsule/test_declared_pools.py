@@ -8,7 +8,7 @@ from ansible_collections.muster.kube.plugins.module_utils._cluster.placement imp
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError, MusterError
 from ansible_collections.muster.kube.plugins.module_utils._kapsule.declared import apply_declared
 from ansible_collections.muster.kube.plugins.module_utils._module import Reporter
-from ansible_collections.muster.kube.plugins.module_utils._pool.names import OWN
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.names import OWN
 from ansible_collections.muster.kube.plugins.modules import kapsule_pool
 from support.ansible import call
 

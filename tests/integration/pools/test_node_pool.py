@@ -9,7 +9,7 @@ import pytest
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import JSON_PATCH, Cluster, path
 from ansible_collections.muster.kube.plugins.module_utils._cluster.placement import find_placement, record_placement
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
-from ansible_collections.muster.kube.plugins.module_utils._pool.spec import OPTIONS
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import OPTIONS
 from ansible_collections.muster.kube.plugins.modules import node_pool_info
 from support import until
 from support.ansible import call

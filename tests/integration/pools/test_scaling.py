@@ -11,9 +11,9 @@ from ansible_collections.muster.kube.plugins.module_utils._cluster.demand import
 from ansible_collections.muster.kube.plugins.module_utils._cluster.nodes import edit_nodes
 from ansible_collections.muster.kube.plugins.module_utils._cluster.records import Records
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
-from ansible_collections.muster.kube.plugins.module_utils._pool.fleet import plan_fleet
-from ansible_collections.muster.kube.plugins.module_utils._pool.marks import cordon
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import RECONCILER, Host, World
+from ansible_collections.muster.kube.plugins.module_utils._pool.planning.fleet import plan_fleet
+from ansible_collections.muster.kube.plugins.module_utils._pool.planning.marks import cordon
 from support import until
 from support.pool_storage import HOSTNAME, LOCAL, STATIC, ZONE, Volumes, documented_account, ephemeral, mounting
 

@@ -1,11 +1,11 @@
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._addon import record
-from ansible_collections.muster.kube.plugins.module_utils._addon.helm_kubeconfig import kubeconfig_for
+from ansible_collections.muster.kube.plugins.module_utils._addon.chart.helm_kubeconfig import kubeconfig_for
 from ansible_collections.muster.kube.plugins.module_utils._addon.objects import Ref, in_order
 from ansible_collections.muster.kube.plugins.module_utils._addon.readiness import Lack, lack_of, trouble_of
 from ansible_collections.muster.kube.plugins.module_utils._addon.sensitive import secret_values
-from ansible_collections.muster.kube.plugins.module_utils._clients.kubeconfig import resolve_access
+from ansible_collections.muster.kube.plugins.module_utils._clients.credentials.kubeconfig import resolve_access
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 
 #: As a release wrote it. Never edit it: add one for each new format.

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._addon import documents, sources
+from ansible_collections.muster.kube.plugins.module_utils._addon.manifest import documents, sources
 from ansible_collections.muster.kube.plugins.module_utils._addon.spec import AddonSpec, Chart, Manifest
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
 

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.kube.plugins.module_utils._control_plane import backups
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.restore import revision_bump
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.recovery import backups
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.recovery.restore import revision_bump
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError, MusterError
 from support import ROOT
 

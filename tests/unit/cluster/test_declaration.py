@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._control_plane import overrides, work
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.kubeadm_config import KubeadmConfig
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.spec import ClusterSpec
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.config import overrides
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.kubeadm_config import KubeadmConfig
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.spec import ClusterSpec
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.hosts import work
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
 from support.candidates import BASE, spec
@@ -164,7 +165,7 @@ def test_kubeadm_is_told_to_leave_a_changed_add_on_alone():
 def test_a_patch_merges_containers_and_removes_volumes_by_name():
     pod = {"containers": [{"name": "a", "image": "x", "args": ["1"]}], "volumes": [{"name": "v"}, {"name": "w"}]}
     patch = {"containers": [{"name": "a", "args": ["2"]}], "volumes": [{"name": "v", "$patch": "delete"}]}
-    assert overrides.merged(pod, patch) == {
+    assert overrides.patched(pod, patch) == {
         "containers": [{"name": "a", "image": "x", "args": ["2"]}],
         "volumes": [{"name": "w"}],
     }

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.muster.kube.plugins.module_utils._control_plane import roster
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.membership import Members, stranded
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds import roster
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds.membership import Members, stranded
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import Node
 from support.candidates import address, blank, down, in_etcd, member, spec

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import event, given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.kube.plugins.module_utils._control_plane import addressing, preflight
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.roster import Candidate, Roster, decide
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.config import addressing
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds import preflight
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds.roster import Candidate, Roster, decide
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._host import routed
 from support.candidates import address, blank, down, in_etcd, member, network, spec

@@ -4,8 +4,8 @@ import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
 from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.trials import deprecated_apis
-from ansible_collections.muster.kube.plugins.module_utils._control_plane import stages, upgrade
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.renewal import DAY, KUBELET, Expiry
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds import stages, upgrade
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds.renewal import DAY, KUBELET, Expiry
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
 from support.candidates import member, spec

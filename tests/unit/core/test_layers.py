@@ -25,16 +25,18 @@ LAYERS = [
 #: Of each package, the files that are pure. A folder stands for all of its files.
 PURE = {
     "": "_disruption _errors _formats _labels _locality _marks _secrets _spelling _terminal _values _pool",
-    "_job": """cautions clone containers cron diagnose files/helpers files/options graph
-        injected logtext manifest merge names outcome outputs patience
-        proxies sensitive sets spec startup views""",
-    "_addon": "changes objects ownership readiness record release sensitive spec",
-    "_control_plane": "addressing kubeadm_config membership network overrides roster spec stages upgrade",
+    "_job": """files/helpers files/options following/diagnose following/patience following/proxies following/startup
+        following/views manifests/clone manifests/injected manifests/manifest manifests/merge names options/cautions
+        options/containers options/cron options/sensitive options/sets options/spec reporting/logtext reporting/outcome
+        reporting/outputs running/graph""",
+    "_addon": "changes chart/release objects ownership readiness record sensitive spec",
+    "_control_plane": """config/addressing config/kubeadm_config config/network config/overrides config/spec
+        rounds/membership rounds/roster rounds/stages rounds/upgrade""",
     "_agent": "control_plane/quorum",
     "_kapsule": "plan pool spec",
     "_lab": "spec",
     "_cluster": "migrations",
-    "_run": "recovery wave",
+    "_run": "waves/recovery waves/wave",
 }
 FILES = sorted(UTILS.rglob("*.py"))
 
@@ -87,7 +89,7 @@ def test_no_file_imports_itself_through_others():
 
 def pure_files():
     named = [UTILS / package / name for package, names in PURE.items() for name in names.split()]
-    return [file for each in named for file in (each.glob("*.py") if each.is_dir() else [each.with_suffix(".py")])]
+    return [file for each in named for file in (each.rglob("*.py") if each.is_dir() else [each.with_suffix(".py")])]
 
 
 @pytest.mark.parametrize("file", sorted(pure_files()), ids=lambda file: str(file.relative_to(UTILS)))
@@ -105,5 +107,5 @@ def test_what_runs_on_a_node_needs_only_the_standard_library():
 
 def test_the_check_sees_a_client_behind_another_file():
     found = reach(UTILS / "_cluster" / "placement.py")
-    assert UTILS / "_clients" / "kubeconfig.py" in found
+    assert UTILS / "_clients" / "credentials" / "kubeconfig.py" in found
     assert {"ansible", "kubernetes"} <= outside_the_standard_library(found)

@@ -11,7 +11,7 @@ from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.m
 from ansible_collections.muster.kube.plugins.module_utils._agent.record import HostRecord
 from ansible_collections.muster.kube.plugins.module_utils._cluster import record_format as record
 from ansible_collections.muster.kube.plugins.module_utils._cluster import store
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.kubeadm_config import KubeadmConfig
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.kubeadm_config import KubeadmConfig
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
 from support import candidates
 
@@ -19,7 +19,7 @@ HERE = Path(__file__).parent
 
 
 def test_a_pool_record_of_format_1_opens_whole():
-    pool = record.decode(store.Entry.of(json.loads((HERE / "pool-1.json").read_text())))
+    pool = record.decode(store.PoolSummary.of(json.loads((HERE / "pool-1.json").read_text())))
     spec = pool.spec
     assert (spec.name, spec.size, str(spec.version), spec.labels) == ("builders", 2, "1.34", {"workload": "ci"})
     assert ([str(taint) for taint in spec.taints], spec.kubelet_config) == (
@@ -53,11 +53,11 @@ def test_a_node_record_of_format_1_opens_whole(monkeypatch):
 @pytest.mark.parametrize("name", ["pool-1.json", "pool-2.json", "pool-3.json"])
 def test_a_pool_record_is_written_back_in_its_own_format(name):
     stored = json.loads((HERE / name).read_text())
-    assert record.encode(record.decode(store.Entry.of(stored)))["data"] == stored["data"]
+    assert record.encode(record.decode(store.PoolSummary.of(stored)))["data"] == stored["data"]
 
 
 def test_a_pool_record_of_format_2_opens_whole():
-    pool = record.decode(store.Entry.of(json.loads((HERE / "pool-2.json").read_text())))
+    pool = record.decode(store.PoolSummary.of(json.loads((HERE / "pool-2.json").read_text())))
     spec, member = pool.spec, pool.members["big-1"]
     assert (spec.hooks, spec.soak, spec.on_failure) == ({"check": "hooks/check.yml"}, 600, "hold")
     assert ([window.text for window in spec.windows], spec.drain.evict_jobs_after) == (
@@ -73,7 +73,7 @@ def test_a_pool_record_of_format_2_opens_whole():
 
 
 def test_a_pool_record_of_format_3_opens_whole():
-    pool = record.decode(store.Entry.of(json.loads((HERE / "pool-3.json").read_text())))
+    pool = record.decode(store.PoolSummary.of(json.loads((HERE / "pool-3.json").read_text())))
     spec = pool.spec
     assert (spec.patching.packages, spec.patching.reboot, spec.power_timeout) == (("openssl",), "always", 300)
     assert spec.hooks == {"power_on": "on.yml", "power_off": "off.yml", "fence": "fence.yml"}

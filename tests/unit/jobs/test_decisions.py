@@ -4,18 +4,19 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._job import (
-    cleanup,
-    diagnose,
-    manifest,
-    outcome,
-    outputs,
-    startup,
+from ansible_collections.muster.kube.plugins.module_utils._job import cleanup
+from ansible_collections.muster.kube.plugins.module_utils._job.following import diagnose, startup
+from ansible_collections.muster.kube.plugins.module_utils._job.following.patience import Patience
+from ansible_collections.muster.kube.plugins.module_utils._job.following.views import (
+    JobSnapshot,
+    JobView,
+    Notice,
+    PodView,
 )
-from ansible_collections.muster.kube.plugins.module_utils._job.outcome import Outcome, Part
-from ansible_collections.muster.kube.plugins.module_utils._job.patience import Patience
-from ansible_collections.muster.kube.plugins.module_utils._job.spec import JobSpec
-from ansible_collections.muster.kube.plugins.module_utils._job.views import JobSnapshot, JobView, Notice, PodView
+from ansible_collections.muster.kube.plugins.module_utils._job.manifests import manifest
+from ansible_collections.muster.kube.plugins.module_utils._job.options.spec import JobSpec
+from ansible_collections.muster.kube.plugins.module_utils._job.reporting import outcome, outputs
+from ansible_collections.muster.kube.plugins.module_utils._job.reporting.outcome import LastTry, Outcome
 
 EPOCH = "1970-01-01T00:00:10Z"
 MANIFEST = manifest.build(JobSpec.parse({"name": "work", "namespace": "space", "image": "shop:1"}), manifest.Setting())
@@ -220,7 +221,7 @@ def test_a_damaged_record_does_not_undo_a_success(record):
 
 @pytest.mark.parametrize(("entries", "outputs", "kept"), [(1, 4000, 1), (1000, 10, 1000), (1000, 4000, 0)])
 def test_a_record_fits_an_annotation_and_keeps_outputs_before_logs(entries, outputs, kept):
-    parts = [Part("succeeded", rc=0, outputs="x" * outputs, stdout="é" * 10_000) for _ in range(entries)]
+    parts = [LastTry("succeeded", rc=0, outputs="x" * outputs, stdout="é" * 10_000) for _ in range(entries)]
     record = Outcome("succeeded", parts=parts).as_record()
     assert len(record.encode()) < 250_000
     stored = outcome.recorded(replace(JOB, verdict="succeeded", record=record))

@@ -11,12 +11,12 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError, MusterError
-from ansible_collections.muster.kube.plugins.module_utils._job import manifest
 from ansible_collections.muster.kube.plugins.module_utils._job.files import destinations, options, packing, sources
-from ansible_collections.muster.kube.plugins.module_utils._job.sets import SetSpec
+from ansible_collections.muster.kube.plugins.module_utils._job.manifests import manifest
+from ansible_collections.muster.kube.plugins.module_utils._job.options.sets import SetSpec
 from ansible_collections.muster.kube.plugins.module_utils._pool import eviction
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.policy import DrainPolicy
 from ansible_collections.muster.kube.plugins.module_utils._pool.pods import Pod
-from ansible_collections.muster.kube.plugins.module_utils._pool.policy import DrainPolicy
 from ansible_collections.muster.kube.plugins.plugin_utils._job_paths import declared_jobs
 
 words = st.sampled_from(["a", "b", "c", "..", "..", ".", "", "outside", "é x", ".muster-artifact"])

@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.kube.plugins.module_utils._job.graph import Schedule, find_cycle
+from ansible_collections.muster.kube.plugins.module_utils._job.running.graph import JobQueue, find_cycle
 
 
 @st.composite
@@ -17,7 +17,7 @@ def graphs(draw):
 
 @given(graphs(), st.none() | st.integers(1, 4), st.booleans(), st.data())
 def test_a_job_starts_once_as_soon_as_its_needs_have_succeeded_and_never_before(needs, limit, fail_fast, data):
-    schedule = Schedule(needs, limit, fail_fast)
+    schedule = JobQueue(needs, limit, fail_fast)
     running, ended = set(), {}
     while True:
         halted = fail_fast and not all(ended.values())

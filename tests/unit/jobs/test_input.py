@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
-from ansible_collections.muster.kube.plugins.module_utils._job import declared, sensitive, sets, spec
-from ansible_collections.muster.kube.plugins.module_utils._job.sets import SetSpec
+from ansible_collections.muster.kube.plugins.module_utils._job.options import declared, sensitive, sets, spec
+from ansible_collections.muster.kube.plugins.module_utils._job.options.sets import SetSpec
 from ansible_collections.muster.kube.plugins.modules import job, job_set
 from support.ansible import call
 from support.documentation import PAGES, mappings_in, yaml_blocks

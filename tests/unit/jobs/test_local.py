@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._clients import kubeconfig
+from ansible_collections.muster.kube.plugins.module_utils._clients.credentials import kubeconfig
 from ansible_collections.muster.kube.plugins.modules import job_set
 from support import COLLECTIONS, until
 from support.ansible import call

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.kube.plugins.module_utils._job import screen
-from ansible_collections.muster.kube.plugins.module_utils._job.logtext import LogText
+from ansible_collections.muster.kube.plugins.module_utils._job.reporting import screen
+from ansible_collections.muster.kube.plugins.module_utils._job.reporting.logtext import LogText
 from ansible_collections.muster.kube.plugins.module_utils._module import Reporter
 from ansible_collections.muster.kube.plugins.module_utils._secrets import Secrets
 from ansible_collections.muster.kube.plugins.module_utils._terminal import printable

@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.muster.kube.plugins.module_utils._job import containers, manifest, matrix, names, sensitive
-from ansible_collections.muster.kube.plugins.module_utils._job.clone import cloned
-from ansible_collections.muster.kube.plugins.module_utils._job.manifest import Setting
-from ansible_collections.muster.kube.plugins.module_utils._job.spec import JobSpec
+from ansible_collections.muster.kube.plugins.module_utils._job import names
+from ansible_collections.muster.kube.plugins.module_utils._job.manifests import manifest
+from ansible_collections.muster.kube.plugins.module_utils._job.manifests.clone import cloned
+from ansible_collections.muster.kube.plugins.module_utils._job.manifests.manifest import Setting
+from ansible_collections.muster.kube.plugins.module_utils._job.options import containers, matrix, sensitive
+from ansible_collections.muster.kube.plugins.module_utils._job.options.spec import JobSpec
 from ansible_collections.muster.kube.plugins.module_utils._labels import POOL_LABEL, Taint
 from support.jobs import secret
 

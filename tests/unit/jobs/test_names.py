@@ -3,8 +3,9 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.kube.plugins.module_utils._job import manifest, names
-from ansible_collections.muster.kube.plugins.module_utils._job.sets import SetSpec
+from ansible_collections.muster.kube.plugins.module_utils._job import names
+from ansible_collections.muster.kube.plugins.module_utils._job.manifests import manifest
+from ansible_collections.muster.kube.plugins.module_utils._job.options.sets import SetSpec
 
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 # Anything at all, and texts that differ only far in, or only in what a name cannot hold.

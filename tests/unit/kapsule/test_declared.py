@@ -5,7 +5,7 @@ import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
 from ansible_collections.muster.kube.plugins.module_utils._kapsule.declared import check_declared
-from ansible_collections.muster.kube.plugins.module_utils._kapsule.spec import Wanted
+from ansible_collections.muster.kube.plugins.module_utils._kapsule.spec import WantedPool
 from ansible_collections.muster.kube.plugins.modules import kapsule_pool
 from support.documentation import PAGES, mappings_in, yaml_blocks
 
@@ -36,7 +36,7 @@ def test_a_bad_entry_is_refused_by_its_place_in_the_list(fake, change, words):
 
 def test_every_example_of_a_kapsule_pool_parses():
     found = list(mappings_in([yaml.safe_load(kapsule_pool.EXAMPLES), *map(yaml_blocks, PAGES)]))
-    tasks = [Wanted.parse(each["muster.kube.kapsule_pool"]) for each in found if "muster.kube.kapsule_pool" in each]
+    tasks = [WantedPool.parse(each["muster.kube.kapsule_pool"]) for each in found if "muster.kube.kapsule_pool" in each]
     entries = [check_declared(each, "muster_pools") for each in found if each.get("provider") == "kapsule"]
     assert len(tasks) >= 5
     assert "burst" in entries

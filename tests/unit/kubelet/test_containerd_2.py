@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._agent import grpc, layout, system
-from ansible_collections.muster.kube.plugins.module_utils._agent.runtime import Runtime
+from ansible_collections.muster.kube.plugins.module_utils._agent import layout, system
+from ansible_collections.muster.kube.plugins.module_utils._agent.containers import grpc
+from ansible_collections.muster.kube.plugins.module_utils._agent.containers.runtime import Runtime
 from ansible_collections.muster.kube.plugins.module_utils._host.containerd import amendments, archive
 from ansible_collections.muster.kube.plugins.module_utils._host.containerd.config import CRI, IMAGES, RUNTIME
 from ansible_collections.muster.kube.plugins.module_utils._host.reading import Findings

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._agent import firewalls, foreign, swap
+from ansible_collections.muster.kube.plugins.module_utils._agent.inspection import firewalls, foreign, swap
 from support.planning import BLANK
 
 UNITS = "/etc/systemd/system"

@@ -8,16 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._agent import (
-    facts,
-    files,
-    foreign,
-    grpc,
-    health,
-    layout,
-    pod_check,
-    teardown,
-)
+from ansible_collections.muster.kube.plugins.module_utils._agent import files, layout, teardown
+from ansible_collections.muster.kube.plugins.module_utils._agent.checks import health, pod_check
+from ansible_collections.muster.kube.plugins.module_utils._agent.containers import grpc
+from ansible_collections.muster.kube.plugins.module_utils._agent.inspection import facts, foreign
 from ansible_collections.muster.kube.plugins.module_utils._agent.model import HostChange
 from ansible_collections.muster.kube.plugins.module_utils._agent.record import HostRecord
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
@@ -177,6 +171,6 @@ def test_protobuf_fields_of_any_length_read_back():
     assert grpc.decode(message) == {2: [b"a" * 300, b""]}
 
 
-@pytest.mark.parametrize("file", sorted(Path(layout.__file__).parent.glob("*.py")), ids=lambda file: file.name)
+@pytest.mark.parametrize("file", sorted(Path(layout.__file__).parent.rglob("*.py")), ids=lambda file: file.name)
 def test_what_runs_on_a_node_parses_as_python_3_9(file):
     assert ast.parse(file.read_text(), feature_version=(3, 9)).body

@@ -2,8 +2,9 @@
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._agent import packages, patching, reboots, system
-from ansible_collections.muster.kube.plugins.module_utils._agent.packages import PackageRequest
+from ansible_collections.muster.kube.plugins.module_utils._agent import system
+from ansible_collections.muster.kube.plugins.module_utils._agent.patches import packages, patching, reboots
+from ansible_collections.muster.kube.plugins.module_utils._agent.patches.packages import PackageRequest
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 
 UPDATES = """

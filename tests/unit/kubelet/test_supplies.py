@@ -1,4 +1,6 @@
 import json
+import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -109,3 +111,20 @@ def test_a_failed_download_shows_the_cause_and_no_password(planner, web):
     assert f"cannot download {web.url}/gone (HTTP 404)" in str(error.value)
     assert "has no checksum" in planner.warnings[0]
     assert "secret" not in str(error.value) + planner.warnings[0]
+
+
+def test_the_cache_drops_what_was_used_longest_ago_but_nothing_that_a_run_may_still_need(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 250)
+    kept = cache.DownloadCache(tmp_path)
+
+    def use(name, days_ago=0):
+        entry = kept.made(name, lambda draft: draft.write_bytes(bytes(100)))
+        os.utime(entry.with_suffix(".lock"), (time.time() - days_ago * 86400,) * 2)
+        return entry
+
+    first, second = use("first", 9), use("second", 8)
+    use("first", 2)
+    third = use("third")
+    assert (first.exists(), second.exists()) == (True, False)
+    later = [use(name) for name in ("fourth", "fifth")]
+    assert [entry.exists() for entry in (first, third, *later)] == [False, True, True, True]

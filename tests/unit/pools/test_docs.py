@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from ansible_collections.muster.kube.plugins.inventory import nodes
-from ansible_collections.muster.kube.plugins.module_utils._pool import policy
 from ansible_collections.muster.kube.plugins.module_utils._pool.describe import plan_table
-from ansible_collections.muster.kube.plugins.module_utils._pool.spec import OPTIONS, PoolSpec
+from ansible_collections.muster.kube.plugins.module_utils._pool.options import policy
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import OPTIONS, PoolSpec
 from ansible_collections.muster.kube.plugins.module_utils._query import compile_query
 from ansible_collections.muster.kube.plugins.module_utils._run.declared import parse_declared
 from ansible_collections.muster.kube.plugins.modules import node_pool, node_pool_info
@@ -33,7 +33,7 @@ def examples_of(key):
 
 def test_every_example_of_a_pool_parses():
     for pools in examples_of("muster_pools"):
-        assert parse_declared(pools, Inventory(("big_boxes", "spare_boxes")))
+        assert parse_declared(pools, Inventory(("big", "big_boxes", "spare_boxes")))
     existing = PoolSpec.parse({"name": "builders", "size": 1})
     for options in examples_of("muster.kube.node_pool"):
         assert PoolSpec.parse(options, current=existing).name == options["name"]

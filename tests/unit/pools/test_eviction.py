@@ -4,10 +4,11 @@ import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clock import format_time
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
-from ansible_collections.muster.kube.plugins.module_utils._pool import eviction, policy
+from ansible_collections.muster.kube.plugins.module_utils._pool import eviction
 from ansible_collections.muster.kube.plugins.module_utils._pool.eviction import TERMINATING, Target
+from ansible_collections.muster.kube.plugins.module_utils._pool.options import policy
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import PoolSpec
 from ansible_collections.muster.kube.plugins.module_utils._pool.pods import AUTOSCALER, Pod
-from ansible_collections.muster.kube.plugins.module_utils._pool.spec import PoolSpec
 
 SCRATCH = [{"name": "tmp", "emptyDir": {}}]
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import RECONCILER
-from ansible_collections.muster.kube.plugins.module_utils._pool.patching import ExtraWork, Updates
-from ansible_collections.muster.kube.plugins.module_utils._pool.power import OUT_OF_SERVICE
-from ansible_collections.muster.kube.plugins.module_utils._pool.spec import PoolSpec
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import PoolSpec
+from ansible_collections.muster.kube.plugins.module_utils._pool.planning.patching import ExtraWork, Updates
+from ansible_collections.muster.kube.plugins.module_utils._pool.planning.power import OUT_OF_SERVICE
 from support.pool_model import rack, verbs
 
 OLD = {"size": 3, "version": "1.33.4"}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._pool.hooks import HOOKS, POWER
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import PHASE_ORDER, RECONCILER, Node, World
-from ansible_collections.muster.kube.plugins.module_utils._pool.plan import plan_pool
-from ansible_collections.muster.kube.plugins.module_utils._run.phases import PHASES
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.hooks import HOOKS, POWER
+from ansible_collections.muster.kube.plugins.module_utils._pool.planning.plan import plan_pool
+from ansible_collections.muster.kube.plugins.module_utils._run.waves.phases import PHASES
 from support.pool_model import BAD_CONFIG, FATAL_CONFIG, rack, verbs
 
 OLD = {"size": 2, "version": "1.33.4"}

@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
-from ansible_collections.muster.kube.plugins.module_utils._pool.fleet import in_rounds
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import RECONCILER, Node
+from ansible_collections.muster.kube.plugins.module_utils._pool.planning.fleet import in_rounds
 from support.pool_model import rack, verbs
 
 OLD = {"size": 3, "version": "1.33.4"}

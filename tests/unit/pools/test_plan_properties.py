@@ -3,9 +3,9 @@
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.muster.kube.plugins.module_utils._pool.choose import TooFewMachines
-from ansible_collections.muster.kube.plugins.module_utils._pool.fleet import in_rounds
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import Node
+from ansible_collections.muster.kube.plugins.module_utils._pool.planning.choose import TooFewMachines
+from ansible_collections.muster.kube.plugins.module_utils._pool.planning.fleet import in_rounds
 from support.pool_model import BAD_CONFIG, rack, verbs
 
 MACHINES = 14

@@ -1,9 +1,14 @@
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clock import format_time
+from ansible_collections.muster.kube.plugins.module_utils._pool.autoscaling.scale import Workload
 from ansible_collections.muster.kube.plugins.module_utils._pool.pods import Pod
-from ansible_collections.muster.kube.plugins.module_utils._pool.scale import Workload
-from ansible_collections.muster.kube.plugins.module_utils._pool.volumes import Claim, Storage, StorageClass, Volume
+from ansible_collections.muster.kube.plugins.module_utils._pool.volumes import (
+    Storage,
+    StorageClass,
+    Volume,
+    VolumeClaim,
+)
 from support.pool_model import NOW, rack, verbs
 from support.pool_storage import (
     HOSTNAME,
@@ -228,7 +233,7 @@ def test_members_that_stay_for_one_reason_share_a_note_and_a_pool_at_its_min_siz
 
 def claim(name="data", storage_class="", metadata=None, **spec):
     held = {"namespace": "default", "name": name, **(metadata or {})}
-    return Claim.from_api({"metadata": held, "spec": claim_spec(storage_class, **spec)})
+    return VolumeClaim.from_api({"metadata": held, "spec": claim_spec(storage_class, **spec)})
 
 
 def volume(name="disk", where=None, phase="Available", **options):

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
-from ansible_collections.muster.kube.plugins.module_utils._pool.names import record_name
-from ansible_collections.muster.kube.plugins.module_utils._pool.spec import PoolSpec
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.names import record_name
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import PoolSpec
 from ansible_collections.muster.kube.plugins.module_utils._run.declared import parse_declared
 from support.pool_cluster import Inventory
 

@@ -6,7 +6,11 @@ from hypothesis import strategies as st
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import RECONCILER
-from ansible_collections.muster.kube.plugins.module_utils._pool.windows import is_open, next_opening, parse_windows
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.windows import (
+    is_open,
+    next_opening,
+    parse_windows,
+)
 from ansible_collections.muster.kube.plugins.module_utils._run.declared import parse_declared
 from support.pool_cluster import Inventory
 from support.pool_model import rack, verbs

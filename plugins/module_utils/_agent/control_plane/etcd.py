@@ -30,7 +30,7 @@ class EtcdError(MusterError):
 
 
 @dataclass(frozen=True)
-class Member:
+class ListedMember:
     id: str
     #: Empty until it has started.
     name: str
@@ -102,9 +102,9 @@ def cluster_version(address: str) -> str:
     return str(_call(address, "/version")["etcdcluster"])
 
 
-def members(address: str, *, linearizable: bool = True) -> list[Member]:
+def members(address: str, *, linearizable: bool = True) -> list[ListedMember]:
     return [
-        Member(str(each["ID"]), each.get("name", ""), each["peerURLs"][0], bool(each.get("isLearner")))
+        ListedMember(str(each["ID"]), each.get("name", ""), each["peerURLs"][0], bool(each.get("isLearner")))
         for each in _call(address, "/v3/cluster/member/list", {"linearizable": linearizable})["members"]
     ]
 
@@ -149,7 +149,7 @@ class Etcd:
     def _ask(self, action: str, **body: Any) -> dict[str, Any]:
         return _call(self._healthy(), f"/v3/cluster/member/{action}", body)
 
-    def members(self) -> list[Member]:
+    def members(self) -> list[ListedMember]:
         return members(self._healthy())
 
     def patiently(self, action: Callable[[Etcd], T]) -> T:
@@ -176,7 +176,7 @@ class Etcd:
     def remove(self, address: str) -> None:
         self.patiently(lambda it: [it._ask("remove", ID=each.id) for each in it.members() if each.address == address])
 
-    def admit(self, address: str) -> list[Member]:
+    def admit(self, address: str) -> list[ListedMember]:
         """Makes a place for a host that has no data, as a learner, which has no vote to lose. Returns the members."""
         failure = None
         for _attempt in Deadline(PATIENCE).attempts(longest=0.5):
@@ -220,7 +220,7 @@ class Etcd:
         return False
 
 
-def in_the_way(members: list[Member], address: str, ours: Collection[str]) -> list[Member]:
+def in_the_way(members: list[ListedMember], address: str, ours: Collection[str]) -> list[ListedMember]:
     """The host's own earlier life, and a learner that a killed run added and never started."""
     unwanted = [
         member

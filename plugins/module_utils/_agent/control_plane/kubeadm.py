@@ -41,7 +41,7 @@ class Kubeadm:
             except subprocess.TimeoutExpired:
                 raise MusterError(f"'kubeadm {' '.join(arguments)}' did not finish in {TIMEOUT} s.") from None
         if done.returncode:
-            raise Refused(" ".join(arguments), done.stderr)
+            raise KubeadmError(" ".join(arguments), done.stderr)
         return done.stdout
 
     def with_settings(self, **fields: Any) -> Kubeadm:
@@ -64,7 +64,7 @@ class Kubeadm:
         return [image for image in listed if image.rpartition("/")[2].startswith(COMPONENTS)]
 
 
-class Refused(MusterError):
+class KubeadmError(MusterError):
     def __init__(self, command: str, said: str) -> None:
         noise = r"[IW]\d{4} |To see the stack trace"
         self.cause = " ".join(line.strip() for line in said.splitlines() if not re.match(noise, line))[-800:].rstrip(

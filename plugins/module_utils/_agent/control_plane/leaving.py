@@ -8,9 +8,9 @@ import shutil
 from collections.abc import Callable
 
 from .. import apply, files, layout, system
+from ..containers.runtime import Runtime
 from ..model import HostChange
 from ..record import locked
-from ..runtime import Runtime
 from . import manifests, observation, pki, snapshots
 from .etcd import Etcd
 from .member_record import MemberRecord

@@ -9,7 +9,7 @@ import shutil
 
 from ..._errors import MusterError
 from .. import files, layout, system
-from ..runtime import Runtime
+from ..containers.runtime import Runtime
 from . import etcd, image_tags, manifests, snapshots
 from .etcd import Etcd, EtcdError
 from .kubeadm import Kubeadm

@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ..._clock import Deadline
 from ..._errors import MusterError
-from .. import layout, probe, system
+from .. import layout, system
+from ..checks import probe
 from ..model import EtcdMember, Observation
 from . import etcd, manifests, pki, quorum
-from .etcd import EtcdError, Member
+from .etcd import EtcdError, ListedMember
 from .member_record import MemberRecord
 from .request import API_SERVER, COMPONENTS, ETCD
 
@@ -57,7 +58,7 @@ def observe() -> Observation | None:
 def _members(address: str) -> tuple[list[EtcdMember], etcd.Status]:
     """As the etcd at that address lists them, which it can also do with no quorum."""
 
-    def describe(member: Member) -> EtcdMember:
+    def describe(member: ListedMember) -> EtcdMember:
         up = [name for name in (ETCD, API_SERVER) if is_healthy(name, member.address)]
         return EtcdMember(
             name=member.name, address=member.address, learner=member.learner, leader=member.id == status.leader, up=up

@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 
 from ..._clock import Deadline
 from ..._errors import MusterError
-from .. import files, health, layout, pod_check
-from ..runtime import EXITED, RUNNING, Runtime
+from .. import files, layout
+from ..checks import health, pod_check
+from ..containers.runtime import EXITED, RUNNING, Runtime
 from .member_record import write_private
 
 _MANIFEST = f"{layout.MANIFESTS}/muster-one-off.json"

@@ -14,7 +14,8 @@ from typing import Any
 
 from ..._clock import Deadline
 from ..._errors import MusterError
-from .. import files, layout, probe, system
+from .. import files, layout, system
+from ..checks import probe
 from .kubeadm import Kubeadm
 from .member_record import MemberRecord, write_private
 

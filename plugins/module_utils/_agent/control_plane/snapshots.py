@@ -16,7 +16,7 @@ from typing import Any
 
 from ..._errors import MusterError
 from .. import files, system
-from ..runtime import Runtime
+from ..containers.runtime import Runtime
 from . import etcd, manifests, one_off, pki
 from .member_record import MemberRecord, has_etcd_data
 from .request import API_SERVER, ETCD, MemberRequest

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 from ..._clock import Deadline
 from ..._errors import MusterError
-from .. import files, health, layout, probe, system
-from ..runtime import EXITED, RUNNING, Runtime
+from .. import files, layout, system
+from ..checks import health, probe
+from ..containers.runtime import EXITED, RUNNING, Runtime
 from . import manifests, observation
 from .member_record import write_private
 from .request import ETCD

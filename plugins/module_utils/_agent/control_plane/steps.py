@@ -10,10 +10,12 @@ from typing import Any
 
 from ..._clock import Deadline
 from ..._errors import MusterError
-from .. import apply, files, images, layout, probe, system
+from .. import apply, files, layout, system
+from ..checks import probe
+from ..containers import images
+from ..containers.runtime import Runtime
 from ..model import HostChange
 from ..record import HostRecord, locked, signature
-from ..runtime import Runtime
 from . import leaving, local_api, manifests, network_checks, observation, pki, run_lock, snapshots, static_pods, trials
 from .kubeadm import Kubeadm
 from .member import ControlPlaneMember

@@ -11,10 +11,10 @@ from typing import Any
 
 from ..._errors import InputError, MusterError
 from .. import files, layout
+from ..containers.runtime import Runtime
 from ..model import HostChange
-from ..runtime import Runtime
 from . import local_api, manifests, one_off
-from .kubeadm import Kubeadm, Refused
+from .kubeadm import Kubeadm, KubeadmError
 from .request import COMPONENTS, MemberRequest
 
 
@@ -39,7 +39,7 @@ def validate(request: MemberRequest, digest: str | None, documents: dict[str, An
         kubeadm, release = Kubeadm(documents, binary), documents["ClusterConfiguration"]["kubernetesVersion"]
         try:
             kubeadm.run("config", "validate")
-        except Refused as error:
+        except KubeadmError as error:
             raise InputError(
                 "muster_cluster.kubeadm_config", f"kubeadm refuses it: {error.cause}. Correct that for {release}."
             ) from None

@@ -10,7 +10,7 @@ from ..._agent import layout
 from ..._agent.model import Facts
 from ..._errors import InputError
 from ..._values import Version
-from ..parts import File, Render, Wanted
+from ..parts import File, Render, WantedPart
 from ..reading import Findings
 from ..sources import for_arch
 from ..supplies import Supplies
@@ -53,7 +53,7 @@ def wanted(
     supplies: Supplies,
     render: Render,
     findings: Findings,
-) -> Wanted:
+) -> WantedPart:
     """`for_kubelet` is None when the role runs alone, and then what the kubelet role last asked for still holds."""
     before = facts.parts["containerd"]["notes"] if "containerd" in facts.parts else {}
     asked = dict(before.get("for_kubelet", {}) if for_kubelet is None else for_kubelet)
@@ -91,7 +91,7 @@ def wanted(
         "inherited": inherited,
         "wanted_alone": for_kubelet is None or before.get("wanted_alone", False),
     }
-    return Wanted("containerd", files, notes, abandons=(layout.CONTAINERD_CONFIG,))
+    return WantedPart("containerd", files, notes, abandons=(layout.CONTAINERD_CONFIG,))
 
 
 def _config_file(config: containerd_config.Config) -> File:

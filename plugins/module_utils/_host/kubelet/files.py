@@ -13,7 +13,7 @@ from ..._agent.model import Probe
 from ..._errors import InputError
 from .. import routed
 from ..context import HostContext
-from ..parts import File, Render, Wanted
+from ..parts import File, Render, WantedPart
 from ..sources import Source, for_arch
 from ..supplies import Supplies
 from . import config as configs
@@ -134,7 +134,7 @@ def wanted(
     inherited: Inheritance | None,
     cni: list[File],
     render: Render,
-) -> Wanted:
+) -> WantedPart:
     spec, facts = context.spec, context.facts
     node_ips = spec.node_ips or (inherited.node_ips if inherited else [])
     arguments = [
@@ -218,7 +218,7 @@ def wanted(
         **({"built": context.built.as_json()} if context.built else {}),
         **({"control_plane": True} if context.control_plane else {}),
     }
-    return Wanted("kubelet", files, notes, also_reads=credentials.watched)
+    return WantedPart("kubelet", files, notes, also_reads=credentials.watched)
 
 
 def cluster_config(context: HostContext) -> configs.Config:

@@ -10,9 +10,9 @@ from pathlib import Path
 from ..._errors import MusterError
 from ..._module import Reporter
 from ..._values import listed
-from ..containers import Object
-from ..outcome import Outcome
-from ..spec import JobSpec
+from ..options.containers import Object
+from ..options.spec import JobSpec
+from ..reporting.outcome import Outcome
 from . import destinations
 from .cache import Collected, JobArtifacts
 from .options import Artifact

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from ..._errors import InputError
 from ..._labels import COLLECTOR, FILES_VOLUME
-from ..containers import Object, literal
-from ..spec import JobSpec
+from ..options.containers import Object, literal
+from ..options.spec import JobSpec
 from .options import INPUTS, Placed, is_within
 
 RECEIVER = "muster-receiver"

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from ... import _values as values
 from ..._errors import InputError
-from ..containers import clean_text
+from ..options.containers import clean_text
 
 #: For all of a job's files together, and for each of its artifacts.
 MOST_BYTES, MOST_ENTRIES = 4 << 30, 100_000
@@ -19,7 +19,7 @@ INPUTS = "/inputs"
 
 
 @dataclass(frozen=True)
-class Source:
+class FileSource:
     """One item of `files`."""
 
     option: str
@@ -38,12 +38,15 @@ class Source:
         return target
 
 
+Kind = Literal["file", "folder", "link"]
+
+
 @dataclass(frozen=True)
-class Entry:
+class TreeEntry:
     """A file, folder or link, by its path within its tree. The tree itself is ""."""
 
     path: str
-    kind: Literal["file", "folder", "link"]
+    kind: Kind
     size: int = 0
     executable: bool = False
     link: str = ""
@@ -55,7 +58,7 @@ class Tree:
     """What a `src` held when the task looked."""
 
     root: str
-    entries: tuple[Entry, ...] = field(repr=False)
+    entries: tuple[TreeEntry, ...] = field(repr=False)
     #: Of the names, the contents, the links and the executable bits.
     digest: str
 
@@ -126,9 +129,9 @@ def _in_the_container(written: str, option: str, working_dir: str | None) -> str
     return "/" + path.lstrip("/") + ("/" if path.endswith("/.") else "")
 
 
-def parse_files(value: object, option: str, working_dir: str | None) -> tuple[Source, ...]:
+def parse_files(value: object, option: str, working_dir: str | None) -> tuple[FileSource, ...]:
     return tuple(
-        Source(
+        FileSource(
             where,
             _text(given["src"], f"{where}.src"),
             _in_the_container(_text(given.get("dest"), f"{where}.dest"), f"{where}.dest", working_dir),

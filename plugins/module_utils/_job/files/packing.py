@@ -13,7 +13,7 @@ from typing import IO
 
 from ..._errors import MusterError
 from . import helpers, untrusted
-from .options import Entry, Placed
+from .options import Kind, Placed, TreeEntry
 
 #: The archive is a whole number of these, since the pod can be told only how many to read.
 BLOCK = 1 << 16
@@ -68,7 +68,7 @@ def pack(files: Sequence[Placed], inputs: Mapping[str, Path | None], mtime: int,
     return package
 
 
-def _header(name: str, entry: Entry, mtime: int) -> tarfile.TarInfo:
+def _header(name: str, entry: TreeEntry, mtime: int) -> tarfile.TarInfo:
     """The job may run as any user, and must be able to build in its sources."""
     header = tarfile.TarInfo(name)
     header.type, header.size, header.linkname, header.mtime = _TYPES[entry.kind], entry.size, entry.link, mtime
@@ -90,19 +90,21 @@ def _add_tree(archive: tarfile.TarFile, placed: Placed, name: str, mtime: int) -
                 raise MusterError(f"{full} has changed since the task began. Run again, or exclude it")
 
 
-def _is_as_scanned(file: IO[bytes], entry: Entry) -> bool:
+def _is_as_scanned(file: IO[bytes], entry: TreeEntry) -> bool:
     status = os.fstat(file.fileno())
     return (status.st_size, status.st_mtime_ns) == (entry.size, entry.modified)
 
 
 def _add_input(archive: tarfile.TarFile, folder: str, source: Path | None, mtime: int) -> None:
-    archive.addfile(_header(folder, Entry("", "folder"), mtime))
+    archive.addfile(_header(folder, TreeEntry("", "folder"), mtime))
     if source is None:
         return
     with tarfile.open(source, "r:") as held:
         for member in untrusted.safe_members(held, []):
-            kind = "folder" if member.isdir() else "file" if member.isreg() or member.islnk() else "link"
-            entry = Entry("", kind, member.size if member.isreg() else 0, bool(member.mode & 0o100), member.linkname)  # type: ignore[arg-type]
+            kind: Kind = "folder" if member.isdir() else "file" if member.isreg() or member.islnk() else "link"
+            entry = TreeEntry(
+                "", kind, member.size if member.isreg() else 0, bool(member.mode & 0o100), member.linkname
+            )
             header = _header(f"{folder}/{member.name}", entry, mtime)
             if member.islnk():
                 header.type, header.linkname = tarfile.LNKTYPE, f"{folder}/{member.linkname}"

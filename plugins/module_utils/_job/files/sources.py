@@ -10,11 +10,11 @@ from fnmatch import fnmatchcase
 
 from ..._errors import InputError
 from ..._values import listed
-from ..spec import JobSpec
-from .options import MOST_BYTES, MOST_ENTRIES, Entry, Placed, Source, Tree, link_stays_inside
+from ..options.spec import JobSpec
+from .options import MOST_BYTES, MOST_ENTRIES, FileSource, Placed, Tree, TreeEntry, link_stays_inside
 
 
-def root_of(source: Source) -> str:
+def root_of(source: FileSource) -> str:
     root = os.path.realpath(os.path.expanduser(source.src))
     if not (os.path.isdir(root) or os.path.isfile(root)):
         remedy = (
@@ -45,11 +45,11 @@ class Scanner:
         _check_limits(len(entries), sum(entry.size for entry in entries), f"{spec.prefix}files")
         return tuple(placed)
 
-    def _tree(self, source: Source) -> Tree:
+    def _tree(self, source: FileSource) -> Tree:
         key = root_of(source), source.exclude
         if key not in self._trees:
             try:
-                entries, size = list[Entry](), 0
+                entries, size = list[TreeEntry](), 0
                 for entry in self._walk(source, key[0]):
                     entries.append(entry)
                     size += entry.size
@@ -62,18 +62,18 @@ class Scanner:
                 ) from None
         return self._trees[key]
 
-    def _walk(self, source: Source, root: str) -> Iterator[Entry]:
+    def _walk(self, source: FileSource, root: str) -> Iterator[TreeEntry]:
         pending, skipped = [""], []
         while pending:
             path = pending.pop()
             full = os.path.join(root, path) if path else root
             status = os.lstat(full)
             if stat.S_ISREG(status.st_mode):
-                yield Entry(
+                yield TreeEntry(
                     path, "file", status.st_size, bool(status.st_mode & stat.S_IXUSR), modified=status.st_mtime_ns
                 )
             elif stat.S_ISDIR(status.st_mode):
-                yield Entry(path, "folder")
+                yield TreeEntry(path, "folder")
                 inside = (os.path.join(path, name) for name in sorted(os.listdir(full), reverse=True))
                 pending += [
                     each
@@ -81,7 +81,7 @@ class Scanner:
                     if not (_is_excluded(each, source.exclude) or f"{root}/{each}" in self._left_out)
                 ]
             elif stat.S_ISLNK(status.st_mode) and link_stays_inside(path, os.readlink(full)):
-                yield Entry(path, "link", link=os.readlink(full))
+                yield TreeEntry(path, "link", link=os.readlink(full))
             else:
                 skipped.append(path)
         if skipped:
@@ -110,7 +110,7 @@ def _check_limits(entries: int, size: int, option: str) -> None:
         raise InputError(option, f"holds more than {limit}. Leave some out with exclude, or use a volume.")
 
 
-def _digest(root: str, entries: Collection[Entry]) -> str:
+def _digest(root: str, entries: Collection[TreeEntry]) -> str:
     """It is part of the fingerprint, so a change here would run every job with files again."""
     digest = hashlib.sha256()
     for entry in entries:

@@ -11,7 +11,7 @@ from ..._clients.kubernetes import ApiError, Unreachable, path
 from ..._clients.remote_command import Container, CutShort, Finished
 from ..._clock import Deadline
 from ..._errors import MusterError
-from ..views import PodView
+from ..following.views import PodView
 from .helpers import HOME, JOB, KEEP, RECEIVED, SLEEPER
 from .options import MOST_BYTES
 from .packing import BLOCK, Package

@@ -13,10 +13,11 @@ from ..._clients.kubernetes import Cluster
 from ..._clients.remote_command import Container
 from ..._errors import MusterError
 from ..._labels import COLLECTOR
-from .. import proxies, store
-from ..diagnose import Cause
-from ..spec import JobSpec
-from ..views import JobSnapshot, JobView, PodView
+from .. import store
+from ..following import proxies
+from ..following.diagnose import Cause
+from ..following.views import JobSnapshot, JobView, PodView
+from ..options.spec import JobSpec
 from . import cache, helpers, packing
 from .artifacts import cause_of
 from .options import Placed

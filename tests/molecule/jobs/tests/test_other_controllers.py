@@ -2,7 +2,8 @@
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._job import names, startup
+from ansible_collections.muster.kube.plugins.module_utils._job import names
+from ansible_collections.muster.kube.plugins.module_utils._job.following import startup
 from support import until
 from support.job_webhooks import Webhook, mesh
 from support.jobs import ON_OUR_WORKERS, failed, in_background, sh, shown, succeeded

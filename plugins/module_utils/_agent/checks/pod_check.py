@@ -1,0 +1,152 @@
+"""Proves that a pod starts on this node and gets an address.
+
+It is a static pod of the sandbox image, so it needs no registry, permission, quota or toleration. Unlike a bare CRI
+sandbox it goes through the kubelet, and it has a Pod object, which the CNI plugins of Calico and Cilium look up.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import re
+import time
+import uuid
+from collections.abc import Callable
+
+from ..._clock import Deadline
+from ..._errors import MusterError
+from .. import files, layout, system
+from ..containers import grpc
+from ..containers.runtime import Runtime
+from ..record import HostRecord
+from . import health
+
+_MANIFEST = "muster-pod-check.json"
+_NAME_LABEL = b"io.kubernetes.pod.name"
+# The CRI's states SANDBOX_READY and CONTAINER_RUNNING, as filters.
+_READY, _RUNNING = grpc.encode(2, b""), grpc.encode(2, b"\x08\x01")
+#: The runtime rereads its CNI config within moments of a change.
+_RELOAD = 2
+
+
+def manifest(name: str, image: str) -> dict[str, object]:
+    """It meets the Pod Security standard `restricted`, so that its Pod object is admitted."""
+    security = {
+        "runAsNonRoot": True,
+        "runAsUser": 65535,
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    container = {"name": "pause", "image": image, "imagePullPolicy": "Never", "securityContext": security}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": "kube-system"},
+        "spec": {
+            "containers": [container],
+            "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": 0,
+            "tolerations": [{"operator": "Exists"}],
+        },
+    }
+
+
+def _setting(config: str, key: str) -> str:
+    """A top-level field of the config, as the role writes it."""
+    found = re.search(rf'^{key}: "?(.*?)"?$', config, re.MULTILINE)
+    return found[1] if found else ""
+
+
+def most_pods(config: str) -> int:
+    per_core = int(_setting(config, "podsPerCore") or 0) * (os.cpu_count() or 1)
+    most = int(_setting(config, "maxPods") or 0) or 110
+    return min(most, per_core or most)
+
+
+class _Cri:
+    def __init__(self, endpoint: str) -> None:
+        self._socket = Runtime(endpoint).socket
+
+    def _call(self, method: str, message: bytes = b"") -> grpc.Message:
+        return grpc.call(self._socket, f"/runtime.v1.RuntimeService/{method}", message)
+
+    def ready_pods(self, name: str = "") -> list[bytes]:
+        named = grpc.encode(3, grpc.encode(1, _NAME_LABEL) + grpc.encode(2, name.encode())) if name else b""
+        return [grpc.decode(pod)[1][0] for pod in self._call("ListPodSandbox", grpc.encode(1, _READY + named))[1]]
+
+    def has_address(self, pod: bytes) -> bool:
+        status = grpc.decode(b"".join(self._call("PodSandboxStatus", grpc.encode(1, pod))[1]))
+        return any(grpc.decode(b"".join(status[5]))[1])
+
+    def has_running_container(self, pod: bytes) -> bool:
+        return bool(self._call("ListContainers", grpc.encode(1, _RUNNING + grpc.encode(3, pod)))[1])
+
+    def network_fault(self) -> str:
+        conditions = map(grpc.decode, grpc.decode(b"".join(self._call("Status")[1]))[1])
+        return "".join(b"".join(each[4] or each[3]).decode() for each in conditions if each[1] == [b"NetworkReady"])
+
+
+def check(record: HostRecord, timeout: float, warn: Callable[[str], None], *, new_node: bool) -> None:
+    notes, config = record.kubelet, system.read(layout.CONFIG)
+    # After a takeover is rolled back, the kubelet is somebody else's again.
+    if not notes:
+        return
+    directory, cri = _setting(config, "staticPodPath"), _Cri(notes["endpoint"])
+    if not os.path.isdir(directory):
+        warn("No test pod was started on the node, because kubelet_config.staticPodPath names no directory.")
+        return
+    files.discard(os.path.join(directory, _MANIFEST))
+    # The kubelet would evict a pod to make room for a static one.
+    if len(cri.ready_pods()) >= most_pods(config):
+        before = system.read(layout.LAST_GOOD + layout.CONFIG)
+        if before and most_pods(config) < most_pods(before):
+            raise MusterError(f"no pod can start on it, because it now has room for only {most_pods(config)}")
+        warn(f"No test pod was started on the node {notes['node_name']}, because it is full.")
+        return
+    name, since = f"muster-check-{uuid.uuid4().hex[:8]}", time.time()
+    image = record.containerd.get("for_kubelet", {}).get("sandbox") or next(iter(record.images), "")
+    # Another's CNI config may still be on its way, and on a new node so may a plugin.
+    settled = not new_node and any(os.path.dirname(path) == layout.CNI_CONFIG for path in record.owned)
+    try:
+        files.write(os.path.join(directory, _MANIFEST), io.BytesIO(json.dumps(manifest(name, image)).encode()), 0o600)
+        _await_start(cri, f"{name}-{notes['node_name']}", since, timeout, network_is_settled=settled)
+    finally:
+        files.discard(os.path.join(directory, _MANIFEST))
+
+
+def _await_start(cri: _Cri, pod_name: str, since: float, timeout: float, *, network_is_settled: bool) -> None:
+    next_look, lacking = Deadline(_RELOAD), ""
+    for _attempt in Deadline(timeout).attempts(first=0.05, longest=0.1):
+        try:
+            lacking = _lacking(cri, pod_name)
+            if not lacking:
+                return
+            if next_look.passed and network_is_settled:
+                next_look = Deadline(_RELOAD)
+                said = kubelets_reason(health.journal(layout.KUBELET, since), pod_name)
+                if cri.network_fault() or "failed to find plugin" in said:
+                    break
+        except grpc.RpcError as error:
+            lacking = f"the container runtime does not answer ({error})"
+    said = kubelets_reason(health.journal(layout.KUBELET, since), pod_name)
+    raise MusterError(f"a test pod does not start on it: {lacking}" + (said and f". The kubelet says: {said}"))
+
+
+def _lacking(cri: _Cri, pod_name: str) -> str:
+    if fault := cri.network_fault():
+        return f"the container runtime has no working network ({fault}); see {layout.CNI_CONFIG}"
+    for pod in cri.ready_pods(pod_name):
+        if not cri.has_address(pod):
+            return "it gets no address"
+        return "" if cri.has_running_container(pod) else "its container does not run"
+    return "its sandbox does not come up"
+
+
+def kubelets_reason(journal: list[str], pod_name: str) -> str:
+    """The innermost cause of its first error about the pod. Each layer wraps that in a sentence and quotes."""
+    for line in journal:
+        if line.startswith("E") and pod_name in line and (error := re.search(r' err="(.*?[^\\])"(?: |$)', line)):
+            return re.sub(r'\\+(?=")', "", error[1].rpartition(" desc = ")[2])[-400:]
+    return ""

@@ -1,0 +1,211 @@
+"""Finds the API server and the credentials for it, from options, kubeconfigs or the pod's service account."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, unquote_to_bytes, urlsplit
+
+from ansible.module_utils.basic import env_fallback
+
+from ... import _values as values
+from ..._errors import InputError
+from ..access import Access, Origin, basic, bearer
+from . import kubeconfig_user
+from .exec_plugin import secret_arguments
+from .kubeconfig_files import Kubeconfig, KubeconfigEntry
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+#: Among the connection options, this marks those that came from muster_kubeconfig and muster_context.
+FROM_VARIABLES = "from_variables"
+#: The extension of a kubeconfig's cluster that lists its API servers.
+OTHER_SERVERS = "muster.kube/servers"
+
+
+def _option(variable: str, kind: str, **more: Any) -> dict[str, Any]:
+    return {"type": kind, "fallback": (env_fallback, [f"K8S_AUTH_{variable}"]), **more}
+
+
+CONNECTION_OPTIONS = {
+    "kubeconfig": _option("KUBECONFIG", "raw"),
+    "context": _option("CONTEXT", "str"),
+    "host": _option("HOST", "str"),
+    "api_key": _option("API_KEY", "str", no_log=True),
+    "ca_cert": _option("SSL_CA_CERT", "path", aliases=["ssl_ca_cert"]),
+    "client_cert": _option("CERT_FILE", "path", aliases=["cert_file"]),
+    "client_key": _option("KEY_FILE", "path", aliases=["key_file"], no_log=False),
+    "validate_certs": _option("VERIFY_SSL", "bool", aliases=["verify_ssl"]),
+}
+
+
+class NoCredentials(InputError):
+    """Nothing names a cluster. A caller that can work without one catches this."""
+
+
+def inline_secrets(params: Mapping[str, Any]) -> list[str]:
+    """The credentials inside a kubeconfig that was given as a map."""
+
+    def below(value: object, key: str) -> list[str]:
+        if isinstance(value, Mapping):
+            return [secret for name, item in value.items() for secret in below(item, str(name))]
+        if isinstance(value, list):
+            return secret_arguments(value) if key == "args" else [each for item in value for each in below(item, key)]
+        if key in ("server", "proxy-url") and (password := re.match(r"(?:\w+://)?[^:/]*:(.+)@", str(value))):
+            return [password[1], unquote(password[1])]
+        return [str(value)] if key.endswith(("token", "password", "secret", "key-data", "value")) else []
+
+    return below(params.get("kubeconfig"), "")
+
+
+def resolve_access(params: Mapping[str, Any]) -> Access:
+    """Options win over the kubeconfig, which is the named one, else KUBECONFIG, else ~/.kube/config, else the pod's.
+
+    It only reads files. What a plugin or an issuer must be asked for is left to the result's `login`.
+    """
+    given = {name: params[name] for name in CONNECTION_OPTIONS if params.get(name) not in (None, "")}
+    prefix = "muster_" if params.get(FROM_VARIABLES) else ""
+    access = _from_options(given)
+    kubeconfig = _chosen_kubeconfig(given, f"{prefix}kubeconfig")
+    ambient_and_empty = kubeconfig and not kubeconfig.current_context and not given.keys() & {"kubeconfig", "context"}
+    if kubeconfig and not (ambient_and_empty and _in_a_pod() and not kubeconfig.entries("context")):
+        access = _with_kubeconfig(access, kubeconfig, given.get("context"), f"{prefix}context")
+    elif _in_a_pod() and not _self_contained(given):
+        access = _with_service_account(access)
+    elif not access.server:
+        raise NoCredentials(
+            f"{prefix}kubeconfig",
+            "none was given, KUBECONFIG is not set and ~/.kube/config does not exist. Set it to the cluster's "
+            "kubeconfig file. Playbooks and roles read the variable muster_kubeconfig, and modules their option "
+            "kubeconfig.",
+        )
+    if "validate_certs" in given:
+        access = replace(access, verify=values.boolean(given["validate_certs"], "validate_certs"))
+    return _without_login_in_address(access)
+
+
+def _from_options(given: Mapping[str, Any]) -> Access:
+    files = {"ca": "ca_cert", "cert": "client_cert", "key": "client_key"}
+    origins = {name: Origin(option) for name, option in files.items() if option in given}
+    pems: dict[str, Any] = {
+        name: origin.read(os.path.expanduser(given[origin.option])) for name, origin in origins.items()
+    }
+    return Access(
+        server=_server_url(str(given["host"]), Origin("host")) if "host" in given else "",
+        authorization=bearer(given["api_key"], Origin("api_key")) if "api_key" in given else None,
+        origins=origins,
+        **pems,
+    )
+
+
+def _self_contained(given: Mapping[str, Any]) -> bool:
+    return "host" in given and ("api_key" in given or "client_cert" in given) and "context" not in given
+
+
+def _chosen_kubeconfig(given: Mapping[str, Any], option: str) -> Kubeconfig | None:
+    if "kubeconfig" in given:
+        return Kubeconfig.load(given["kubeconfig"], option)
+    if _self_contained(given):
+        return None
+    if os.environ.get("KUBECONFIG"):
+        return Kubeconfig.load(os.environ["KUBECONFIG"], "KUBECONFIG")
+    return Kubeconfig.load("~/.kube/config", option) if os.path.exists(os.path.expanduser("~/.kube/config")) else None
+
+
+def _with_kubeconfig(access: Access, kubeconfig: Kubeconfig, named: str | None, context_option: str) -> Access:
+    """Fills in what the options left open."""
+    if not named and not kubeconfig.current_context:
+        raise InputError(kubeconfig.option, "it has no current context. Set muster_context (in a module, context).")
+    context = kubeconfig.entry("context", str(named or kubeconfig.current_context), context_option if named else None)
+    cluster = kubeconfig.entry("cluster", context.text("cluster"))
+    user = kubeconfig.entries("user").get(context.text("user")) or KubeconfigEntry("user", "", {}, kubeconfig.option)
+    # kubectl takes an address without a scheme for plain HTTP. With a CA or credentials, that cannot be meant.
+    secured = user.fields or cluster.has(
+        "certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify"
+    )
+    access = replace(
+        access,
+        server=access.server or _server_url(cluster.text("server"), cluster.origin("server"), secure=bool(secured)),
+        other_servers=() if access.server else _other_servers(cluster),
+        verify=not cluster.flag("insecure-skip-tls-verify"),
+        tls_server_name=cluster.text("tls-server-name") or None,
+        proxy=cluster.text("proxy-url") or None,
+        impersonation=kubeconfig_user.impersonation(user),
+        namespace=context.text("namespace") or None,
+        context=context.name,
+        origins={**access.origins, "proxy": cluster.origin("proxy-url")},
+    )
+    if access.server.startswith("http:"):
+        # Like kubectl, never send a kubeconfig's credentials unencrypted.
+        return access
+    if not access.ca:
+        ca, origin = cluster.pem("certificate-authority")
+        access = replace(access, ca=ca, origins={**access.origins, "ca": origin})
+    if access.authorization:
+        # The server prefers a client certificate to a token, so the kubeconfig's must not go along.
+        return access
+    if context.has("user") and not access.cert:
+        # Calling anonymously would only hide a mistyped name behind a 403.
+        user = kubeconfig.entry("user", context.text("user"))
+    return kubeconfig_user.with_token(kubeconfig_user.with_certificate(access, user), user, cluster)
+
+
+def _other_servers(cluster: KubeconfigEntry) -> tuple[str, ...]:
+    extensions = cluster.fields.get("extensions")
+    for extension in extensions if isinstance(extensions, list) else ():
+        if isinstance(extension, Mapping) and extension.get("name") == OTHER_SERVERS:
+            listed = replace(cluster, fields=extension).inner("extension").texts("servers")
+            urls = (_server_url(each, cluster.origin("extensions")) for each in listed)
+            return tuple(url for url in urls if url.startswith("https:"))
+    return ()
+
+
+def _in_a_pod() -> bool:
+    return bool(os.environ.get("KUBERNETES_SERVICE_HOST")) and (SERVICE_ACCOUNT / "token").exists()
+
+
+def _with_service_account(access: Access) -> Access:
+    origin = Origin("service account")
+    ca, namespace = (
+        origin.read(file) if file.exists() else ""
+        for file in (SERVICE_ACCOUNT / "ca.crt", SERVICE_ACCOUNT / "namespace")
+    )
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT") or "443"
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    login = partial(kubeconfig_user.from_token_file, SERVICE_ACCOUNT / "token", origin)
+    return replace(
+        access,
+        server=access.server or _server_url(address, Origin("KUBERNETES_SERVICE_HOST")),
+        ca=access.ca or ca,
+        namespace=os.environ.get("POD_NAMESPACE") or namespace.strip() or None,
+        login=None if access.authorization else login,
+        origins={"ca": origin, **access.origins},
+    )
+
+
+def _server_url(written: str, origin: Origin, *, secure: bool = True) -> str:
+    """A path stays, since a gateway such as Rancher tells its clusters apart by it."""
+    url = written.strip()
+    try:
+        parts = urlsplit(url if "://" in url else f"{'https' if secure else 'http'}://{url}")
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
+    except ValueError:
+        pass
+    shown = values.quoted(re.sub(r"(?<=://).*@|^[^/]*@", "", written))
+    subject = f"is {shown}, which" if origin.place else shown
+    raise origin.error(f"{subject} is not an API server's address. Write https://HOST:PORT.")
+
+
+def _without_login_in_address(access: Access) -> Access:
+    """Messages show the address, so a user and password in it become a header."""
+    parts = urlsplit(access.server)
+    login, at, address = parts.netloc.rpartition("@")
+    if not at:
+        return access
+    authorization = access.authorization or basic(unquote_to_bytes(login if ":" in login else f"{login}:"))
+    return replace(access, server=f"{parts.scheme}://{address}{parts.path}", authorization=authorization)

@@ -1,0 +1,115 @@
+"""The candidates' addresses and subnet, and the settings that a cluster keeps for good."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from ipaddress import IPv4Address, IPv4Network, ip_network
+from typing import Any
+
+from ..._agent.model import Facts, HostAddress
+from ..._errors import InputError
+from ..._host import routed
+from ..._host.built import BuiltCluster
+from ..rounds.roster import Candidate, remembered
+from .spec import OPTION, ClusterSpec
+
+_OPTIONS = {
+    "provider": "network.provider",
+    "pod_subnet": "network.pod_subnet",
+    "service_subnet": "network.service_subnet",
+    "node_subnet": "network.node_subnet",
+    "domain": "dns.domain",
+    "encrypt_secrets": "encrypt_secrets",
+    "etcd_data": "kubeadm_config.ClusterConfiguration.etcd.local.dataDir",
+}
+
+
+def describe(
+    spec: ClusterSpec, candidates: Sequence[Candidate], lead: Candidate, listed: Mapping[str, str] | None = None
+) -> BuiltCluster:
+    """`listed` has the addresses in the nodes' proxies. They stay as they are for as long as none must be added."""
+    network, settled = spec.network, _settled(candidates)
+    node_subnet = network.node_subnet or settled.get("node_subnet", "")
+    places = {each.host: _place(each, each.facts, spec, node_subnet) for each in candidates if each.facts}
+    if network.provider == "routed":
+        node_subnet = node_subnet or str(routed.subnet_of(places[lead.host]))
+        routed.check_sizes(IPv4Network(node_subnet), IPv4Network(network.pod_subnet), f"{OPTION}.network.")
+        for host, place in places.items():
+            if not IPv4Network(node_subnet).subnet_of(routed.subnet_of(place)) or not _lies_in(place, node_subnet):
+                raise InputError(
+                    f"{OPTION}.network",
+                    f"the routed network needs every node on the one subnet {node_subnet}, and {host} has "
+                    f"{place['interface']}. Give it an address there, or set network.provider: addon.",
+                )
+    known = {**remembered(candidates), **{host: routed.address_of(place) for host, place in places.items()}}
+    servers = {each.host: known[each.host] for each in candidates if each.host in known}
+    return BuiltCluster(
+        name=spec.name,
+        servers=dict(listed) if listed and servers.items() <= listed.items() else servers,
+        provider=network.provider,
+        pod_subnet=network.pod_subnet,
+        service_subnet=network.service_subnet,
+        node_subnet=node_subnet if network.provider == "routed" else "",
+        image_repository=spec.image_repository,
+        adopted=any(each.membership and each.membership["adopted"] for each in candidates),
+    )
+
+
+def fixed_settings(spec: ClusterSpec, built: BuiltCluster, candidates: Sequence[Candidate]) -> dict[str, Any]:
+    """Refuses a change to any of them, once etcd has run."""
+    own = {"domain": spec.dns.domain, "encrypt_secrets": spec.encrypt_secrets, "etcd_data": spec.etcd_data}
+    wanted = {key: own[key] if key in own else getattr(built, key) for key in _OPTIONS}
+    refuse_changes(wanted, candidates)
+    # Turning encryption on is allowed, and counts as done only once every Secret has been rewritten.
+    settled = [held["fixed"] for each in candidates if (held := each.membership) and held["etcd_has_run"]]
+    return {**wanted, "encrypt_secrets": spec.encrypt_secrets and all(each.get("encrypt_secrets") for each in settled)}
+
+
+def refuse_changes(wanted: Mapping[str, Any], candidates: Sequence[Candidate]) -> None:
+    for key, value in _settled(candidates).items():
+        if wanted.get(key, value) != value and (key, value) != ("encrypt_secrets", False):
+            was = str(value).lower() if isinstance(value, bool) else value
+            raise InputError(
+                f"{OPTION}.{_OPTIONS[key]}", f"the cluster was built with {was}, and that cannot change. Set it back."
+            )
+
+
+def _settled(candidates: Sequence[Candidate]) -> dict[str, Any]:
+    for each in candidates:
+        if each.facts and each.membership and (each.membership["etcd_has_run"] or each.facts.has_etcd_data):
+            return each.membership["fixed"]
+    return {}
+
+
+def _lies_in(place: HostAddress, subnet: str) -> bool:
+    return IPv4Address(routed.address_of(place)) in ip_network(subnet)
+
+
+def _place(candidate: Candidate, facts: Facts, spec: ClusterSpec, node_subnet: str) -> HostAddress:
+    host, own = candidate.host, {routed.address_of(each): each for each in facts.networks}
+    named = [address for address in candidate.node_ips if ":" not in address]
+    if "ip" in facts.missing_tools:
+        raise InputError(f"{OPTION}.control_plane.machines", f"{host} lacks the program ip. Install iproute2.")
+    if candidate.membership and facts.has_etcd_data:
+        address = candidate.membership["address"]
+        if address not in own or named not in ([], [address]):
+            raise InputError(
+                f"kubelet_node_ip of {host}" if named else f"{OPTION}.control_plane.machines",
+                f"{host} joined the control plane as {address}, and etcd knows it by that. Give it that address again.",
+            )
+        return own[address]
+    if named and named[0] not in own:
+        raise InputError(f"kubelet_node_ip of {host}", f"{named[0]} is not its address. Use one of: {', '.join(own)}.")
+    usable = [each for address, each in own.items() if address != spec.virtual_ip and each["device"] != routed.BRIDGE]
+    for fitting in (
+        [own[address] for address in named],
+        [each for each in usable if node_subnet and _lies_in(each, node_subnet)],
+        [each for each in usable if each["default"]],
+        usable if len(usable) == 1 else [],
+    ):
+        if fitting:
+            return fitting[0]
+    raise InputError(
+        f"kubelet_node_ip of {host}",
+        f"is not set, and no default route picks one of its addresses ({', '.join(own) or 'it has no IPv4'}). Set it.",
+    )

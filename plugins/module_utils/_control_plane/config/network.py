@@ -1,0 +1,115 @@
+"""The options `network` and `dns` of muster_cluster."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Any
+
+from ... import _values as values
+from ..._errors import InputError
+from ..._host import reading, routed
+from ..._labels import is_dns_name
+
+Subnet = IPv4Network | IPv6Network
+#: By kubeadm's rule, the DNS Service has this place in the Services' subnet.
+_DNS_OFFSET = 10
+
+
+@dataclass(frozen=True)
+class Network:
+    provider: str
+    #: One subnet, or one of each family with a comma between them, as kubeadm takes them.
+    pod_subnet: str
+    service_subnet: str
+    #: Empty leaves it to the hosts.
+    node_subnet: str
+    kube_proxy: bool
+    kube_proxy_patch: dict[str, Any]
+
+    @classmethod
+    def parse(cls, value: object, option: str) -> Network:
+        keys = ("provider", "pod_subnet", "service_subnet", "node_subnet", "kube_proxy")
+        given = {key: item for key, item in values.mapping(value, option, keys=keys).items() if item not in (None, "")}
+        provider = values.choice(given.get("provider", "routed"), f"{option}.provider", ("routed", "addon"))
+        written = {"pod_subnet": "10.244.0.0/16", "service_subnet": "10.96.0.0/16", "node_subnet": None, **given}
+        subnets = {key: _subnets(written[key], f"{option}.{key}") for key in keys[1:4]}
+        _check(subnets, provider, option)
+        proxy = given.get("kube_proxy", True)
+        patched = isinstance(proxy, dict) or str(proxy).lstrip().startswith("{")
+        return cls(
+            provider=provider,
+            kube_proxy=patched or values.boolean(proxy, f"{option}.kube_proxy"),
+            kube_proxy_patch=_patch(proxy, f"{option}.kube_proxy") if patched else {},
+            **{key: ",".join(map(str, found)) for key, found in subnets.items()},
+        )
+
+    @property
+    def dns_address(self) -> str:
+        return str(ip_network(self.service_subnet.split(",")[0])[_DNS_OFFSET])
+
+
+def _patch(value: object, option: str) -> dict[str, Any]:
+    return reading.document(values.mapping(value, option, keys=("apiVersion", "kind", "metadata", "spec")), option)
+
+
+def _subnets(value: object, option: str) -> list[Subnet]:
+    found = []
+    for item in values.sequence(value, option, commas=True):
+        written = reading.line(item, option)
+        try:
+            subnet = ip_network(written, strict=False)
+        except ValueError:
+            subnet = None
+        if subnet is None or "/" not in written:
+            raise InputError(option, f"{values.quoted(written)} is not a subnet. Write a form such as 10.244.0.0/16.")
+        if str(subnet.network_address) != reading.address(written.partition("/")[0], option):
+            raise InputError(option, f"{written} is an address inside a subnet. Write {subnet} if that is meant.")
+        found.append(subnet)
+    if len(found) != len({subnet.version for subnet in found}):
+        raise InputError(option, "holds two subnets of one family. Give one, or one IPv4 and one IPv6.")
+    return found
+
+
+def _check(subnets: dict[str, list[Subnet]], provider: str, option: str) -> None:
+    named = [(key, subnet) for key, found in subnets.items() for subnet in found]
+    for (key, one), (other_key, other) in itertools.combinations(named, 2):
+        if one.version == other.version and one.overlaps(other):
+            raise InputError(f"{option}.{key}", f"{one} overlaps {other_key} ({other}). Change one of them.")
+    for key, subnet in named:
+        if subnet.version == 6 and (provider == "routed" or key == "node_subnet"):
+            remedy = "Use IPv4." if key == "node_subnet" else "Use IPv4, or set provider: addon."
+            raise InputError(f"{option}.{key}", f"{subnet} is IPv6, which is not supported here. {remedy}")
+        if key == "service_subnet" and not 16 <= subnet.num_addresses <= 1 << 20:
+            sizes = f"from a /{subnet.max_prefixlen - 20} to a /{subnet.max_prefixlen - 4}"
+            raise InputError(f"{option}.{key}", f"{subnet} is not a size that Kubernetes takes. Use one {sizes}.")
+    if provider == "routed" and subnets["node_subnet"]:
+        nodes, pods = (IPv4Network(subnets[key][0]) for key in ("node_subnet", "pod_subnet"))
+        routed.check_sizes(nodes, pods, f"{option}.")
+
+
+@dataclass(frozen=True)
+class Dns:
+    domain: str
+    corefile: str | None
+
+    @classmethod
+    def parse(cls, value: object, option: str) -> Dns:
+        given = values.mapping(value, option, keys=("domain", "corefile"))
+        domain = reading.line(given.get("domain") or "cluster.local", f"{option}.domain").lower().rstrip(".")
+        if not is_dns_name(domain):
+            raise InputError(f"{option}.domain", f"{values.quoted(domain)} is not a domain. Write cluster.local.")
+        corefile = values.text(given.get("corefile") or "", f"{option}.corefile")
+        if corefile and "{" not in corefile:
+            raise InputError(
+                f"{option}.corefile", "has no server block. Give the Corefile's text, such as by lookup('file', ...)."
+            )
+        return cls(domain, corefile or None)
+
+
+def ipv4_address(value: object, option: str) -> str:
+    address = reading.address(reading.line(value, option).partition("/")[0], option)
+    if ":" in address:
+        raise InputError(option, f"{address} is IPv6, which is not supported here. Use an IPv4 address.")
+    return address

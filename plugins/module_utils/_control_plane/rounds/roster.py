@@ -1,0 +1,298 @@
+"""Decides, from what the candidates hold, which hosts are the control plane and whether a cluster may be started.
+
+A cluster that cannot be reached is not a missing cluster. Only the hosts' own disks can say that there is none. While
+etcd has a quorum its list of members counts, and otherwise the newest list that a host has recorded.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..._agent import layout
+from ..._agent.control_plane import image_tags
+from ..._agent.control_plane.request import API_SERVER, ETCD
+from ..._agent.model import EtcdMember, Facts, Membership, Observation
+from ..._errors import InputError, MusterError
+from ..._values import Version, listed
+from ..config.kubeadm_config import encryption_of
+from ..config.spec import OPTION, ClusterSpec
+
+HIDDEN = "--limit or the play leaves it out"
+NOT_IN_THE_INVENTORY = "it is not in the inventory"
+_MACHINES = f"{OPTION}.control_plane.machines"
+
+
+class OutOfSight(MusterError):
+    """The hosts that could be asked do not tell enough. A cluster that answers can still be used as it is."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    host: str
+    facts: Facts | None = field(default=None, repr=False)
+    #: Why there are no facts.
+    unseen: str = HIDDEN
+    #: What kubelet_node_ip says.
+    node_ips: Sequence[str] = ()
+    #: How far its clock is ahead of the controller's.
+    skew: float = 0
+    #: What kubelet_container_runtime_endpoint says.
+    runtime: str = layout.CONTAINERD_ENDPOINT
+    #: False for a host that has been taken out of `machines`.
+    wanted: bool = True
+    #: One of the certificates that its servers need has expired.
+    expired: bool = False
+
+    @property
+    def record(self) -> Membership | None:
+        return self.facts.membership if self.facts else None
+
+    @property
+    def membership(self) -> Membership | None:
+        """Only once it holds the cluster's keys. Before that, nothing on it is worth keeping."""
+        return self.record if self.record and self.record["ca"] else None
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """The kubelet role's. Empty unless the kubelet is ours."""
+        return self.facts.parts["kubelet"]["notes"] if self.facts and "kubelet" in self.facts.parts else {}
+
+    @property
+    def built(self) -> dict[str, Any]:
+        """Its own copy of the cluster's record."""
+        return dict(self.notes.get("built", {}))
+
+    def unwanted(self) -> Candidate:
+        return replace(self, wanted=False)
+
+    @property
+    def observation(self) -> Observation | None:
+        return self.facts.observation if self.facts else None
+
+    @property
+    def is_worker(self) -> bool:
+        return bool(self.facts and not self.facts.membership and ("kubelet" in self.facts.parts or self.facts.foreign))
+
+    @property
+    def applied(self) -> dict[str, Any]:
+        return self.membership["applied"] if self.membership else {}
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self.facts and self.facts.has_etcd_data)
+
+    @property
+    def in_service(self) -> bool:
+        """Its four static pods have come up once."""
+        return bool(self.applied) and self.has_data
+
+    @property
+    def ready(self) -> list[str]:
+        return self.observation["ready"] if self.observation else []
+
+    @property
+    def serves(self) -> bool:
+        return API_SERVER in self.ready and not self.expired
+
+    def tag(self, component: str) -> tuple[int, ...]:
+        return image_tags.release(self.observation["tags"].get(component, "")) if self.observation else ()
+
+    @property
+    def release(self) -> Version | None:
+        return Version(*self.tag(API_SERVER)) if self.membership and self.tag(API_SERVER) else None
+
+
+@dataclass(frozen=True)
+class Roster:
+    #: In the order in which they were chosen.
+    members: list[str]
+    #: The member that has the cluster's keys, or is to make them.
+    lead: str
+    #: The member that starts etcd with no data. None if etcd has ever run.
+    first: str | None
+    #: The members that cannot be reached.
+    down: list[str]
+    #: Of the members that have been given one.
+    addresses: dict[str, str] = field(default_factory=dict, compare=False)
+    #: etcd's own list, with the members that are not ours. Empty while it has no quorum.
+    etcd: list[EtcdMember] = field(default_factory=list, compare=False)
+    #: The hosts that hold the cluster's keys, and are not members.
+    former: list[str] = field(default_factory=list, compare=False)
+    #: Those of them that belong to the cluster as it was before a restore.
+    superseded: list[str] = field(default_factory=list, compare=False)
+
+
+def remembered(candidates: Sequence[Candidate]) -> dict[str, str]:
+    """The address of each host that the members know of."""
+    found: dict[str, str] = {}
+    for each in _oldest_first(candidates):
+        if each.membership:
+            found.update({**each.built.get("servers", {}), **each.membership["members"]})
+    return found
+
+
+def _oldest_first(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda each: each.membership["generation"] if each.membership else 0)
+
+
+def decide(spec: ClusterSpec, candidates: Sequence[Candidate], *, kubeconfig: str | None) -> Roster:
+    """`kubeconfig` is the path of the user's kubeconfig, if that holds a cluster."""
+    unseen = {each.host: each.unseen for each in candidates if not each.facts}
+    refuse_other_clusters(spec, candidates)
+    for each in (each for each in candidates if each.record and each.record["restoring"]):
+        raise MusterError(f"A restore was cut short on {each.host}. Run muster.kube.restore again to finish it.")
+    newest = max((each.membership["restored"] for each in candidates if each.membership), default=0)
+    holders = [each for each in candidates if each.membership and each.membership["restored"] == newest]
+    if not holders:
+        _refuse_unless_new(candidates, unseen, kubeconfig)
+    etcd = _etcds_list(holders)
+    building = not any(each.applied for each in holders)
+    addresses = _named(holders, etcd if etcd and not building else None)
+    if hidden := [host for host in addresses if unseen.get(host) == HIDDEN]:
+        raise OutOfSight(f"{hidden[0]} is a control-plane host, and {HIDDEN}. Run with all of the control plane.")
+    members = _to_build(spec, list(addresses), candidates) if building else list(addresses)
+    inside = [each for each in holders if each.host in members]
+    has_data = any(each.has_data for each in inside)
+    if not has_data:
+        _refuse_unless_etcd_is_new(holders, unseen)
+    seen = {each.host for each in candidates if each.facts}
+    return Roster(
+        members,
+        lead=min(inside, key=_fitness).host if inside else members[0],
+        first=None if has_data else members[0],
+        down=[host for host in members if host not in seen],
+        addresses=addresses,
+        etcd=etcd,
+        former=[each.host for each in candidates if each.membership and each not in inside],
+        superseded=[each.host for each in candidates if each.membership and each not in holders],
+    )
+
+
+def _fitness(each: Candidate) -> tuple[object, ...]:
+    """New hosts copy the lead. It must not be ahead in an upgrade, and must have the key that others encrypt with."""
+    return (
+        not each.serves,
+        not each.has_data,
+        each.tag(API_SERVER),
+        encryption_of(each.applied) == "off",
+        not each.wanted,
+    )
+
+
+def _etcds_list(holders: Sequence[Candidate]) -> list[EtcdMember]:
+    views = {each.host: each.observation for each in holders if each.observation and each.observation["members"]}
+    healthy = {host: view for host, view in views.items() if ETCD in view["ready"]}
+    if len(by_id := {view["cluster_id"]: host for host, view in healthy.items()}) > 1:
+        raise InputError(
+            _MACHINES, f"{' and '.join(by_id.values())} run two etcd clusters. Keep the hosts of one of them only."
+        )
+    return next((view["members"] for view in healthy.values()), [])
+
+
+def _named(holders: Sequence[Candidate], etcd: list[EtcdMember] | None) -> dict[str, str]:
+    """The members' addresses by inventory name. A host that is at hand counts under the name that it has now."""
+    held = [each.membership for each in [each for each in holders if each.has_data] or holders if each.membership]
+    newest = max((each["generation"] for each in held), default=0)
+    recorded = [address for each in held if each["generation"] == newest for address in each["members"].values()]
+    names = {address: host for host, address in remembered(holders).items()}
+    names.update({address: host for each in held for host, address in each["members"].items() if address in recorded})
+    names.update({each.membership["address"]: each.host for each in holders if each.membership})
+    addresses = recorded if etcd is None else [each["address"] for each in etcd]
+    in_order = dict.fromkeys(address for address in (*recorded, *addresses) if address in addresses)
+    return {names[address]: address for address in in_order if address in names}
+
+
+def refuse_other_clusters(spec: ClusterSpec, candidates: Sequence[Candidate]) -> None:
+    for each in candidates:
+        facts = each.facts
+        if facts and ((facts.control_plane and not facts.membership) or (facts.has_etcd_data and not each.membership)):
+            raise InputError(
+                _MACHINES,
+                f"{each.host} holds a control plane or etcd's data that this collection did not make. If kubeadm "
+                f"made it, set {OPTION}.adopt: true to take it over. Otherwise take the host out.",
+            )
+    holders = {each.host: each.membership for each in candidates if each.membership}
+    by_ca = {membership["ca"]: host for host, membership in holders.items()}
+    if len(by_ca) > 1:
+        raise InputError(
+            _MACHINES, f"{' and '.join(by_ca.values())} hold different clusters. Keep the hosts of one of them only."
+        )
+    for host, membership in holders.items():
+        if membership["cluster"] != spec.name:
+            raise InputError(
+                f"{OPTION}.name",
+                f"{host} holds the cluster '{membership['cluster']}', and a cluster cannot be renamed. Use that name, "
+                "or other machines.",
+            )
+
+
+def _refuse_unless_new(candidates: Sequence[Candidate], unseen: dict[str, str], kubeconfig: str | None) -> None:
+    for host, why in unseen.items():
+        raise OutOfSight(
+            f"No host that was asked holds the cluster, and {host} could not be asked ({why}). It may hold one, so no "
+            "new cluster is made. Run again once it can be, or take it out of control_plane.machines. If the "
+            "control plane is lost for good, see docs/recovery.md for muster.kube.restore."
+        )
+    for worker in (each.host for each in candidates if each.is_worker):
+        raise InputError(
+            _MACHINES,
+            f"{worker} is a node of a cluster already, and no candidate holds that cluster, so no new one is made. "
+            "Add that cluster's control-plane hosts, or take this one out.",
+        )
+    if kubeconfig:
+        raise InputError(
+            "muster_kubeconfig",
+            f"{kubeconfig} is for a cluster that no host of control_plane.machines holds, so no new one is made. "
+            "Correct the machines, or bring that cluster back with muster.kube.restore. If it is gone for good, or "
+            "is another, move the file or name another.",
+        )
+
+
+def _to_build(spec: ClusterSpec, recorded: list[str], candidates: Sequence[Candidate]) -> list[str]:
+    wanted = [each.host for each in candidates if each.wanted]
+    if extra := [host for host in recorded if host not in wanted] or recorded[spec.control_plane.size :]:
+        raise InputError(
+            f"{OPTION}.control_plane",
+            f"leaves out {listed(extra)}, and the build that has begun there must end before a member can be removed. "
+            "Put it back, or start afresh with state: absent.",
+        )
+    return [*recorded, *spares(spec, recorded, candidates, spec.control_plane.size - len(recorded))]
+
+
+def free_hosts(taken: Sequence[str], candidates: Sequence[Candidate]) -> list[str]:
+    """One that has begun to join comes first."""
+    free = [each for each in candidates if each.wanted and each.facts and not each.is_worker and each.host not in taken]
+    return [each.host for each in sorted(free, key=lambda each: not each.membership)]
+
+
+def spares(spec: ClusterSpec, kept: Sequence[str], candidates: Sequence[Candidate], count: int) -> list[str]:
+    """That many hosts to add to those that are kept."""
+    chosen = free_hosts(kept, candidates)[:count]
+    if len(chosen) < count:
+        others = [
+            f"{each.host}: {each.unseen if not each.facts else 'it is a worker'}"
+            for each in candidates
+            if each.wanted and each.host not in (*kept, *chosen)
+        ]
+        raise InputError(
+            f"{OPTION}.control_plane.size",
+            f"is {spec.control_plane.size}, and only {listed([*kept, *chosen])} can be used"
+            + (f" ({'; '.join(others[:5])})" if others else "")
+            + ". Add blank hosts to machines.",
+        )
+    return chosen
+
+
+def _refuse_unless_etcd_is_new(holders: Sequence[Candidate], unseen: dict[str, str]) -> None:
+    for host, why in unseen.items():
+        raise OutOfSight(
+            f"No host that was asked has etcd's data, and {host} could not be asked ({why}). It may have it, so no "
+            "new cluster is started. Run again once it can be."
+        )
+    for each in (each for each in holders if each.membership and (each.membership["etcd_has_run"] or each.has_data)):
+        raise MusterError(
+            f"etcd has run on {each.host}, and no host has its data now. An empty etcd would make every node stop its "
+            "pods, so none is started. Mount the data's disk again, or run muster.kube.restore."
+        )

@@ -1,0 +1,205 @@
+"""Turns the shorthand options of a container into Kubernetes fields."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ... import _values as values
+from ..._errors import InputError
+from ..._labels import is_dns_label
+
+Object = dict[str, Any]
+
+RESERVED_VARIABLES = (
+    "MUSTER_INPUTS",
+    "MUSTER_ISOLATED",
+    "MUSTER_JOB_NAME",
+    "MUSTER_NAMESPACE",
+    "MUSTER_OUTPUTS",
+    "MUSTER_POOL",
+    "MUSTER_RUN_ID",
+)
+#: Linux refuses to start a program with a longer argument, or a longer NAME=value.
+LONGEST_STRING = 128 * 1024 - 1
+
+
+def check_length(text: str, option: str, name: str = "") -> None:
+    size = len(f"{name}={text}".encode(errors="replace")) if name else len(text.encode(errors="replace"))
+    if size > LONGEST_STRING:
+        raise InputError(
+            option,
+            f"holds {size} bytes, and the limit for one variable or argument is 128 KiB, which Linux sets. "
+            "Put it in a file, for example from a ConfigMap in objects.",
+        )
+
+
+def literal(text: str) -> str:
+    """The text as a kubelet must be given it, so that it expands no $(NAME) in it and halves no $$."""
+    return text.replace("$", "$$")
+
+
+def expanded(text: str, variables: Mapping[str, str]) -> str:
+    """What a kubelet makes of a command's word or a variable's value."""
+    return re.sub(
+        r"\$\$|\$\(([^)]*)\)", lambda found: variables.get(found[1], found[0]) if found[0] != "$$" else "$", text
+    )
+
+
+def clean_text(value: object, option: str) -> str:
+    text = values.text(value, option)
+    if re.search("[\0\ud800-\udfff]", text):
+        raise InputError(option, "holds a NUL or bytes that are not UTF-8. Encode it, for example with b64encode.")
+    return text
+
+
+def word(value: object, option: str) -> str:
+    text = clean_text(value, option).strip()
+    if not text or re.search(r"\s", text):
+        raise InputError(option, f"{values.quoted(text)} is empty or holds a space. Correct it.")
+    return text
+
+
+def raw_object(value: object, option: str) -> Object:
+    """A piece of a manifest. YAML's dates become text, as they would in kubectl."""
+    return dict(json.loads(json.dumps(values.mapping(value, option), default=str)))
+
+
+def raw_objects(value: object, option: str) -> list[Object]:
+    return [raw_object(item, f"{option}[{index}]") for index, item in enumerate(values.sequence(value, option))]
+
+
+def _words(value: object, option: str) -> list[str]:
+    try:
+        items = values.sequence(value, option)
+    except InputError:
+        # Text such as "[ -f ready ]" is a command, though it looks like a list.
+        items = [value]
+    if isinstance(value, str) and items == [value]:
+        try:
+            items = shlex.split(value)
+        except ValueError as error:
+            raise InputError(option, f"cannot be split into words ({error}). Write it as a list.") from None
+    texts = [clean_text(item, f"{option}[{index}]") for index, item in enumerate(items)]
+    for index, text in enumerate(texts):
+        check_length(text, f"{option}[{index}]")
+    # $(NAME) and $$(NAME) mean what they do in Kubernetes, but a shell's $$ must not arrive as $.
+    return [re.sub(r"\${2,}(?![$(])", lambda found: found[0] * 2, text) for text in texts]
+
+
+def shell_operator(command: object) -> str | None:
+    """The first unquoted word of a text command that only a shell would act on."""
+    if not isinstance(command, str):
+        return None
+    try:
+        words = shlex.split(command, posix=False)
+    except ValueError:
+        return None
+    return next((word for word in words if word in ("&&", "||", "|", ">", ">>", "<", "2>&1", ";")), None)
+
+
+def variable_value(value: object, option: str) -> str:
+    return "" if value is None else clean_text(value, option)
+
+
+def variable_name(value: object, option: str) -> str:
+    name = values.text(value, option).strip()
+    if not re.fullmatch(r"[!-<>-~]+", name):
+        # The name is not shown: it may be a whole NAME=value.
+        raise InputError(option, "has a name that is empty or holds '=' or a space. Write it as {NAME: value}.")
+    if name in RESERVED_VARIABLES:
+        raise InputError(option, f"{name} is set for every job by the collection. Use another name.")
+    return name
+
+
+def variables(value: object, option: str) -> dict[str, Object]:
+    """From a map or a Kubernetes list: by name, each variable's unescaped `value` or its `valueFrom`."""
+    given = values.list_or_map(value, option)
+    if isinstance(given, dict):
+        items = [{"name": key, "value": item} for key, item in given.items()]
+    else:
+        items = [
+            values.mapping(item, f"{option}[{index}]", keys=("name", "value", "valueFrom"))
+            for index, item in enumerate(given)
+        ]
+    found: dict[str, Object] = {}
+    for item in items:
+        name = variable_name(item.get("name", ""), option)
+        if item.get("valueFrom") is None:
+            found[name] = {"value": variable_value(item.get("value"), f"{option}.{name}")}
+            check_length(found[name]["value"], f"{option}.{name}", name)
+        elif item.get("value"):
+            raise InputError(f"{option}.{name}", "has both value and valueFrom. Keep one.")
+        else:
+            found[name] = {"valueFrom": raw_object(item["valueFrom"], f"{option}.{name}.valueFrom")}
+    return found
+
+
+def _env(value: object, option: str) -> list[Object]:
+    return [
+        {"name": name, **({"value": literal(source["value"])} if "value" in source else source)}
+        for name, source in variables(value, option).items()
+    ]
+
+
+def _resources(value: object, option: str) -> Object:
+    given = values.mapping(value, option, keys=("requests", "limits", "claims"))
+    resources: Object = {"claims": raw_objects(given["claims"], f"{option}.claims")} if given.get("claims") else {}
+    amounts = {}
+    for side in ("requests", "limits"):
+        for name, amount in values.mapping(given.get(side), f"{option}.{side}").items():
+            amounts[side, name] = values.quantity(amount, f"{option}.{side}.{name}")
+            resources.setdefault(side, {})[name] = str(amount).strip()
+    for (_side, name), amount in amounts.items():
+        if amount > amounts.get(("limits", name), amount):
+            raise InputError(f"{option}.requests.{name}", "is above its limit. Lower the request, or raise the limit.")
+    return resources
+
+
+_FIELDS: dict[str, tuple[str, Callable[[object, str], Any]]] = {
+    "image": ("image", word),
+    "command": ("command", _words),
+    "args": ("args", _words),
+    "env": ("env", _env),
+    "env_from": ("envFrom", raw_objects),
+    "working_dir": ("workingDir", clean_text),
+    "resources": ("resources", _resources),
+    "volume_mounts": ("volumeMounts", raw_objects),
+}
+OPTIONS = tuple(_FIELDS)
+
+
+def container_fields(options: Mapping[str, Any], prefix: str) -> Object:
+    parsed = {
+        field: parse(options[option], prefix + option)
+        for option, (field, parse) in _FIELDS.items()
+        if options.get(option) not in (None, "")
+    }
+    return {field: value for field, value in parsed.items() if value}
+
+
+def dns_label(value: object, option: str) -> str:
+    """The name of a container or a namespace."""
+    name = values.text(value, option).strip()
+    if not is_dns_label(name):
+        raise InputError(
+            option, f"{values.quoted(name)} is not a valid name. Use at most 63 lower-case letters, digits and '-'."
+        )
+    return name
+
+
+def sidecar(value: object, option: str) -> Object:
+    """A Kubernetes container, in which the job's own shorthand works too."""
+    given = raw_object(value, option)
+    for needed in ("name", "image"):
+        if not given.get(needed):
+            raise InputError(option, f"has no {needed}. Give each sidecar a name and an image.")
+    return {
+        **{key: item for key, item in given.items() if key not in _FIELDS},
+        **container_fields(given, f"{option}."),
+        "name": dns_label(given["name"], f"{option}.name"),
+        "restartPolicy": "Always",
+    }

@@ -1,0 +1,176 @@
+"""A pool's nested options: how it rolls, drains, heals and shrinks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ... import _values as values
+from ..._errors import InputError
+
+#: Written in place of a duration, for a limit that is not set.
+NEVER = "never"
+
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "upgrade_policy": {"max_unavailable": 1, "max_surge": 0},
+    "drain": {
+        "timeout": 600,
+        "force": False,
+        "delete_emptydir_data": False,
+        "evict_jobs_after": NEVER,
+        "skip_terminating_after": NEVER,
+        "skip_volumes_after": NEVER,
+    },
+    "healing": {"restart_after": 900, "replace_after": 1800, "max_unhealthy": "20%"},
+    "scale_down": {"utilization": 0.5, "after": 600},
+    "patching": {"packages": "security", "reboot": "when_needed", "reboot_timeout": 900, "lock_timeout": 300},
+}
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A number of nodes, or a percentage of the pool's size."""
+
+    number: int
+    percent: bool = False
+
+    @classmethod
+    def parse(cls, value: object, option: str) -> Amount:
+        if isinstance(value, str) and value.strip().endswith("%"):
+            return cls(values.integer(value.strip()[:-1], option, maximum=100), percent=True)
+        return cls(values.integer(value, option))
+
+    def rounded_down(self, size: int) -> int:
+        return self.number * size // 100 if self.percent else self.number
+
+    def rounded_up(self, size: int) -> int:
+        return -(-self.number * size // 100) if self.percent else self.number
+
+    def as_option(self) -> int | str:
+        return f"{self.number}%" if self.percent else self.number
+
+
+@dataclass(frozen=True)
+class Budget:
+    """At every moment, members <= size + surge, and available members >= size - unavailable."""
+
+    size: int
+    surge: int
+    unavailable: int
+
+
+@dataclass(frozen=True)
+class UpgradePolicy:
+    max_unavailable: Amount
+    max_surge: Amount
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], option: str) -> UpgradePolicy:
+        unavailable = Amount.parse(given["max_unavailable"], f"{option}.max_unavailable")
+        surge = Amount.parse(given["max_surge"], f"{option}.max_surge")
+        if unavailable.number == surge.number == 0:
+            raise InputError(
+                option, "with max_surge 0 and max_unavailable 0, no node could ever be updated. Raise one of them."
+            )
+        return cls(unavailable, surge)
+
+    def budget(self, size: int) -> Budget:
+        surge, unavailable = self.max_surge.rounded_up(size), self.max_unavailable.rounded_down(size)
+        return Budget(size, surge, unavailable if surge or unavailable else 1)
+
+
+@dataclass(frozen=True)
+class DrainPolicy:
+    timeout: int
+    force: bool
+    delete_emptydir_data: bool
+    #: Seconds from the start of the drain. Here and below, None is never.
+    evict_jobs_after: int | None = None
+    #: Seconds from the end of the pod's grace period.
+    skip_terminating_after: int | None = None
+    #: Seconds from when the node's last pod went.
+    skip_volumes_after: int | None = None
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], option: str) -> DrainPolicy:
+        policy = cls(
+            timeout(given["timeout"], f"{option}.timeout"),
+            values.boolean(given["force"], f"{option}.force"),
+            values.boolean(given["delete_emptydir_data"], f"{option}.delete_emptydir_data"),
+            _duration_or_never(given["evict_jobs_after"], f"{option}.evict_jobs_after"),
+            _duration_or_never(given["skip_terminating_after"], f"{option}.skip_terminating_after"),
+            _duration_or_never(given["skip_volumes_after"], f"{option}.skip_volumes_after"),
+        )
+        # Not skip_terminating_after: a pod may have been stuck since long before the drain.
+        for key in ("evict_jobs_after", "skip_volumes_after"):
+            if (getattr(policy, key) or 0) >= policy.timeout:
+                raise InputError(
+                    f"{option}.{key}",
+                    f"{getattr(policy, key)}s is not less than timeout ({policy.timeout}s), so the drain would fail "
+                    "first. Lower it, or raise timeout.",
+                )
+        return policy
+
+
+@dataclass(frozen=True)
+class Healing:
+    restart_after: int
+    replace_after: int
+    max_unhealthy: Amount
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], option: str) -> Healing:
+        restart = values.duration(given["restart_after"], f"{option}.restart_after")
+        replace = values.duration(given["replace_after"], f"{option}.replace_after")
+        if replace < restart:
+            raise InputError(
+                option, f"replace_after ({replace}s) comes before restart_after ({restart}s). Set both, in that order."
+            )
+        return cls(restart, replace, Amount.parse(given["max_unhealthy"], f"{option}.max_unhealthy"))
+
+
+@dataclass(frozen=True)
+class ScaleDown:
+    utilization: float
+    after: int
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], option: str) -> ScaleDown:
+        match = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,20})?|\.[0-9]{1,20}) *(%?)", str(given["utilization"]).strip())
+        share = float(match[1]) / (100 if match[2] else 1) if match else -1
+        if not 0 <= share <= 1:
+            raise InputError(
+                f"{option}.utilization",
+                f"{values.quoted(given['utilization'])} is not a share of a node. Write a form such as 0.5 or 50%.",
+            )
+        return cls(round(share, 4), values.duration(given["after"], f"{option}.after"))
+
+
+def timeout(value: object, option: str) -> int:
+    seconds = values.duration(value, option)
+    if not seconds:
+        raise InputError(option, "is zero, which leaves no time at all. Give a duration such as 10m.")
+    return seconds
+
+
+def _duration_or_never(value: object, option: str) -> int | None:
+    if str(value).strip().lower() == NEVER:
+        return None
+    try:
+        return values.duration(value, option)
+    except InputError as error:
+        raise InputError(option, f"{error.problem} To set no limit, write {NEVER}.") from None
+
+
+def as_option(policy: object) -> dict[str, Any]:
+    return {key: _written(value) for key, value in vars(policy).items()}
+
+
+def _written(value: object) -> object:
+    if isinstance(value, Amount):
+        return value.as_option()
+    if isinstance(value, tuple):
+        return list(value)
+    return NEVER if value is None else value
