@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-api test-machines test-full test-newest lint lab-up lab-down bench runtime toolchain
+.PHONY: help demo test test-api test-machines test-installed test-full test-newest test-properties lint lab-up lab-down bench runtime toolchain
 
 export PATH := $(CURDIR)/.dev/venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
@@ -17,6 +17,8 @@ AS_ROOT = sudo --preserve-env --set-home env "PATH=$$PATH" PYTHONDONTWRITEBYTECO
 endif
 
 SCENARIOS ?= default own_playbook kubelet pools phases jobs cluster maintenance
+# These tests mostly wait for the API server, so there are more workers than the two cores that they need.
+IN_PARALLEL = --numprocesses 3 --dist loadfile
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 17
@@ -31,24 +33,30 @@ lab-up: runtime  ## start a control plane and blank workers
 lab-down: runtime  ## remove the lab
 	@env ansible-playbook muster.kube.lab_down $(ASK)
 
-test: test-api test-machines  ## unit and API-tier tests, then the molecule scenarios
+test: SCENARIOS = default
+test: test-api test-machines  ## the unit and API-tier tests, then one scenario on real kubelets
 
 test-api: toolchain
-	env pytest -q --durations=8 -m "$(MUSTER_TEST_MARKS)"
+	env pytest -q --durations=8 $(IN_PARALLEL) -m "$(MUSTER_TEST_MARKS)"
 
-test-machines: toolchain
+test-machines: toolchain  ## the molecule scenarios, or those of SCENARIOS
 	$(AS_ROOT) env molecule reset --all  # or it would take the last run's workers for blank ones
 	@failed=; for scenario in $(SCENARIOS); do \
 	  $(AS_ROOT) env molecule test --no-command-borders -s $$scenario || failed="$$failed $$scenario"; \
 	done; [ -z "$$failed" ] || { echo "These scenarios failed:$$failed"; exit 1; }
+
+test-installed: toolchain  ## the demo and a user's scenario, from the built package
 	$(AS_ROOT) env pytest -q tests/lab -m "$(MUSTER_TEST_MARKS)"
 
 test-full: export MUSTER_TEST_MARKS := full or not full
-test-full: test test-newest  ## the same, with the OS and version matrix and the big inputs
+test-full: test-api test-machines test-installed test-newest test-properties  ## all tests, with the matrix, the VM and the big inputs
+
+test-properties: toolchain  ## the property tests, with a fresh seed
+	env MUSTER_TEST_PROFILE=fresh pytest -q -m hypothesis $(IN_PARALLEL)
 
 test-newest: toolchain  ## unit and API-tier tests on the newest ansible-core and the oldest Kubernetes
 	@PYTHON=$$(PYTHONPATH=.dev/collections:tests python -m support.newest_python) VENV=.dev/newest tools/setup.sh tests/requirements.txt
-	MUSTER_TEST_RELEASE=1.29.4 .dev/newest/bin/pytest -q -m "not full"
+	MUSTER_TEST_RELEASE=1.29.4 .dev/newest/bin/pytest -q $(IN_PARALLEL) -m "not full"
 
 lint: toolchain  ## ruff, mypy, ansible-lint, and Galaxy's checks of the built package
 	env ruff check .

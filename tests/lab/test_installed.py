@@ -1,5 +1,6 @@
 """The collection as users get it. These tests start and remove labs of their own, so they run after molecule."""
 
+import json
 import os
 import shlex
 from pathlib import Path
@@ -50,6 +51,14 @@ def ssh_connections():
     return sh("ss", "--tcp", "--no-header", "state", "established", "dst", "10.213.0.0/16")
 
 
+def through_ansible_runner(private, home, env):
+    """Runs `site` as AWX does. Returns the output that its events hold, which is what AWX shows."""
+    private.mkdir()
+    inventories = f"--cmdline=-i {shlex.join([str(home / '.lab/inventory'), '-i', str(home / '.lab/demo.yml')])}"
+    sh("ansible-runner", "run", private, "--playbook=muster.kube.site", inventories, env=env, cwd=home)
+    return "".join(json.loads(file.read_text()).get("stdout", "") for file in private.glob("artifacts/*/job_events/*"))
+
+
 @pytest.mark.parametrize("source", [built, repository])
 def test_the_installed_demo_runs_the_main_job_and_lab_down_leaves_nothing(source, tmp_path):
     Run("muster.kube.lab_down", cwd=ROOT).succeeds()
@@ -68,7 +77,8 @@ def test_the_installed_demo_runs_the_main_job_and_lab_down_leaves_nothing(source
         again = Run("muster.kube.site", inventory=[".lab/inventory", ".lab/demo.yml"], env=env, cwd=home)
         assert again.succeeds().changed == 0
         (home / ".lab/demo-app/greeting.txt").write_text("good day")
-        Run("muster.kube.jobs", inventory=[".lab/inventory", ".lab/demo.yml"], env=env, cwd=home).succeeds()
+        assert "good day" not in (home / ".lab/demo-reports/greeting.txt").read_text()
+        assert "step 3 of 3, on the pool builders" in through_ansible_runner(tmp_path / "runner", home, env)
         assert (home / ".lab/demo-reports/greeting.txt").read_text() == "good day from the pool general\n"
         containers = sh("podman", "ps", "--quiet", "--no-trunc", LABEL).split()
         assert len(containers) == 4

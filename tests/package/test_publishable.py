@@ -106,8 +106,9 @@ def test_an_execution_environment_gets_every_python_package_that_the_plugins_imp
                 imported.add(node.module.partition(".")[0])
     needed = imported - sys.stdlib_module_names - PROVIDED.keys() - {"ansible_collections"}
     report = tool("ansible-builder", "introspect", home / "collections")
-    declared = yaml.safe_load(report[report.index("---") :])["python"]
-    assert {re.match(r"[\w-]+", line)[0].removesuffix("-client") for line in declared} == needed
+    declared = yaml.safe_load(report[report.index("---") :])
+    assert {re.match(r"[\w-]+", line)[0].removesuffix("-client") for line in declared["python"]} == needed
+    assert {line.split()[0] for line in declared["system"]} >= {"openssh-clients", "zstd"}
 
 
 def test_the_readmes_commands_install_all_that_a_module_needs(tmp_path):
