@@ -4,13 +4,13 @@ argument_specs:
     short_description: containerd, set up for Kubernetes
     author: The muster.kube maintainers (!UNKNOWN)
     description:
-      - See C(docs/containerd.md) for what the role lays down and how it behaves.
+      - See C(docs/containerd.md) for what the role installs and how it behaves.
     options:
       containerd_state:
         type: str
         default: present
         description: >-
-          C(present) or C(absent). C(absent) removes what the role laid down and puts the package's config back. The
+          C(present) or C(absent). C(absent) removes what the role installed and puts the package's config back. The
           kubelet role ignores this.
       containerd_package:
         type: str

@@ -5,14 +5,14 @@ argument_specs:
     author: The muster.kube maintainers (!UNKNOWN)
     description:
       - Makes a systemd host a worker of an existing Kubernetes cluster, and keeps it that way.
-      - See C(docs/kubelet.md) for what the role lays down and how it behaves.
+      - See C(docs/kubelet.md) for what the role installs and how it behaves.
     options:
       kubelet_state:
         type: str
         default: present
         description: >-
           C(present), C(stopped) or C(absent). C(stopped) stops and disables the units. C(absent) removes the pods and
-          all that the role laid down, and deletes the Node.
+          all that the role installed, and deletes the Node.
       kubelet_version:
         type: raw
         description: >-
@@ -53,7 +53,7 @@ argument_specs:
         type: str
         no_log: true
         description: >-
-          The token to join with. Unset, the controller mints a short-lived one and deletes it after the join. A joined
+          The token to join with. Unset, the controller creates a short-lived one and deletes it after the join. A joined
           node needs none.
       kubelet_kubeconfig:
         type: raw

@@ -153,7 +153,9 @@ def test_requests_are_few(bench, proxy, monkeypatch):
     monkeypatch.setattr(watch, "SILENCE", 600)
     proxy.requests.clear()
     succeeded(bench.job(wait=False))
-    assert [line.split()[0] for line in proxy.requests] == ["GET", "POST"]
+    # The second looks for a CronJob, which the job has if it had a schedule before.
+    assert [line.split()[0] for line in proxy.requests] == ["GET", "GET", "POST"]
+    assert proxy.count("/cronjobs") == 1
     jobs = [{"name": n} for n in range(10)]
     succeeded(bench.set(*jobs))
     assert (proxy.count(JOB_WATCH), proxy.count(POD_WATCH), proxy.count("dryRun")) == (1, 1, 1)

@@ -31,6 +31,7 @@ def test_a_job_returns_its_output_and_is_not_run_twice(bench, stand_in):
 
     bench.cluster.delete(bench.path("pods", first["job"]["pods"][0]["name"]))
     again = bench.job("Migrate to 42!", timeout="2h", retries=3, **options)
+    assert f"succeeded at {again.pop('succeeded_at')}. To run it again, set rerun: true" in again.pop("msg")
     assert again == {**first, "changed": False, "diff": {"before": {}, "after": {}}}
     assert len(stand_in.started(bench.namespace)) == 1
 

@@ -50,7 +50,7 @@ def test_one_wave_with_two_pools_runs_each_pools_own_hooks_and_tries_a_check_unt
     assert (
         "Pool 'web' would run the hooks before_drain (hooks/web_before_drain.yml), before_uncordon" in foreseen.output
     )
-    assert "Pool 'web' would soak w1 for 1s" in foreseen.output
+    assert "Pool 'web' would soak web-01 (node w1) for 1s" in foreseen.output
     assert (said(foreseen), find_pools(cluster)) == ([], [])
 
     run = user.run(pools, expected=step).succeeds()
@@ -58,7 +58,7 @@ def test_one_wave_with_two_pools_runs_each_pools_own_hooks_and_tries_a_check_unt
         *("own rescue db-01", "leave web-01", "stop db-01", "warm web-01", "join web-01", *["check db-01"] * 3),
         *("leave web-02", "warm web-02", "join web-02"),
     ]
-    assert "w1 must stay well for 1s" in run.output
+    assert "web-01 (node w1) must stay well for 1s" in run.output
     assert ([nodes.taints(name) for name in ("w1", "w2", "d1")], nodes.cordoned()) == ([TAINT] * 3, [])
     assert user.run(pools).succeeds().changed == 0
 
@@ -73,7 +73,7 @@ def test_a_hook_whose_delegate_is_unreachable_is_a_veto_that_fails_its_own_host(
     ]
     later = {"hosts": "dbs", "gather_facts": False, "tasks": [{"debug": {"msg": "<later play>"}}]}
     run = user.run(pools, playbook=[{"import_playbook": "muster.kube.pools"}, later])
-    run.fails("could not update w1: its before_drain hook failed (a host or a delegate is unreachable")
+    run.fails("could not update web-01 (node w1): its before_drain hook failed (a host or a delegate is unreachable")
     assert said(run)[:2] == ["leave db-01 drain", "join db-01 rollback"]
     assert [line.partition(" (")[0] for line in said(run)[2:]] == ["page w1: its before_drain hook failed"]
     assert failed_hosts(run) == ["web-01"]
@@ -100,13 +100,13 @@ def test_a_hook_that_ends_its_hosts_play_stops_the_roll(user, nodes, cluster, po
 def test_a_failure_stops_the_roll_even_if_the_on_failure_hook_ends_its_hosts_play(user, nodes, cluster):
     user.write("hooks/end.yml", [{"meta": "end_host"}])
     hooks = user.hooks("web", before_drain=[{"fail": {}}], on_failure=[{"include_tasks": "end.yml"}])
-    run = user.run([WEB | {"taints": TAINT} | hooks]).fails("could not update w1: its before_drain hook failed")
+    run = user.run([WEB | {"taints": TAINT} | hooks]).fails("could not update web-01 (node w1): its before_drain hook failed")
     assert ("Wave 2" in run.output, cluster.find(LEASE)) == (False, None)
 
 
 def test_hold_leaves_the_node_cordoned_and_status_says_so(user, nodes):
     pools = [WEB | {"taints": TAINT, "on_failure": "hold"} | user.hooks("web", after_drain=[{"ping": {}}])]
-    user.run(pools).fails("its after_drain hook failed", "w1 is held cordoned")
+    user.run(pools).fails("its after_drain hook failed", "web-01 (node w1) is held cordoned")
     assert nodes.cordoned() == ["w1"]
     assert "held,cordoned" in user.run(pools, playbook="muster.kube.status").succeeds().output
     user.run([WEB | {"taints": TAINT}]).succeeds()
@@ -136,7 +136,7 @@ def test_outside_its_window_a_run_does_the_rest_says_when_it_opens_and_succeeds(
     pools = [WEB | {"taints": TAINT, "labels": {"a": "b"}, "windows": [LATER]}]
     for args in (["--check"], []):
         run = user.run(pools, *args).succeeds()
-        assert f"w1, w2 waits for a maintenance window. The next opens on {LATER[:3]}" in run.output
+        assert f"(node w2) waits for a maintenance window. The next opens on {LATER[:3]}" in run.output
     assert (nodes["w1"].labels["a"], nodes.taints("w1")) == ("b", [])
     user.run(pools, "-e", "muster_ignore_windows=yes").succeeds()
     assert nodes.taints("w2") == TAINT
@@ -199,7 +199,7 @@ def test_a_roll_goes_on_with_the_nodes_that_are_left_and_is_then_over(user, node
     roll(muster_only="control-plane").fails("muster_only: there is no pool")
     user.run([WEB, DB]).succeeds()
     assert said(roll("--check").succeeds()) == []
-    run = roll(bad="web-02").fails("muster_roll_tasks failed (wrong board)", "w2 is held cordoned")
+    run = roll(bad="web-02").fails("muster_roll_tasks failed (wrong board)", "web-02 (node w2) is held cordoned")
     assert (said(run), nodes.cordoned()) == (["work db-01 roll", "work web-01 roll"], ["w2"])
     assert said(roll(muster_only="web").succeeds()) == ["work web-02 roll"]
     assert said(roll().succeeds()) == []

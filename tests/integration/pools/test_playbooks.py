@@ -35,14 +35,14 @@ def play(api, nodes, tmp_path):
 def test_check_prints_the_waves_and_a_killed_roll_is_finished_by_the_next_run(play, nodes, pods, cluster):
     tainted = [POOL | {"taints": ["t:NoExecute"]}]
     rows = [line.split() for line in play("pools", "--check", pools=tainted).succeeds().output.splitlines()]
-    assert ["1", "web", "drain", "a.example", "taint", "t:NoExecute"] in rows
+    assert ["1", "web", "drain", "A.example", "taint", "t:NoExecute"] in rows
     assert ["2", "web", "drain", "b", "taint", "t:NoExecute"] in rows
     assert "muster.kube/pool" not in nodes["b"].labels
 
     pods.add("job", "b", "Job")
     first = play("pools", pools=tainted)
     try:
-        first.wait_for("Wave 2 of 2: drain b in web")
+        first.wait_for("left: drain b in web")
         first.wait_for("to finish its Job")
         play("pools", pools=tainted).fails(f"locked by another run: pid {first.process.pid} on ")
         assert f"pid {first.process.pid} on " in play("status").succeeds().output
@@ -132,7 +132,7 @@ def test_the_reconciler_ignores_a_stale_list_and_status_shows_the_pool(play, poo
     assert nodes["b"].labels["new"] == "x"
     rows = [line.split() for line in play("status").succeeds().output.splitlines()]
     assert ["web", "ready", "machines", "2", "2", RELEASE, "-"] in rows
-    assert ["b", "ready", "web", RELEASE] in rows
+    assert ["b", "ready", "web", RELEASE, "-"] in rows
 
 
 def test_node_pool_gives_the_same_in_the_controllers_process_and_as_a_module(api, nodes):

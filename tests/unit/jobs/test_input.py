@@ -73,7 +73,7 @@ def test_a_bad_option_of_a_job_is_named(options, message):
         ({"jobs": [{"name": "a"}], "defaults": {"ttl": "soon"}}, "defaults.ttl:"),
         ({"jobs": [{"name": "a"}], "run_id": 1.5}, "run_id: YAML"),
         ({"jobs": [{"name": "a"}], "max_parallel": 0}, "max_parallel: 0 is out of range"),
-        ({"jobs": ["not even read"] * (sets.MOST_JOBS + 1)}, "has 2001 jobs, and the limit is 2000"),
+        ({"jobs": [{"not even": "read"}] * (sets.MOST_JOBS + 1)}, "has 2001 jobs, and the limit is 2000"),
         ({"jobs": [{"name": n, "command": "x", "matrix": [{}] * 1000} for n in range(11)]}, "the limit is 10000"),
     ],
 )
