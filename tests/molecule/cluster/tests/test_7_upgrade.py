@@ -97,7 +97,7 @@ def test_one_edit_takes_the_servers_through_each_minor_and_then_drains_each_node
         "servers to 1.34.3",
         "kubelets to 1.34.3",
     ]
-    assert sorted(re.findall(r"^Wave \d of \d: drain (\S+)", output, re.MULTILINE)) == [*HOSTS, *WORKERS]
+    assert sorted(re.findall(r"^Wave \d of [^:]+: drain (\S+)", output, re.MULTILINE)) == [*HOSTS, *WORKERS]
     assert_upgraded(site)
     assert site.cluster.get(path("configmaps", "kubelet-config", namespace="kube-system"))["data"] == shared
 

@@ -80,9 +80,10 @@ def assert_undone_at_the_canary(site, lab, workloads, start, *words):
     files = [lab.sh(name, f"{FILES}; {SANDBOX}") for name in (a, b, c)]
     starts = [site.kubelet_start(name) for name in (b, c)]
     with workloads.watched(lambda: workloads.answering("web")) as samples:
-        run = start().fails(f"could not update {a}", *words, "The change was rolled back")
+        run = start().fails(f"could not update web-01 (node {a})", *words, "The change was rolled back")
 
     assert min(samples) >= 2, samples
+    assert run.output.count("The roll stops here") == 2, "one task fails, and Ansible prints its error and its result"
     assert ("Wave 2" in run.output, failed_hosts(run)) == (False, ["web-01"])
     assert [lab.sh(name, f"{FILES}; {SANDBOX}") for name in (a, b, c)] == files
     assert [site.kubelet_start(name) for name in (b, c)] == starts

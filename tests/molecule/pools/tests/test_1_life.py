@@ -123,7 +123,7 @@ def test_a_config_and_a_role_variable_roll_with_no_drain_and_an_unreachable_memb
     site.host_vars[b]["kubelet_serving_certificate"] = "cluster"
     foreseen = site.start("pools", "--check", "--diff").succeeds().output
     assert (foreseen.count("+maxPods: 42"), foreseen.count("+serverTLSBootstrap: true")) == (2, 1)
-    site.start(host_vars={d: no_ssh()}).fails(f"Wave 2 of 2: update {b}", f"member {d}: unreachable")
+    site.start(host_vars={d: no_ssh()}).fails(f"left: update {b}", f"member {d}: unreachable")
 
     assert [site.configz(name)["maxPods"] for name in (a, b)] == [42, 42]
     assert site.configz(b)["serverTLSBootstrap"]
