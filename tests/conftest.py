@@ -23,3 +23,9 @@ def namespace(cluster):
     until(lambda: cluster.find(path("serviceaccounts", "default", namespace=name)), "the namespace has its account")
     yield name
     cluster.delete(path("namespaces", name))
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("full") and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(3600))

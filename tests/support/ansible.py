@@ -36,6 +36,9 @@ def environment(**more):
 class Run:
     """One ansible-playbook process, started at once. `playbook` is a name, a path, or a list of plays."""
 
+    #: How many seconds `wait` gives it by default.
+    patience = 600
+
     def __init__(self, playbook, *args, inventory=(), variables=None, env=None, cwd=None):
         self._scratch = tempfile.TemporaryDirectory(prefix="muster-run-")
         scratch = Path(self._scratch.name)
@@ -75,7 +78,8 @@ class Run:
         assert counts, f"no recap in:\n{self.output}"
         return sum(map(int, counts))
 
-    def wait(self, timeout=600):
+    def wait(self, timeout=None):
+        timeout = timeout or self.patience
         try:
             # Popen's own wait polls, which would blur the benchmark's short runs. Some builds of Python lack this.
             if self.rc is None and hasattr(os, "pidfd_open"):

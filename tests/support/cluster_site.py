@@ -132,6 +132,8 @@ class ClusterSite:
         (inventory / "group_vars/all.yml").write_text(yaml.safe_dump(json.loads(json.dumps(shared, default=str))))
         env = {"ANSIBLE_LOCAL_TEMP": self.directory / "tmp", **(env or {})}
         self.runs.append(Run(playbook, *args, inventory=inventory, cwd=self.directory, env=env))
+        # Two upgrades of three hosts are one run.
+        self.runs[-1].patience = 1800
         return self.runs[-1]
 
     def kill_at(self, run, phase):
