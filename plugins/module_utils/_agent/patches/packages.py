@@ -23,6 +23,7 @@ TIMEOUT = 1800
 _AUTOMATIC = f"{layout.STATE_DIR}/automatic-packages.json"
 _LISTS = "/var/lib/apt/lists"
 _DPKG_LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/cache/apt/archives/lock")
+_KEEP_CONFIG = ("--force-confdef", "--force-confold")
 #: dnf check-update exits with this when there are updates.
 _DNF_HAS_UPDATES = 100
 
@@ -152,11 +153,22 @@ class Apt:
         earlier = json.loads(system.read(_AUTOMATIC) or "[]")
         with open(_AUTOMATIC, "w", encoding="utf-8") as file:
             json.dump(sorted({*earlier, *automatic, *new}), file)
+        self._replace_half_installed(request.packages)
+
+    def _replace_half_installed(self, names: Collection[str]) -> None:
+        """Ansible's module passes over a package that failed to install, so its mended version would never come."""
+        states = self._run("dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\\n")
+        broken = set(re.findall(r"^(\S+) (?:half-|unpacked)", states, re.MULTILINE))
+        if wanted := sorted(name for name in names if name.partition(":")[0] in broken):
+            keeping = [f"--option=Dpkg::Options::={flag}" for flag in _KEEP_CONFIG]
+            # If this fails too, `finish` says why.
+            with contextlib.suppress(MusterError):
+                self._run("apt-get", "--yes", "--no-remove", "--only-upgrade", *keeping, "install", *wanted)
 
     def finish(self) -> None:
         """Also completes what an earlier try left half installed, which the module passes over."""
         try:
-            self._run("dpkg", "--configure", "--pending", "--force-confdef", "--force-confold")
+            self._run("dpkg", "--configure", "--pending", *_KEEP_CONFIG)
         except MusterError as error:
             raise not_installed(str(error).partition("' failed: ")[2] or str(error)) from None
         installed = set(self._run("apt-mark", "showmanual").split())
