@@ -96,11 +96,18 @@ def test_a_flag_that_crashes_the_api_server_is_undone_with_its_log_line(site):
     [
         ({"name": "other"}, "holds the cluster 'muster'"),
         ({"dns": {"domain": "other.local"}}, "dns.domain: the cluster was built with cluster.local"),
-        ({"control_plane": {"machines": "control-plane-2"}}, "is for a cluster that no host of control_plane.machines"),
     ],
 )
 def test_a_declaration_that_would_make_another_cluster_is_refused(site, change, words):
     site.run("muster.kube.cluster", once=change).fails(words)
+    assert list(site.traces()) == [HOST]
+
+
+def test_no_second_cluster_is_made_from_an_inventory_that_has_lost_the_first_ones_host(site, monkeypatch):
+    """A host that is still in the inventory would be replaced by the one that is now named."""
+    monkeypatch.delitem(site.hosts["all"]["children"]["control_plane"]["hosts"], HOST)
+    elsewhere = {"control_plane": {"machines": "control-plane-2"}}
+    site.run("muster.kube.cluster", once=elsewhere, muster_pools=[]).fails("is for a cluster that no host of")
     assert list(site.traces()) == [HOST]
 
 
