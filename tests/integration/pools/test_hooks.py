@@ -100,7 +100,9 @@ def test_a_hook_that_ends_its_hosts_play_stops_the_roll(user, nodes, cluster, po
 def test_a_failure_stops_the_roll_even_if_the_on_failure_hook_ends_its_hosts_play(user, nodes, cluster):
     user.write("hooks/end.yml", [{"meta": "end_host"}])
     hooks = user.hooks("web", before_drain=[{"fail": {}}], on_failure=[{"include_tasks": "end.yml"}])
-    run = user.run([WEB | {"taints": TAINT} | hooks]).fails("could not update web-01 (node w1): its before_drain hook failed")
+    run = user.run([WEB | {"taints": TAINT} | hooks]).fails(
+        "could not update web-01 (node w1): its before_drain hook failed"
+    )
     assert ("Wave 2" in run.output, cluster.find(LEASE)) == (False, None)
 
 
