@@ -221,6 +221,9 @@ def _remove(record: HostRecord, change: HostChange, warn: Warn) -> None:
         _clear_pods(notes, warn)
         teardown.clear_data(layout.KUBELET_HOME)
         teardown.clear_identity()
+        if layout.ROUTES in record.parts:
+            # Its address would draw the traffic of any later pod network with the same subnet.
+            system.attempt("ip", "link", "delete", layout.BRIDGE)
         if runtime.name():
             images.release(runtime, record, keep=())
         record.images = {}

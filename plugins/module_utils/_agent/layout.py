@@ -53,6 +53,8 @@ CONTAINERD_ENVIRONMENT = "/etc/containerd/proxy.env"
 CONTAINERD_ENDPOINT = "unix:///run/containerd/containerd.sock"
 REGISTRIES = "/etc/containerd/certs.d"
 
+#: Of the `routed` pod network.
+BRIDGE = "cni0"
 SYSCTLS = ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables")
 MODULES = ("br_netfilter", "overlay")
 TOOLS = ("iptables", "ip", "nsenter", "mount", "ethtool", "socat", "conntrack")

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network, ip_network
 from typing import Any
 
+from .._agent.layout import BRIDGE
 from .._agent.model import Facts, HostAddress
 from .._errors import InputError
 from .context import HostContext
 
-BRIDGE = "cni0"
 PLUGINS = ("bridge", "host-local", "portmap")
 #: Each node holds a route for every address of the nodes' subnet.
 SHORTEST_NODE_PREFIX = 20

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from ipaddress import IPv4Address, IPv4Network, ip_network
 from typing import Any
 
+from ..._agent.layout import BRIDGE
 from ..._agent.model import Facts, HostAddress
 from ..._errors import InputError
 from ..._host import routed
@@ -100,7 +101,7 @@ def _place(candidate: Candidate, facts: Facts, spec: ClusterSpec, node_subnet: s
         return own[address]
     if named and named[0] not in own:
         raise InputError(f"kubelet_node_ip of {host}", f"{named[0]} is not its address. Use one of: {', '.join(own)}.")
-    usable = [each for address, each in own.items() if address != spec.virtual_ip and each["device"] != routed.BRIDGE]
+    usable = [each for address, each in own.items() if address != spec.virtual_ip and each["device"] != BRIDGE]
     for fitting in (
         [own[address] for address in named],
         [each for each in usable if node_subnet and _lies_in(each, node_subnet)],

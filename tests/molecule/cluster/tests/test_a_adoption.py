@@ -152,4 +152,5 @@ def test_state_absent_leaves_machines_that_can_be_built_on_again(site, lab, tmp_
     lookup = job("nslookup kubernetes.default.svc.cluster.local", pool="general")
     assert "Address: 10.213.255.1" in fresh.run(muster_jobs=[lookup]).succeeds().output
     fresh.run(once={"state": "absent"}, muster_confirm="muster").succeeds()
+    assert set(site.on(everyone, "ip -oneline link show type bridge").values()) == {""}
     assert fresh.run(muster_jobs=[lookup]).succeeds().output.count("Address: 10.213.255.1")
