@@ -9,6 +9,8 @@ export MOLECULE_GLOB := tests/molecule/*/molecule.yml
 export MUSTER_LAB_DIR ?= $(CURDIR)/.lab
 export XDG_CACHE_HOME ?= $(HOME)/.cache
 export MUSTER_TEST_MARKS := not full
+# Or each of the many playbook runs would compile the collection again.
+unexport PYTHONDONTWRITEBYTECODE
 
 ifneq ($(shell id -u),0)
 # Playbooks use become. The tests and benchmarks drive podman themselves, so they run as root throughout.
