@@ -35,7 +35,7 @@ def test_ansible_doc_has_the_reference_that_a_page_promises(command):
 
 @pytest.mark.parametrize("command", shown(SUITES))
 def test_make_knows_what_to_do_for_a_suite(command):
-    assert re.search(r"pytest|-m bench", shell(f"{command} --dry-run"))
+    assert re.search(r"pytest|molecule test|-m bench", shell(f"{command} --dry-run"))
     for setting in (word for word in shlex.split(command) if word.startswith("ROWS=")):
         assert set(setting.removeprefix("ROWS=").split()) <= {row.__name__ for row in ROWS}
 

@@ -27,7 +27,8 @@ _MISMATCH, _MISSING = 90, 91
 _IN = f"{HOME}/in.tar"
 _LOOK = f"""df -Pk {HOME} | tail -n 1
 if [ -d {HOME}/{RECEIVED} ]; then echo all; elif [ -e {_IN} ]; then wc -c < {_IN}; else echo 0; fi"""
-_TAKE = f'dd of={_IN} bs={BLOCK} seek="$1" count="$2" iflag=fullblock conv=notrunc'
+# The shell must outlive dd, which closes its stdout: containerd cuts a command's stdin once nothing holds that open.
+_TAKE = f'dd of={_IN} bs={BLOCK} seek="$1" count="$2" iflag=fullblock conv=notrunc; echo taken'
 _UNPACK = f"""umask 0; cd {HOME}; mkdir new.$$
 md5sum < {_IN} > sum.$$ &
 rc=0; tar -xf {_IN} -C new.$$ || rc=$?

@@ -214,7 +214,7 @@ def test_a_killed_playbook_leaves_no_partial_file_and_the_rerun_repeats_no_comma
         until(lambda: proxy.cuts, "the stream has stalled")
         run.kill()
     assert tree("out") == before
-    assert not [each for each in bench.cleanup(older_than=0)["removed"] if each["name"].startswith("copy")]
+    assert not [each for each in bench.cleanup(older_than=0)["deleted"] if each["name"].startswith("copy")]
     play(lab, bench, job).succeeds()
     assert tree("out") == (tree("app") if during == "upload" else {"big": (bytes(24_000_000), False)})
     assert len(bench.list("pods", "muster.kube/job=copy")) == 1
