@@ -64,8 +64,11 @@ def phases(bench):
 
 def play(lab, bench, *jobs, kubeconfig=None):
     declared = [{**bench.defaults, "namespace": bench.namespace, **job} for job in jobs]
+    # A relative `dest` is beside the inventory.
+    Path("hosts").write_text("localhost ansible_connection=local\n")
     return lab.play(
         "muster.kube.jobs",
+        inventory=Path("hosts").absolute(),
         variables={"muster_jobs": declared, "muster_kubeconfig": kubeconfig or lab.kubeconfig},
         cwd=Path.cwd(),
     )
@@ -255,7 +258,7 @@ def test_with_the_controller_gone_for_good_no_pod_stays(lab, bench, home):
         run.wait_for("done: running on")
         run.kill()
     until(lambda: not {"Pending", "Running"} & set(phases(bench)), "every pod has ended", 45)
-    assert {job["name"]: job["status"] for job in bench.info()["jobs"]}["done"] == "succeeded"
+    until(lambda: [job["name"] for job in bench.info(status="succeeded")["jobs"]] == ["done"], "its Job has ended", 15)
     play(lab, bench, done).fails("job 'done' succeeded, but", "rerun")
 
 
