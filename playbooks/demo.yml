@@ -45,6 +45,7 @@
       - name: visit
         pool: builders
         image: localhost/muster/busybox:lab
+        helper_image: localhost/muster/busybox:lab
         command: [sh, -c, 'until printf "GET / HTTP/1.0\r\n\r\n" | nc web.default.svc.cluster.local 80 | grep served; do sleep 1; done']
         timeout: 2m
         needs: [report]
