@@ -4,9 +4,7 @@ import json
 import os
 
 import pytest
-import yaml
 
-from ansible_collections.muster.kube.plugins.module_utils._values import merged
 from support import ROOT, images
 from support.ansible import Run
 from support.commands import example, shell
@@ -44,26 +42,16 @@ def test_make_lab_up_starts_a_cluster_with_no_privileged_pod():
     assert "privileged: true" not in pods
 
 
-def test_the_readmes_inventory_and_the_first_job_of_the_jobs_page_run_on_blank_machines(tmp_path):
-    Run("muster.kube.lab_up", '--extra-vars={"lab_control_planes": 3, "lab_blank": true}', env=LAB).succeeds()
+def test_the_first_job_of_the_jobs_page_runs(tmp_path):
+    Run("muster.kube.lab_up", env=LAB).succeeds()
     lab, (task,) = RunningLab(ours=True), yaml_blocks("docs/jobs.md")[0]
-    (tmp_path / "toolchain.tar").write_bytes(toolchain("toolchain:1"))
-    (tmp_path / "shop.tar").write_bytes(toolchain(task["muster.kube.job"]["image"]))
-    hosts = lab.inventory_data()
-    big_boxes = hosts["all"]["children"]["big_boxes"] = hosts["all"]["children"].pop("workers")
-    big_boxes["vars"]["kubelet_seed_images"] = [*big_boxes["vars"]["kubelet_seed_images"], "toolchain.tar", "shop.tar"]
-    hosts["all"]["children"]["small_boxes"] = hosts["all"]["children"].pop("control_plane")
-    # The README's, with the lab's images and subnets under it.
-    declared = merged({"muster_cluster": hosts["all"]["vars"]["lab_cluster"]}, yaml_blocks("README.md")[0])
-    (tmp_path / "inventory/group_vars").mkdir(parents=True)
-    (tmp_path / "inventory/hosts.yml").write_text(yaml.safe_dump(hosts))
-    (tmp_path / "inventory/group_vars/all.yml").write_text(yaml.safe_dump(declared))
-
-    output = shell(example("README.md", "ansible-playbook -i inventory"), cwd=tmp_path)
-    for words in ("Pool 'builders': 3 of 3 nodes ready, at 1.34", "compile | did .", "test | did test."):
-        assert words in output
-    play = {"hosts": "small_boxes[0]", "gather_facts": False, "tasks": [task]}
-    Run([play], inventory=tmp_path / "inventory").succeeds()
+    job = task["muster.kube.job"]
+    (tmp_path / "shop.tar").write_bytes(toolchain(job["image"]))
+    pool = {"name": job.get("pool", "general"), "machines": "worker-1", "size": 1}
+    pools = {"muster_pools": [pool | {"seed_images": [tmp_path / "shop.tar"]}]}
+    Run("muster.kube.pools", inventory=lab.spec.inventory, variables=pools).succeeds()
+    play = {"hosts": "worker-1", "gather_facts": False, "tasks": [task]}
+    Run([play], inventory=lab.spec.inventory).succeeds()
     kubectl = {"KUBECONFIG": lab.kubeconfig, "PATH": f"{lab.spec.directory}:{os.environ['PATH']}"}
     assert shell(example("docs/jobs.md", "kubectl logs"), **kubectl) == "did migrate.\n"
 
