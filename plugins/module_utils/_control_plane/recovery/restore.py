@@ -102,7 +102,8 @@ def choose(
 
 def _refuse_another_cluster(run: ClusterRun, candidates: Sequence[Candidate], found: kubeconfig.Found | None) -> None:
     archive, spec = archive_of(run), run.declaration.spec
-    roster.refuse_other_clusters(spec, candidates)
+    # The other candidates may be known from the archive alone, and then it is the archive that is wrong.
+    roster.refuse_other_clusters(spec, [each for each in candidates if each.wanted])
     others = [each.host for each in candidates if each.membership and each.membership["ca"] != archive.ca]
     for each in map(run.seen, run.declaration.nodes):
         if each.built.get("name") == spec.name and not holds(each, archive.ca_text):
@@ -115,6 +116,7 @@ def _refuse_another_cluster(run: ClusterRun, candidates: Sequence[Candidate], fo
             f"{archive.path} is of another cluster than {listed(others)}, although both are called '{spec.name}': "
             "their CAs differ. Name one of this cluster's backups. Nothing was stopped.",
         )
+    roster.refuse_other_clusters(spec, candidates)
     if not found:
         check_writable(run.declaration.kubeconfig.parent, "muster_kubeconfig")
 
