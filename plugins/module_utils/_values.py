@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import difflib
+import functools
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -100,8 +101,9 @@ def choice(value: object, option: str, choices: Collection[str]) -> str:
     raise InputError(option, f"{quoted(word)} is not allowed. {suggestion(word, choices)}")
 
 
+@functools.cache
 def time_zone(name: str, option: str) -> ZoneInfo:
-    """Whatever the letter case typed."""
+    """Whatever the letter case typed. Cached, since another case takes a search of the zones' folder."""
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
