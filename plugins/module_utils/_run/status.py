@@ -19,7 +19,7 @@ from .._module import Reporter, Result
 from .._pool import findings
 from .._pool.describe import describe, table
 from .._pool.model import Node, called
-from .._pool.options.windows import is_open, next_opening
+from .._pool.options.windows import is_open, next_opening_in_words
 from .._values import listed
 
 Row = Sequence[Any]
@@ -60,7 +60,7 @@ def show_status(cluster: Cluster, report: Reporter, *, in_full: bool = False) ->
         _section(
             "nodes", ("NODE", "STATUS", "POOL", "VERSION", "NOTES"), list(_node_rows(records, pools, nodes)), most
         ),
-        "\n".join(_pool_notes(records, pools, nodes, cluster.now())),
+        "\n".join(_pool_notes(records, pools, cluster.now())),
         _section("jobs", ("JOB", "STATUS", "NAMESPACE", "POOL", "NODE", "RC", "NOTES"), job_rows, most),
         schedule_rows
         and _section(
@@ -125,14 +125,14 @@ def _node_rows(records: Records, pools: Mapping[str, Any], nodes: Mapping[str, N
         yield called(member["machine"], member["name"]), status, pool, member["version"], "; ".join(member["notes"])
 
 
-def _pool_notes(records: Records, pools: Mapping[str, Any], nodes: Mapping[str, Node], now: float) -> Iterator[str]:
+def _pool_notes(records: Records, pools: Mapping[str, Any], now: float) -> Iterator[str]:
     if off := [machine for pool in pools.values() for machine in pool.get("switched_off", [])]:
         yield f"Switched off: {listed(off)}"
     for record in records.own.values():
         spec = record.spec
         if spec.windows and not is_open(spec.windows, now):
-            opening = next_opening(spec.windows, now)
-            yield f"The next window of pool '{spec.name}' opens on {opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}."
+            opening = next_opening_in_words(spec.windows, now)
+            yield f"The next window of pool '{spec.name}' opens on {opening}."
 
 
 def _runs(entries: Sequence[history.PastRun], *, is_locked: bool) -> str:

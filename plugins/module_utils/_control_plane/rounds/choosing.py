@@ -18,7 +18,7 @@ from ..._host.built import BuiltCluster
 from ..._host.reading import Problems
 from ..._host.supplies import Supplies
 from ..._pool.model import Member, Node, PoolRecord
-from ..._pool.options.windows import is_open, next_opening
+from ..._pool.options.windows import is_open, next_opening_in_words
 from ..._values import Version, listed
 from .. import kubeconfig
 from ..config import addressing, adoption
@@ -350,10 +350,10 @@ class _Chooser:
                 )
             return replace(design, stage=Stage("members", move=move), later=later, more=True)
         if is_shut and (move or ahead[0].kind in ("etcd", "upgrade", "encrypt")):
-            opening = next_opening(windows, now)
+            opening = next_opening_in_words(windows, now)
             self.run.report.progress(
                 f"The control plane waits for a maintenance window to {listed(later)}. The next opens on "
-                f"{opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}. Run again then, or set muster_ignore_windows=true."
+                f"{opening}. Run again then, or set muster_ignore_windows=true."
             )
             return replace(design, stage=Stage("renew"), releases=[])
         if ahead[0].needs_everyone and (away := self._staying_in_maintenance(members)):

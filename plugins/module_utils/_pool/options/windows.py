@@ -95,3 +95,8 @@ def next_opening(windows: Collection[Window], now: float) -> datetime:
     minutes = range(first, first + 15 * _MINUTES_A_DAY * 60, 60)
     times = ((window, datetime.fromtimestamp(minute, zone)) for minute in minutes for window, zone in zones.items())
     return next(local for window, local in times if window.contains(local))
+
+
+def next_opening_in_words(windows: Collection[Window], now: float) -> str:
+    opening = next_opening(windows, now)
+    return f"{opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from ..._values import listed
 from ..model import Step
 from ..options.spec import PoolSpec
-from ..options.windows import next_opening
+from ..options.windows import next_opening_in_words
 
 
 @dataclass
@@ -43,10 +43,9 @@ class Postponed:
         for spec in (spec for spec in specs if spec.name in self.nodes):
             waiting = f"{spec.title}: the work on {listed(dict.fromkeys(self.nodes[spec.name]))} waits for"
             if spec.windows:
-                opening = next_opening(spec.windows, now)
+                opening = next_opening_in_words(spec.windows, now)
                 lines.append(
-                    f"{waiting} a maintenance window. The next opens on {opening:%a %Y-%m-%d at %H:%M} "
-                    f"{opening.tzinfo}. Run again then, or set {override}."
+                    f"{waiting} a maintenance window. The next opens on {opening}. Run again then, or set {override}."
                 )
             else:
                 lines.append(f"{waiting} the maintenance window of the pool that it takes machines from.")
