@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
-from pathlib import Path
 
 from ._clock import Deadline
 
@@ -26,11 +25,6 @@ def started(pid: int) -> str | None:
     except (ProcessLookupError, OverflowError):
         return None
     return UNKNOWN_START
-
-
-def cache_directory() -> Path:
-    """What all of this user's runs share."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "muster"
 
 
 def take_lock(descriptor: int, timeout: float) -> bool:

@@ -11,7 +11,7 @@ import difflib
 import functools
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -191,6 +191,25 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in over.items():
         below = result.get(key)
         result[key] = merged(below, value) if isinstance(below, Mapping) and isinstance(value, Mapping) else value
+    return result
+
+
+def merge_patch(
+    base: Mapping[str, Any], patch: Mapping[str, Any], merge_lists: Callable[[str, Any, list[Any]], list[Any]]
+) -> dict[str, Any]:
+    """As in a Kubernetes patch: maps merge, null removes, and anything else replaces. Neither argument is changed.
+
+    A list in the patch becomes what `merge_lists` makes of its field's name, the value below it, and itself.
+    """
+    result = dict(base)
+    for field, value in patch.items():
+        below = result.get(field)
+        if value is None:
+            result.pop(field, None)
+        elif isinstance(value, Mapping):
+            result[field] = merge_patch(below if isinstance(below, Mapping) else {}, value, merge_lists)
+        else:
+            result[field] = merge_lists(field, below, value) if isinstance(value, list) else value
     return result
 
 

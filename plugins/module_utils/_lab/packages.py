@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._cache import cache_directory
 from .._errors import MusterError
-from .._processes import cache_directory, take_lock
+from .._processes import take_lock
 from .shell import run, users_directory
 from .spec import RELEASES
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from .._labels import PREFIX
@@ -13,12 +14,13 @@ FOR_A_WINDOW = f"{PREFIX}awaits-window"
 FOR_A_REBOOT = f"{PREFIX}awaits-reboot"
 
 
-def patch(node: Node, *, window: str | None, reboot: str | None) -> dict[str, Any]:
-    """Each is a reason, empty if the node does not wait, or None if this run cannot tell."""
-    wanted = {FOR_A_WINDOW: window, FOR_A_REBOOT: reboot and f"{node.boot_id} {reboot}"}
-    changes = {
-        key: value or None for key, value in wanted.items() if value not in (None, node.annotations.get(key, ""))
-    }
+def for_a_reboot(node: Node, cause: str) -> dict[str, str]:
+    return {FOR_A_REBOOT: f"{node.boot_id} {cause}" if cause else ""}
+
+
+def patch(node: Node, found: Mapping[str, str]) -> dict[str, Any]:
+    """Sets the annotations that this run has found out about, and removes those of them that are empty."""
+    changes = {key: value or None for key, value in found.items() if value != node.annotations.get(key, "")}
     return {"metadata": {"annotations": changes}} if changes else {}
 
 

@@ -365,22 +365,21 @@ class PoolsRun:
         )
 
     def _note_who_waits(self, records: Sequence[PoolRecord], nodes: Mapping[str, Node]) -> None:
-        """For `status`. A node that a patch has just been through has had any reboot that its pool allows."""
-        postponed, found = self.state.postponed.read().reasons, {}
-        for record in records:
-            for key, member in record.members.items():
-                found[member.node] = (
-                    self.state.surveys.get(record.spec.machine(key).name) if self.settings.extra_work.kind else None
-                )
+        """For `status`. Only a run that patches finds out whether a node needs a reboot."""
+        postponed, work = self.state.postponed.read().reasons, self.settings.extra_work
+        members = {member.node: (record, key) for record in records for key, member in record.members.items()}
 
         def patch(node: Node) -> Patch:
-            survey, is_patched = found[node.name], self.settings.extra_work.is_done(node.annotations)
-            reboot = survey.updates.reboot if survey and survey.updates and not is_patched else None
-            return waiting.patch(
-                node, window=postponed.get(node.name, ""), reboot=self.state.reboots.get(node.name, reboot)
-            )
+            (record, key), found = members[node.name], {waiting.FOR_A_WINDOW: postponed.get(node.name, "")}
+            survey = self.state.surveys.get(record.spec.machine(key).name) if work.kind else None
+            # Once the node is patched, its survey is out of date.
+            if survey and survey.updates and not work.is_done(node.annotations):
+                found |= waiting.for_a_reboot(node, survey.updates.reboot)
+            if cause := self.state.reboots.get(node.name):
+                found |= waiting.for_a_reboot(node, cause)
+            return waiting.patch(node, found)
 
-        edit_nodes(self.cluster, (nodes[name] for name in found if name in nodes), patch)
+        edit_nodes(self.cluster, (nodes[name] for name in members if name in nodes), patch)
 
     def _finish(self, progress: RunProgress) -> Result:
         if not progress.active:

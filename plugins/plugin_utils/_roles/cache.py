@@ -10,24 +10,23 @@ import json
 import os
 import re
 import shutil
-import time
 import urllib.error
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
+from ...module_utils._cache import cache_directory, surplus
 from ...module_utils._clock import Deadline
 from ...module_utils._errors import InputError, MusterError
 from ...module_utils._host.parts import Blob, digest_of
 from ...module_utils._host.sources import Source, is_url, shown
-from ...module_utils._processes import cache_directory, take_lock
+from ...module_utils._processes import take_lock
 
 SILENCE = 30
 LONGEST_WAIT = 3600
 _TRIES = 3
-#: The cache is pruned to this size, apart from what a run that used it so many seconds ago may still need.
-MOST_BYTES, IN_USE = 5 << 30, 86400
+MOST_BYTES = 5 << 30
 
 
 def hashed(file: IO[bytes], algorithm: str = "sha256") -> str:
@@ -60,15 +59,12 @@ class DownloadCache:
         return done
 
     def _prune(self) -> None:
-        """Down to MOST_BYTES, from what was used longest ago. Another run may be pruning too."""
-        total = 0
+        """Another run may be pruning too."""
         with contextlib.suppress(OSError):
-            for lock in sorted(self.root.glob("*.lock"), key=lambda each: -each.stat().st_mtime):
-                entry = lock.with_suffix("")
-                total += sum(each.lstat().st_size for each in (entry, *entry.rglob("*")) if each.is_file())
-                if total > MOST_BYTES and time.time() - lock.stat().st_mtime > IN_USE:
-                    _clear(entry)
-                    lock.unlink()
+            last_used = {lock.with_suffix(""): lock.stat().st_mtime for lock in self.root.glob("*.lock")}
+            for entry in surplus(last_used, MOST_BYTES):
+                _clear(entry)
+                entry.with_suffix(".lock").unlink()
 
     def learnt(self, key: object, learn: Callable[[], Any]) -> Any:
         return json.loads(self.made(key, lambda draft: draft.write_text(json.dumps(learn()))).read_text())

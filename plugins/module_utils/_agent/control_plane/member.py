@@ -136,7 +136,8 @@ class ControlPlaneMember:
         except MusterError as error:
             raise MusterError(f"{error}\n{self._undo_etcd()}") from None
         self._note_etcd()
-        self._pods().change({name: wanted[name] for name in SERVERS})
+        # The roll adds the remedy, after it has said how it leaves the node.
+        self._pods().change({name: wanted[name] for name in SERVERS}, remedy="")
         if record.restart_due:
             _restart_kubelet()
             record.restart_due = False

@@ -22,6 +22,8 @@ AFTER_AN_EXIT, BEFORE_THE_FIRST = 15, 60
 STOP_TIMEOUT = 40
 
 #: Says what is not true of a component yet, or None.
+_REMEDY = "Correct the cause, then run again."
+
 Check = Callable[[], "str | None"]
 
 
@@ -96,13 +98,14 @@ class StaticPods:
         lack = "it has no quorum" if component == ETCD else "its health check does not pass"
         return lambda: None if observation.is_healthy(component, self.address) else lack
 
-    def change(self, texts: Mapping[str, str], check: Check | None = None) -> None:
+    def change(self, texts: Mapping[str, str], check: Check | None = None, remedy: str = _REMEDY) -> None:
         """Writes these manifests, and waits for their pods. `check` stands in for the usual one of health."""
         cut_off = _is_cut_off()
         try:
             self._change(texts, check, cut_off=cut_off)
         except MusterError as error:
-            raise MusterError(f"{error}\n{self._undo(list(texts), cut_off=cut_off)}".strip()) from None
+            outcome = f"{self._undo(list(texts), cut_off=cut_off)} {remedy}".strip()
+            raise MusterError(f"{error}\n{outcome}".strip()) from None
 
     def start(self, texts: Mapping[str, str]) -> None:
         """The same, but a failure is the caller's to undo."""
@@ -175,9 +178,9 @@ class StaticPods:
         for name in set(components) - set(self.good) - {ETCD}:
             files.discard(manifests.path(name))
         if not changed:
-            return "Correct the cause, then run again."
+            return ""
         try:
             self._change({name: self.good[name] for name in changed}, None, cut_off=cut_off)
         except MusterError as error:
             return f"The last good manifests were put back, but that did not help: {error}"
-        return "The last good manifests were put back, and the host runs on them. Correct the cause, then run again."
+        return "The last good manifests were put back, and the host runs on them."

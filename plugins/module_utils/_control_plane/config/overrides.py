@@ -101,26 +101,18 @@ def _flags(value: object, option: str, component: str) -> list[Document]:
 
 def patched(base: Mapping[str, Any], over: Mapping[str, Any]) -> Document:
     """As a strategic merge patch does: maps merge, so do the items of a list that have one name, and null removes."""
-    result = dict(base)
-    for key, value in over.items():
-        below = result.get(key)
-        if value is None:
-            result.pop(key, None)
-        elif isinstance(value, Mapping):
-            result[key] = patched(below if isinstance(below, Mapping) else {}, value)
-        elif _is_named(value) and _is_named(below or []):
-            result[key] = _patched_items(below or [], value)
-        else:
-            result[key] = value
-    return result
+    return values.merge_patch(base, over, _patched_items)
 
 
 def _is_named(items: object) -> bool:
     return isinstance(items, list) and all(isinstance(item, Mapping) and "name" in item for item in items)
 
 
-def _patched_items(base: list[Document], over: list[Document]) -> list[Document]:
+def _patched_items(_field: str, base: list[Document] | None, over: list[Document]) -> list[Document]:
     """A flag may be given more than once, and then all of the user's stand in for all that were generated."""
+    base = base or []
+    if not (_is_named(base) and _is_named(over)):
+        return over
     below = {item["name"]: item for item in base}
     result = []
     for name in dict.fromkeys(item["name"] for item in (*base, *over)):

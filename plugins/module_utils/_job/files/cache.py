@@ -7,20 +7,17 @@ import json
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from ..._processes import cache_directory
+from ..._cache import cache_directory, surplus
 from .. import names
 from .options import Artifact
 
 #: Unused artifacts go after this long, and the oldest sooner while there are more bytes than that.
 LONGEST_UNUSED, MOST_BYTES = 30 * 86400, 10 << 30
-#: A run may still be at work with these.
-_IN_USE = 86400
 
 
 @dataclass(frozen=True)
@@ -74,10 +71,7 @@ class JobArtifacts:
 
 
 def prune() -> None:
-    total = 0
     with contextlib.suppress(OSError):
-        for folder in sorted(root().iterdir(), key=lambda each: -each.stat().st_mtime):
-            total += sum(file.stat().st_size for file in folder.rglob("*"))
-            unused = time.time() - folder.stat().st_mtime
-            if unused > LONGEST_UNUSED or (total > MOST_BYTES and unused > _IN_USE):
-                shutil.rmtree(folder, ignore_errors=True)
+        last_used = {folder: folder.stat().st_mtime for folder in root().iterdir()}
+        for folder in surplus(last_used, MOST_BYTES, LONGEST_UNUSED):
+            shutil.rmtree(folder, ignore_errors=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..._values import merge_patch
 from ..options.containers import Object
 
 _KEYS = {"volumeMounts": "mountPath", "volumeDevices": "devicePath"}
@@ -14,21 +15,12 @@ _REPLACED_WHOLE = ("env", "volumes")
 
 def overlay(base: Mapping[str, Any], over: Mapping[str, Any]) -> Object:
     """Maps merge, lists of named items merge by name, null removes, and anything else replaces. Neither is changed."""
-    result = dict(base)
-    for field, value in over.items():
-        below = result.get(field)
-        if value is None:
-            result.pop(field, None)
-        elif isinstance(value, Mapping):
-            result[field] = overlay(below if isinstance(below, Mapping) else {}, value)
-        elif isinstance(value, list) and isinstance(below, list) and value:
-            result[field] = _overlay_list(field, below, value)
-        else:
-            result[field] = value
-    return result
+    return merge_patch(base, over, _overlay_list)
 
 
-def _overlay_list(field: str, base: list[Any], over: list[Any]) -> list[Any]:
+def _overlay_list(field: str, base: object, over: list[Any]) -> list[Any]:
+    if not (over and isinstance(base, list)):
+        return over
     key = _KEYS.get(field, "name")
     if not all(isinstance(item, Mapping) and isinstance(item.get(key), str) for item in (*base, *over)):
         return over

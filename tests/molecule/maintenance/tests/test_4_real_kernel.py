@@ -140,6 +140,7 @@ def test_it_gets_a_newer_kernel_and_reboots_into_it_and_its_pod_routes_come_back
     site.variables["muster_pools"][1]["patching"] = {"reboot": "never"}
     site.run("muster.kube.patch").wait(2 * PATIENCE).succeeds()
     assert f"linux-image-{vm.sh('uname -r; test ! -e /run/reboot-required')}" == old
+    assert "waits for a reboot (kernel " in site.run("muster.kube.status").wait(PATIENCE).succeeds().output
 
     del site.variables["muster_pools"][1]["patching"]
     output = site.run("muster.kube.patch").wait(2 * PATIENCE).succeeds().output
@@ -149,3 +150,4 @@ def test_it_gets_a_newer_kernel_and_reboots_into_it_and_its_pod_routes_come_back
     assert vm.sh("ip route show proto 107") == routes
     pods_reach_each_other(site, lab)
     assert site.run("muster.kube.patch").wait(PATIENCE).succeeds().changed == 0
+    assert "waits for a reboot" not in site.run("muster.kube.status").wait(PATIENCE).succeeds().output
