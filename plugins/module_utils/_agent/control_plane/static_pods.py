@@ -13,7 +13,7 @@ from ..checks import health, probe
 from ..containers.runtime import EXITED, RUNNING, Runtime
 from . import manifests, observation
 from .member_record import write_private
-from .request import ETCD
+from .request import CONTROLLER_MANAGER, ETCD, SCHEDULER
 
 TIMEOUT = 240
 #: How long a pod may have no container running. The kubelet's first two restarts take 10 s together.
@@ -21,9 +21,10 @@ AFTER_AN_EXIT, BEFORE_THE_FIRST = 15, 60
 #: How long the kubelet gets to stop a pod, which is longer than the pod's own grace period.
 STOP_TIMEOUT = 40
 
-#: Says what is not true of a component yet, or None.
+_ELECTED = (CONTROLLER_MANAGER, SCHEDULER)
 _REMEDY = "Correct the cause, then run again."
 
+#: Says what is not true of a component yet, or None.
 Check = Callable[[], "str | None"]
 
 
@@ -53,6 +54,10 @@ class _Watch:
         if manifests.read(self.component) == self.manifest:
             self.old = set()
         self.last_running = time.monotonic()
+
+    @property
+    def has_exited(self) -> bool:
+        return not self._containers(RUNNING) and bool(self._containers(EXITED))
 
     @property
     def is_stale(self) -> bool:
@@ -120,6 +125,17 @@ class StaticPods:
             watch.settle()
         if cut_off:
             self._remove_pods([watch.component for watch in watches if watch.is_stale])
+        # A leader exits when its host's API server is away for ten seconds, which is no fault of its own. So those
+        # that have not changed are looked at last, and get a new pod, which the kubelet starts with no back-off.
+        last = [watch for watch in watches if watch.component in _ELECTED and watch.manifest == texts[watch.component]]
+        self._await([watch for watch in watches if watch not in last], checks, since)
+        for watch in last:
+            if watch.has_exited:
+                self._remove_pod(f"{watch.component}-{self.node_name}")
+            watch.settle()
+        self._await(last, checks, since)
+
+    def _await(self, watches: list[_Watch], checks: Mapping[str, Check], since: float) -> None:
         for _attempt in Deadline(TIMEOUT).attempts(first=0.2, longest=0.3):
             lacking = {w.component: checks[w.component]() if w.runs(since) else "it has not started" for w in watches}
             watches = [watch for watch in watches if lacking[watch.component]]
