@@ -46,7 +46,7 @@ def plain(site, lab):
 def test_it_is_left_alone_without_adopt_and_a_check_shows_how_it_differs(site):
     before = site.fingerprint(HOSTS)
     site.run("muster.kube.cluster").fails("set muster_cluster.adopt: true")
-    assert "etcd/peer" in site.run("muster.kube.status").wait().output
+    assert "etcd/peer" in site.run("muster.kube.status", "-v").wait().output
     site.declare(adopt=True)
     site.run("muster.kube.cluster", once={"control_plane": {"machines": HOSTS[:2], "size": 1}}).fails(
         "also has control-plane-3"
