@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator, ValidationResult
 
-from ._clients.credentials.kubeconfig import inline_secrets
+from ._clients.credentials.sensitive import inline_secrets
 from ._errors import MusterError
 from ._options import in_their_types
 from ._secrets import Secrets

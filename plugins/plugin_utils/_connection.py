@@ -11,9 +11,9 @@ from ..module_utils import _values as values
 from ..module_utils._clients.credentials.kubeconfig import (
     CONNECTION_OPTIONS,
     FROM_VARIABLES,
-    inline_secrets,
     resolve_access,
 )
+from ..module_utils._clients.credentials.sensitive import inline_secrets
 from ..module_utils._control_plane.config.spec import cluster_name, default_kubeconfig
 from ..module_utils._errors import InputError
 from ..module_utils._secrets import Secrets

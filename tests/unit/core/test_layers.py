@@ -105,6 +105,13 @@ def test_what_runs_on_a_node_needs_only_the_standard_library():
     assert {name for file in files for name in outside_the_standard_library(reach(file))} <= {"ansible"}
 
 
+@pytest.mark.parametrize("name", ["control_plane", "node_change", "node_facts", "node_packages"])
+def test_a_module_for_nodes_carries_no_api_client(name):
+    """A node compiles all that a module imports, every time that it runs."""
+    found = reach(ROOT / "plugins" / "modules" / f"internal_{name}.py")
+    assert [each.stem for each in found if "_clients" in str(each)] == ["sensitive"]
+
+
 def test_the_check_sees_a_client_behind_another_file():
     found = reach(UTILS / "_cluster" / "placement.py")
     assert UTILS / "_clients" / "credentials" / "kubeconfig.py" in found

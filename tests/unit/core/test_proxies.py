@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.access import Access
-from ansible_collections.muster.kube.plugins.module_utils._clients.credentials.kubeconfig import inline_secrets
+from ansible_collections.muster.kube.plugins.module_utils._clients.credentials.sensitive import inline_secrets
 from ansible_collections.muster.kube.plugins.module_utils._clients.proxies import proxy_for
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
 

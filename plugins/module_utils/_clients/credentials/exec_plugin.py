@@ -11,7 +11,7 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,17 +22,10 @@ from ..access import Access, LoginFailed, Origin, bearer
 from . import plugin_process
 from .kubeconfig_files import KubeconfigEntry
 from .kubeconfig_yaml import parse
+from .sensitive import SECRET_NAME, secret_arguments
 
 #: The cluster's extension that is meant for its plugins.
 _EXTENSION = "client.authentication.k8s.io/exec"
-_SECRET_NAME = r"[\w-]*(?:secret|password|passwd|token|api[-_]?key|access[-_]?key)"
-
-
-def secret_arguments(args: Sequence[object]) -> list[str]:
-    """The values of flags such as --oidc-client-secret."""
-    words = [str(word) for word in args]
-    pairs = [*(word.partition("=")[::2] for word in words), *zip(words, words[1:])]
-    return [value for flag, value in pairs if value and re.fullmatch(f"-{_SECRET_NAME}", flag, re.IGNORECASE)]
 
 
 def log_in(user: KubeconfigEntry, cluster: KubeconfigEntry, access: Access) -> Access:
@@ -50,7 +43,7 @@ def log_in(user: KubeconfigEntry, cluster: KubeconfigEntry, access: Access) -> A
     environment = {**os.environ, **variables, "KUBERNETES_EXEC_INFO": json.dumps(_request(plugin, cluster, access))}
     secrets = Secrets()
     secrets.add(*secret_arguments(argv))
-    secrets.add(*(value for name, value in environment.items() if re.fullmatch(_SECRET_NAME, name, re.IGNORECASE)))
+    secrets.add(*(value for name, value in environment.items() if re.fullmatch(SECRET_NAME, name, re.IGNORECASE)))
     # All of a map's values are hidden from the task's output, so they are hidden here too.
     secrets.add(*(variables.values() if user.file is None else ()))
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, unquote_to_bytes, urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from ansible.module_utils.basic import env_fallback
 
@@ -17,7 +17,6 @@ from ... import _values as values
 from ..._errors import InputError
 from ..access import Access, Origin, basic, bearer
 from . import kubeconfig_user
-from .exec_plugin import secret_arguments
 from .kubeconfig_files import Kubeconfig, KubeconfigEntry
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -45,21 +44,6 @@ CONNECTION_OPTIONS = {
 
 class NoCredentials(InputError):
     """Nothing names a cluster. A caller that can work without one catches this."""
-
-
-def inline_secrets(params: Mapping[str, Any]) -> list[str]:
-    """The credentials inside a kubeconfig that was given as a map."""
-
-    def below(value: object, key: str) -> list[str]:
-        if isinstance(value, Mapping):
-            return [secret for name, item in value.items() for secret in below(item, str(name))]
-        if isinstance(value, list):
-            return secret_arguments(value) if key == "args" else [each for item in value for each in below(item, key)]
-        if key in ("server", "proxy-url") and (password := re.match(r"(?:\w+://)?[^:/]*:(.+)@", str(value))):
-            return [password[1], unquote(password[1])]
-        return [str(value)] if key.endswith(("token", "password", "secret", "key-data", "value")) else []
-
-    return below(params.get("kubeconfig"), "")
 
 
 def resolve_access(params: Mapping[str, Any]) -> Access:
