@@ -157,7 +157,7 @@ def holders(site, hosts):
     return [host for host, said in site.on(hosts, "ip -brief address").items() if f"{VIRTUAL_IP}/" in said]
 
 
-@pytest.mark.parametrize("turn", range(3))
+@pytest.mark.parametrize("turn", [0, *(pytest.param(turn, marks=pytest.mark.full) for turn in (1, 2))])
 def test_with_each_host_stopped_in_turn_everything_works(site, lab, turn):
     """The virtual IP's holder goes first, so that it must move."""
     site.stopped = getattr(site, "stopped", [])

@@ -1,7 +1,11 @@
 """containerd 1.7, with the oldest and the newest kubelet. The other files do both on Debian 12."""
 
+import pytest
+
 from support import images
 from support.site import sleeper
+
+pytestmark = pytest.mark.full
 
 RELEASES = ("1.31.4", "1.34.3")
 
