@@ -147,7 +147,7 @@ def test_state_absent_leaves_machines_that_can_be_built_on_again(site, lab, tmp_
 
     fresh = type(site)(lab, tmp_path)
     # The old pod network was its owner's, and so is clearing it away.
-    site.on(everyone, "rm /etc/cni/net.d/10-lab.conflist; ip link delete cni0; ip route flush root 10.213.64.0/18")
+    site.on(everyone, "rm -f /etc/cni/net.d/10-lab.*; ip route flush root 10.213.64.0/18; ip link delete cni0")
     fresh.variables["muster_pools"] = [{"name": "general", "machines": "worker-1", "size": 1}]
     lookup = job("nslookup kubernetes.default.svc.cluster.local", pool="general")
     assert "Address: 10.213.255.1" in fresh.run(muster_jobs=[lookup]).succeeds().output
