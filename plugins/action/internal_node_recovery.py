@@ -70,9 +70,8 @@ class ActionModule(ControlPlaneAction):
         ca, change = "".join(certificates.blocks(facts.certificates[layout.CA])), HostPlan()
         proxy = cluster_services.api_proxy(built, ca, layout.CA, render, control_plane=False)
         change.include(parts.compare(proxy, facts), facts, notes_differ=False)
-        self.ask(
-            MemberRequest("repoint", change=asdict(self.host_change(change)), arguments={"built": built.as_json()})
-        )
+        sent, arguments = asdict(self.host_change(change)), {"built": built.as_json()}
+        self.ask(MemberRequest("repoint", change=sent, restored=self.design.restored, arguments=arguments))
         return {"changed": True}
 
     def step_stop(self) -> Result:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .._agent import layout
@@ -16,6 +16,8 @@ RECORD = "cluster"
 FORMAT = 2
 #: Beside the record while an upgrade is under way: the release that all API servers are sure to have reached.
 UPGRADING_FROM = "upgrading_from"
+#: Beside the record: when the cluster was last restored. A node that a restore pointed at other hosts notes it too.
+RESTORED = "restored"
 #: On a Node whose proxy is behind the record: the addresses that it lists, with commas between them.
 PROXY_LISTS = f"{PREFIX}proxy-lists"
 PROXY_URL = f"https://127.0.0.1:{layout.API_PROXY_PORT}"
@@ -35,6 +37,8 @@ class BuiltCluster:
     image_repository: str
     #: kubeadm made it, so its nodes keep their serving certificates as they are.
     adopted: bool = False
+    #: From beside the record, and no part of its JSON.
+    restored: int = field(default=0, compare=False)
 
     @property
     def addresses(self) -> list[str]:
@@ -48,7 +52,8 @@ class BuiltCluster:
         return image.replace(UPSTREAM_IMAGES, self.image_repository, 1)
 
     def as_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "adopted" or value}
+        left_out = (RESTORED,) if self.adopted else (RESTORED, "adopted")
+        return {key: value for key, value in asdict(self).items() if key not in left_out}
 
 
 def record_data(built: BuiltCluster) -> dict[str, str]:
@@ -60,6 +65,7 @@ def read_record(config_map: Mapping[str, Any]) -> BuiltCluster:
     try:
         if int(config_map["data"]["format"]) > FORMAT:
             raise MusterError(f"{where} was written by a newer muster.kube. Upgrade the collection.")
-        return BuiltCluster(**json.loads(config_map["data"]["cluster"]))
+        restored = int(config_map["data"].get(RESTORED, 0))
+        return BuiltCluster(**json.loads(config_map["data"]["cluster"]), restored=restored)
     except (KeyError, TypeError, ValueError):
         raise MusterError(f"{where} is damaged. Delete it, and run muster.kube.cluster to write it again.") from None

@@ -8,6 +8,7 @@ from functools import partial
 from ipaddress import IPv4Address
 
 from .._agent import layout
+from .._values import listed
 from . import parts, routed
 from .built import PROXY_URL, BuiltCluster
 from .context import HostContext
@@ -27,6 +28,13 @@ def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings:
     if built is None:
         return context
     spec, facts = context.spec, context.facts
+    if found and remembered and context.notes.get("restored", 0) > found.restored and not context.control_plane:
+        findings.problems.append(
+            f"A restore has pointed this node at {listed(sorted(remembered['servers']))}, and this run has reached the "
+            f"cluster from before that, on {listed(sorted(found.servers))}. Name the restored hosts in "
+            "muster_cluster.control_plane.machines, and delete this controller's kubeconfig. To go back to the "
+            "earlier hosts, restore onto them."
+        )
     if spec.serving_certificate is None and spec.register_node and not (spec.tls_files or built.adopted):
         spec = replace(spec, settings={**spec.settings, "serverTLSBootstrap": True})
     if not (context.notes or facts.foreign):

@@ -304,11 +304,14 @@ def _back_up(request: MemberRequest) -> Reply:
 
 
 def _repoint(request: MemberRequest) -> None:
-    """For a worker. Its copy of the cluster's record changes too, since a run with no API goes by that."""
+    """For a worker. Its copy of the cluster's record changes too, since a run with no API goes by that.
+
+    It also notes the restore, so that no later run can lead it back to the hosts from before.
+    """
     apply.carry_out(HostChange(**request.change), print)
     with locked():
         record = HostRecord.load()
-        record.notes("kubelet")["built"] = request.arguments["built"]
+        record.notes("kubelet").update(built=request.arguments["built"], restored=request.restored)
         record.save()
 
 

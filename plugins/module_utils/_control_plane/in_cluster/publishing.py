@@ -15,7 +15,7 @@ from ..._clock import Deadline
 from ..._cluster.nodes import in_parallel
 from ..._errors import InputError, MusterError
 from ..._host import discovery
-from ..._host.built import UPGRADING_FROM, record_data
+from ..._host.built import RESTORED, UPGRADING_FROM, record_data
 from ..._host.parts import digest_of
 from ..._host.registration import Registration
 from ..._module import Reporter, Result
@@ -26,7 +26,6 @@ from ..config.overrides import patched
 from ..config.spec import DNS, KUBE_PROXY, OPTION, ClusterSpec
 from ..hosts import turns
 from ..hosts.work import HostWork
-from ..recovery.restore import RESTORED
 from ..run import ClusterRun
 from ..state import Design
 from . import kube_proxy, records

@@ -14,7 +14,7 @@ from ..._cluster.lock import LEASE
 from ..._cluster.nodes import edit_nodes, list_nodes
 from ..._cluster.records import Records
 from ..._errors import InputError, MusterError
-from ..._host.built import PROXY_LISTS
+from ..._host.built import PROXY_LISTS, RESTORED
 from ..._labels import SYSTEM_NAMESPACE
 from ..._pool.model import Member, PoolRecord
 from ..._pool.options.spec import PoolSpec
@@ -30,8 +30,6 @@ from ..state import Design, Round
 from .backups import BackupArchive
 
 _BACKUP = "muster_backup"
-#: Beside the cluster's record: when it was last restored.
-RESTORED = "restored"
 _LEAST_BUMP = 1_000_000_000
 
 

@@ -216,6 +216,7 @@ def wanted(
         "marks": _remembered_marks(context),
         "pool": spec.pool,
         **({"built": context.built.as_json()} if context.built else {}),
+        **({"restored": context.notes["restored"]} if "restored" in context.notes else {}),
         **({"control_plane": True} if context.control_plane else {}),
     }
     return WantedPart("kubelet", files, notes, also_reads=credentials.watched)

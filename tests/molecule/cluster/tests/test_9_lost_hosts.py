@@ -104,7 +104,18 @@ def test_when_the_lost_hosts_start_again_no_node_talks_to_them(site, lab):
     assert not any(
         lab.address(host) + ":" in said for host in OLD for said in site.on(["worker-1", *NEW], "ss -tn").values()
     )
-    site.run(once={"control_plane": {"machines": OLD}}).fails("the cluster has been restored onto other hosts")
+
+
+def test_a_controller_with_the_inventory_from_before_leads_no_node_back_to_them(site, lab, tmp_path):
+    outdated = ClusterSite(lab, tmp_path)
+    outdated.variables = site.variables
+    outdated.hosts["all"]["children"]["workers"]["hosts"] = {
+        "worker-1": site.hosts["all"]["children"]["workers"]["hosts"]["worker-1"]
+    }
+    before = site.fingerprint(["worker-1", *NEW])
+    outdated.run(muster_kubeconfig=site.kubeconfig).fails("the cluster has been restored onto other hosts")
+    outdated.run().fails("A restore has pointed this node at worker-2, worker-3, worker-4")
+    assert site.fingerprint(["worker-1", *NEW]) == before
 
 
 def test_a_lost_host_that_is_put_back_among_the_machines_becomes_a_spare_and_keeps_its_data(site, lab):
