@@ -156,6 +156,7 @@ class DeclarationReader:
             if declaration.kubeconfig.exists():
                 cluster = Cluster.connect(connection_options(declaration.cluster, self.action.report.secrets))
                 members += records.known_hosts(cluster)
+                declaration = replace(declaration, restored=records.last_restored(cluster))
                 nodes += list_nodes(cluster) if with_nodes else []
         former = self._in_the_inventory(members, without=declaration.candidates)
         if not with_nodes:

@@ -55,6 +55,8 @@ class Declaration:
     audit_policy: str | None = None
     oidc_ca: str | None = None
     hook_files: dict[str, str] = field(default_factory=dict)
+    #: When the cluster that the kubeconfig leads to was last restored. 0 if it never was, or does not answer.
+    restored: int = 0
     #: Those of `former` and `nodes` that no `machines` names. The run does not insist on reaching them.
     undeclared: list[str] = field(default_factory=list)
     #: What a restore brings back.

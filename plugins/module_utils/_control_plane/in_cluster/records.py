@@ -57,6 +57,11 @@ def stored_data(cluster: Cluster) -> dict[str, str]:
     return dict((discovery.stored_record(cluster) or {}).get("data") or {})
 
 
+def last_restored(cluster: Cluster) -> int:
+    built = discovery.built(cluster)
+    return built.restored if built else 0
+
+
 def note(cluster: Cluster, **entries: str) -> None:
     if discovery.stored_record(cluster):
         cluster.patch(_path(RECORD), {"data": entries})

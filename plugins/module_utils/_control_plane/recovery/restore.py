@@ -14,19 +14,18 @@ from ..._cluster.lock import LEASE
 from ..._cluster.nodes import edit_nodes, list_nodes
 from ..._cluster.records import Records
 from ..._errors import InputError, MusterError
-from ..._host.built import PROXY_LISTS, RESTORED
+from ..._host.built import PROXY_LISTS
 from ..._labels import SYSTEM_NAMESPACE
 from ..._pool.model import Member, PoolRecord
 from ..._pool.options.spec import PoolSpec
 from ..._values import Version, listed
 from .. import kubeconfig
 from ..config.spec import OPTION, ROLE_LABEL
-from ..in_cluster import records
 from ..private_files import check_writable
 from ..rounds import roster
 from ..rounds.roster import HIDDEN, Candidate, Roster
 from ..run import ClusterRun
-from ..state import Design, Round
+from ..state import Round
 from .backups import BackupArchive
 
 _BACKUP = "muster_backup"
@@ -156,12 +155,13 @@ def _refuse_for_the_nodes(run: ClusterRun, candidates: Sequence[Candidate]) -> N
         )
 
 
-def refuse_superseded(run: ClusterRun, design: Design) -> None:
+def refuse_superseded(run: ClusterRun, members: Sequence[Candidate]) -> None:
     """The kubeconfig leads to the restored cluster, and `machines` names only hosts from before."""
-    if int(records.stored_data(run.cluster).get(RESTORED, 0)) > design.restored:
+    if all(each.membership["restored"] < run.declaration.restored for each in members if each.membership):
         raise InputError(
             f"{OPTION}.control_plane.machines",
-            f"the cluster has been restored onto other hosts since {listed(design.roster.members)} ran it. Name those.",
+            f"the cluster has been restored onto other hosts since {listed(each.host for each in members)} ran it. "
+            "Name those.",
         )
 
 

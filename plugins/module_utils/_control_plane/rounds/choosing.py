@@ -96,6 +96,8 @@ class _Chooser:
                 self._hosts[host] = replace(self._hosts[host], unseen="this run did not know to ask it")
         lead = self._hosts[chosen.lead]
         ca = self._facts(chosen.lead).certificates.get(layout.CA, "") if lead.membership else None
+        if found and ca and kubeconfig.is_for(found, ca):
+            restore.refuse_superseded(run, [self._hosts[host] for host in dict.fromkeys((*chosen.members, lead.host))])
         if run.declaration.playbook == "backup":
             return self._for_a_backup(chosen, ca)
         if found and ca:
@@ -268,7 +270,6 @@ class _Chooser:
                 list_nodes(run.cluster),
                 records.read_phases(run.cluster),
             )
-            restore.refuse_superseded(run, design)
             design = replace(design, built=self._design(chosen, design.stage, ca, recorded).built)
         if releases:
             kubelets = {name: Version.parse(node.version, name) for name, node in nodes.items() if node.version}

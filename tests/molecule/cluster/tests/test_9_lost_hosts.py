@@ -112,10 +112,11 @@ def test_a_controller_with_the_inventory_from_before_leads_no_node_back_to_them(
     outdated.hosts["all"]["children"]["workers"]["hosts"] = {
         "worker-1": site.hosts["all"]["children"]["workers"]["hosts"]["worker-1"]
     }
-    before = site.fingerprint(["worker-1", *NEW])
-    outdated.run(muster_kubeconfig=site.kubeconfig).fails("the cluster has been restored onto other hosts")
+    before = site.fingerprint(["worker-1", *NEW]), site.kubeconfig.read_text()
+    for playbook in ("muster.kube.site", "muster.kube.backup"):
+        outdated.run(playbook, muster_kubeconfig=site.kubeconfig).fails("has been restored onto other hosts")
     outdated.run().fails("A restore has pointed this node at worker-2, worker-3, worker-4")
-    assert site.fingerprint(["worker-1", *NEW]) == before
+    assert (site.fingerprint(["worker-1", *NEW]), site.kubeconfig.read_text()) == before
 
 
 def test_a_lost_host_that_is_put_back_among_the_machines_becomes_a_spare_and_keeps_its_data(site, lab):
