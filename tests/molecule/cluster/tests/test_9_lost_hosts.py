@@ -120,9 +120,14 @@ def test_a_controller_with_the_inventory_from_before_leads_no_node_back_to_them(
 
 
 def test_a_lost_host_that_is_put_back_among_the_machines_becomes_a_spare_and_keeps_its_data(site, lab):
+    def kept():
+        return set(lab.sh(OLD[0], "ls -d /var/lib/etcd/*/member/wal", check=False).split())
+
+    earlier = kept()
     site.declare(control_plane={"machines": [*NEW, OLD[0]]})
     with Writer(site) as writer:
         site.run().succeeds()
         assert writer.lost() == []
     assert site.etcd_members(NEW[0]) == NEW
-    assert lab.sh(OLD[0], "ls -d /var/lib/etcd/*/member/wal; pgrep etcd || true").count("\n") == 0
+    assert len(kept() - earlier) == 1
+    assert lab.sh(OLD[0], "pgrep etcd || ls -d /var/lib/etcd/member", check=False) == ""
