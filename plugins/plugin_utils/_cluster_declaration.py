@@ -156,8 +156,8 @@ class DeclarationReader:
             if declaration.kubeconfig.exists():
                 cluster = Cluster.connect(connection_options(declaration.cluster, self.action.report.secrets))
                 members += records.known_hosts(cluster)
-                declaration = replace(declaration, restored=records.last_restored(cluster))
                 nodes += list_nodes(cluster) if with_nodes else []
+                declaration = replace(declaration, restored=records.last_restored(cluster))
         former = self._in_the_inventory(members, without=declaration.candidates)
         if not with_nodes:
             return replace(declaration, former=former, undeclared=former)
