@@ -21,6 +21,8 @@ endif
 SCENARIOS ?= default own_playbook kubelet pools phases jobs cluster maintenance
 # These tests mostly wait for the API server, so there are more workers than the two cores that they need.
 IN_PARALLEL = --numprocesses 3 --dist loadfile
+FETCH_PYTHON = PYTHONPATH=.dev/collections:tests python -m support.fetched_python
+INSTALL_TOOLS = tools/setup.sh tests/requirements.txt git zstd busybox docker-registry
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 17
@@ -57,7 +59,7 @@ test-properties: toolchain  ## the property tests, with a fresh seed
 	env MUSTER_TEST_PROFILE=fresh pytest -q -m hypothesis $(IN_PARALLEL)
 
 test-newest: toolchain  ## unit and API-tier tests on the newest ansible-core and the oldest Kubernetes
-	@PYTHON=$$(PYTHONPATH=.dev/collections:tests python -m support.newest_python) VENV=.dev/newest tools/setup.sh tests/requirements.txt
+	@PYTHON=$$($(FETCH_PYTHON) 3.14) VENV=.dev/newest tools/setup.sh tests/requirements.txt
 	MUSTER_TEST_RELEASE=1.29.4 .dev/newest/bin/pytest -q $(IN_PARALLEL) -m "not full"
 
 lint: toolchain  ## ruff, mypy, ansible-lint, and Galaxy's checks of the built package
@@ -74,5 +76,8 @@ bench: toolchain  ## measure against the peers
 runtime:
 	@tools/setup.sh meta/requirements.txt
 
+# Debian 12's own Python cannot unpack a job's artifacts, so there the tests get one from conda-forge.
 toolchain:
-	@tools/setup.sh tests/requirements.txt git zstd busybox docker-registry
+	@$(INSTALL_TOOLS)
+	@python -c 'from tarfile import data_filter' 2>/dev/null || \
+	  { fetched=$$($(FETCH_PYTHON) 3.11) && rm -r .dev/venv && PYTHON=$$fetched $(INSTALL_TOOLS); }
