@@ -5,7 +5,14 @@ config=$1 release=$2 binaries=$3 images=$4
 shift 4
 hosts=("$@")
 on() { ssh -F "$config" "$@"; }
-kubectl() { on "${hosts[0]}" /opt/lab/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf "$@"; }
+# A new kubelet restarts its host's API server a few seconds after it has started.
+kubectl() {
+  for _ in {1..120}; do
+    on "${hosts[0]}" /opt/lab/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf "$@" && return
+    sleep 1
+  done
+  return 1
+}
 
 prepare() {
   tar --create --dereference -C "$binaries" kubeadm kubelet -C "$images" kube-{apiserver,controller-manager,scheduler}.tar |
