@@ -11,7 +11,7 @@ from pathlib import Path
 from .._agent import system
 from .._errors import MusterError
 from . import machines
-from .shell import run
+from .shell import run, search_path
 from .spec import Lab
 
 #: Each package, by a file or a command that shows it is there.
@@ -33,11 +33,10 @@ LEAST_DISK_GIB = 5
 
 
 def missing_packages() -> list[str]:
-    search = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin"
     return [
         package
         for package, sign in PACKAGES.items()
-        if not (os.path.exists(sign) if sign.startswith("/") else shutil.which(sign, path=search))
+        if not (os.path.exists(sign) if sign.startswith("/") else shutil.which(sign, path=search_path()))
     ]
 
 

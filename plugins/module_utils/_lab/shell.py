@@ -11,6 +11,11 @@ from pathlib import Path
 from .._errors import MusterError
 
 
+def search_path() -> str:
+    """On Debian a user's PATH lacks root's programs, such as the iptables that podman runs, and sudo may keep it."""
+    return f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
+
+
 def run(
     *command: object, stdin: str = "", timeout: int = 120, env: Mapping[str, str] | None = None, check: bool = True
 ) -> subprocess.CompletedProcess[str]:
@@ -24,7 +29,7 @@ def run(
             text=True,
             errors="replace",
             timeout=timeout,
-            env={**os.environ, **(env or {})},
+            env={**os.environ, "PATH": search_path(), **(env or {})},
             check=False,
         )
     except OSError as error:

@@ -5,7 +5,7 @@ from ipaddress import IPv4Network
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError, MusterError
-from ansible_collections.muster.kube.plugins.module_utils._lab import host, machine_image
+from ansible_collections.muster.kube.plugins.module_utils._lab import host, machine_image, shell
 from ansible_collections.muster.kube.plugins.module_utils._lab.spec import Lab
 
 PARAMS = {"name": "unit", "workers": "2", "suite": "Trixie", "kubelets": "1.33,1.34", "subnet": "10.9.0.0/16"}
@@ -46,6 +46,11 @@ def test_the_image_is_built_from_an_expired_index_only_if_the_hosts_apt_takes_on
     (tmp_path / "apt.conf").write_text(f'Dir::Etc::Parts "{tmp_path}/none"; Acquire::Check-Valid-Until "{setting}";')
     monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
     assert bool(machine_image.apt_options()) is passed_on
+
+
+def test_a_command_finds_roots_programs_when_sudo_has_kept_a_users_path(monkeypatch):
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    assert shell.run("sh", "-c", "command -v ldconfig").stdout.strip().endswith("/sbin/ldconfig")
 
 
 def test_the_kernels_route_table_is_read_in_its_byte_order():
