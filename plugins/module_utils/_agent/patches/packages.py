@@ -127,7 +127,8 @@ class Apt:
             yield
 
     def pending(self, request: PackageRequest) -> dict[str, str]:
-        possible = self._run("apt-get", "--simulate", "upgrade", "--with-new-pkgs")
+        # Otherwise apt keeps back a new kernel when the host's sources lack something that it only recommends.
+        possible = self._run("apt-get", "--simulate", "--no-install-recommends", "upgrade", "--with-new-pkgs")
         upgrades = set(re.findall(r"^Inst (\S+) \[", possible, re.MULTILINE))
         if request.packages == "security":
             upgrades &= with_security_fixes(self._run("apt-cache", "policy", *upgrades)) if upgrades else set()
