@@ -62,12 +62,12 @@ class AptRepository:
         for host in hosts:
             self._lab.sh(host, f"apt-get update -qq; apt-get install -qq {package}")
 
-    def publish(self, name, version, suite=STABLE, *, postinst="", depends=""):
+    def publish(self, name, version, suite=STABLE, *, postinst="", depends="", recommends=""):
         with tempfile.TemporaryDirectory() as scratch:
             control = Path(scratch, "package/DEBIAN")
             control.mkdir(parents=True)
             fields = {"Package": name, "Version": version, "Architecture": "all", "Depends": depends}
-            fields |= {"Maintainer": "The tests", "Description": "A package to update"}
+            fields |= {"Recommends": recommends, "Maintainer": "The tests", "Description": "A package to update"}
             (control / "control").write_text("".join(f"{key}: {text}\n" for key, text in fields.items() if text))
             (control / "postinst").write_text(f"#!/bin/sh -e\n{postinst}\n")
             (control / "postinst").chmod(0o755)

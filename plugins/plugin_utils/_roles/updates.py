@@ -21,4 +21,9 @@ def find(action: NodeAction, policy: Patching) -> Updates:
         action.report.warn(
             f"patching.packages names {listed(found['unknown'])}, which {action.host} has never heard of."
         )
+    if found["kept_back"]:
+        action.report.warn(
+            f"apt keeps back {listed(found['kept_back'])} on {action.host}, so the patch does not update that. "
+            "`apt-get --simulate dist-upgrade` there shows what it would take."
+        )
     return Updates(tuple(sorted(found["pending"].items())), found["reboot"])

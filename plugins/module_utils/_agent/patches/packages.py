@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import functools
 import json
 import os
 import re
@@ -126,16 +127,27 @@ class Apt:
             self._run("apt-get", "update", "-qq", "-o", "APT::Update::Error-Mode=any")
             yield
 
-    def pending(self, request: PackageRequest) -> dict[str, str]:
-        # Otherwise apt keeps back a new kernel when the host's sources lack something that it only recommends.
-        possible = self._run("apt-get", "--simulate", "--no-install-recommends", "upgrade", "--with-new-pkgs")
-        upgrades = set(re.findall(r"^Inst (\S+) \[", possible, re.MULTILINE))
+    @functools.cached_property
+    def _full_upgrade(self) -> str:
+        # With recommends, apt keeps back a new kernel when the host's sources lack one of them.
+        return self._run("apt-get", "--simulate", "--no-install-recommends", "upgrade", "--with-new-pkgs")
+
+    def _wanted(self, names: set[str], request: PackageRequest) -> list[str]:
         if request.packages == "security":
-            upgrades &= with_security_fixes(self._run("apt-cache", "policy", *upgrades)) if upgrades else set()
+            names = names & with_security_fixes(self._run("apt-cache", "policy", *names)) if names else set()
         elif request.packages != "all":
-            upgrades = {name for name in upgrades if name.partition(":")[0] in request.packages}
-        wanted = sorted(upgrades - set(request.excluded))
+            names = {name for name in names if name.partition(":")[0] in request.packages}
+        return sorted(names - set(request.excluded))
+
+    def pending(self, request: PackageRequest) -> dict[str, str]:
+        wanted = self._wanted(set(re.findall(r"^Inst (\S+) \[", self._full_upgrade, re.MULTILINE)), request)
         return simulated(self._run("apt-get", "--simulate", "--no-remove", "install", *wanted))
+
+    def kept_back(self, request: PackageRequest) -> list[str]:
+        """The updates that need a removal, or a package that no source has. The user knows of those on hold."""
+        found = re.search(r"have been kept back:\n((?: .*\n)+)", self._full_upgrade)
+        names = set(found[1].split()) - set(self._run("apt-mark", "showhold").split()) if found else set()
+        return self._wanted(names, request)
 
     def unknown(self, names: Collection[str]) -> list[str]:
         return sorted(
@@ -213,6 +225,10 @@ class Dnf:
         # A long name pushes the version onto the next line.
         listed = re.split(r"^Obsoleting", done.stdout, flags=re.MULTILINE)[0] if done.returncode else ""
         return dict(re.findall(r"^(\S+)\.\w+\s+(\S*\d\S*-\S+)\s+\S+ *$", listed, re.MULTILINE))
+
+    def kept_back(self, request: PackageRequest) -> list[str]:
+        """dnf check-update does not resolve dependencies, so it lists such an update as pending."""
+        return []
 
     def unknown(self, names: Collection[str]) -> list[str]:
         return []

@@ -24,11 +24,11 @@ def carry_out(request: PackageRequest) -> dict[str, Any]:
 def _survey(request: PackageRequest) -> dict[str, Any]:
     manager = packages.manager()
     with manager.fresh_index(request):
-        pending = manager.pending(request)
+        pending, kept_back = manager.pending(request), manager.kept_back(request)
         unknown = [] if isinstance(request.packages, str) or not request.packages else manager.unknown(request.packages)
     for name in sorted(set(pending) & set(request.excluded)):
         raise MusterError(f"Its updates would take {name} along, which a patch never moves. Hold that package.")
-    return {"pending": pending, "unknown": unknown}
+    return {"pending": pending, "kept_back": kept_back, "unknown": unknown}
 
 
 def _download(request: PackageRequest) -> dict[str, Any]:

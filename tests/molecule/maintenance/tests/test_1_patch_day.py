@@ -71,7 +71,11 @@ def test_only_nodes_with_updates_are_drained_after_their_download_and_one_reboot
     lab.sh(B, "apt-mark auto lab-library")
     repository.publish("lab-toy", "2")
     repository.publish("lab-tool", "2", SECURITY, depends="lab-helper")
-    repository.publish("lab-helper", "1")
+    repository.publish("lab-helper", "1", recommends="lab-missing")
+    repository.publish("lab-stuck", "1")
+    repository.install("lab-stuck", A, C)
+    lab.sh(A, "apt-mark hold lab-stuck")
+    repository.publish("lab-stuck", "2", SECURITY, depends="lab-missing")
     repository.publish("lab-library", "2", SECURITY, postinst=ASKS_FOR_A_REBOOT)
     index, bystander = "cat /var/lib/apt/lists/*Packages | cksum", site.fingerprint([C])
     before = site.on(WORKERS, index)
@@ -81,6 +85,7 @@ def test_only_nodes_with_updates_are_drained_after_their_download_and_one_reboot
     )
     assert f"{A} would install lab-helper 1, lab-tool 2, and would reboot only if these ask for it." in foreseen
     assert f"{C} has nothing to install, and needs no reboot." in foreseen
+    assert re.findall(r"apt keeps back (\S+) on ([\w-]+)", " ".join(foreseen.split())) == [("lab-stuck", C)]
     assert (site.on(WORKERS, index), versions(site, "lab-tool")) == (before, ["1", "1", ""])
 
     downloads, at_the_reboot, own_pod = [], [], {pod for pod, node in apps.serving("web").items() if node == C}
