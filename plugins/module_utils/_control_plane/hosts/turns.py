@@ -116,7 +116,8 @@ def _of_changes(
             if each.due
             or each.extra_work
             or (each.membership and each.membership["restart_due"])
-            or (members[each.host].maintenance and is_unfinished(each))
+            # A patch or roll has no later round in which to finish a host.
+            or ((members[each.host].maintenance or run.declaration.extra_work.kind) and is_unfinished(each))
         ]
     steps: dict[str, Step] = {}
     for each in sorted(due, key=lambda each: (len(run.seen(each.host).ready), not is_unfinished(each))):
