@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError, MusterError
@@ -54,8 +54,9 @@ def snapshot(folder, without):
     }
 
 
-@settings(max_examples=400, phases=[Phase.generate])
+@settings(max_examples=400, phases=[Phase.explicit, Phase.generate])
 @given(st.lists(st.tuples(paths, kinds, paths), max_size=10), st.booleans())
+@example([("loop", tarfile.SYMTYPE, "loop//outside")], True)
 def test_no_entry_is_written_outside_dest_and_no_link_leads_there(members, trusting):
     """Our own rules must hold by themselves too, since an archive for another job's pod meets no data filter."""
     with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:

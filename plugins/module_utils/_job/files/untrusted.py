@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tarfile
 from collections.abc import Iterator
 
@@ -39,6 +40,8 @@ def safe_members(archive: tarfile.TarFile, skipped: list[str]) -> Iterator[tarfi
             and "\0" not in member.linkname
             and link_stays_inside(path, member.linkname)
         ):
+            # In a loop of links, Python's realpath takes what follows a doubled slash for an absolute path.
+            member.linkname = re.sub("/+", "/", member.linkname)
             links.add(path)
         else:
             skipped.append(member.name.removeprefix("./"))
