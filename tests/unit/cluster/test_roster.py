@@ -91,7 +91,8 @@ def test_blank_hosts_beside_a_kubeconfig_are_not_a_new_cluster():
 STATES = {
     "blank": blank,
     "worker": lambda host: blank(host, **WORKER),
-    "keys": lambda host: member(host, data=False),
+    # A host gets keys only as one of the build's members.
+    "keys": lambda host: member(host, "abd" if host == "d" else "abc", data=False),
     "running": member,
     "wiped": lambda host: member(host, data=False, etcd_has_run=True),
     "other": lambda host: member(host, ca="two"),
