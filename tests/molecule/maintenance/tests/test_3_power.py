@@ -132,7 +132,7 @@ def test_a_dead_member_is_fenced_only_by_a_hook_that_succeeds_and_its_stateful_p
     site.cluster.create(path("statefulsets", namespace="default"), {"metadata": {"name": "db"}, "spec": stateful})
 
     def copies():
-        return [name for name in running(lab) if lab.sh(name, "pgrep -x sleep", check=False)]
+        return [name for name in running(lab) if lab.sh(name, "pgrep -fx 'sleep 9999'", check=False)]
 
     until(lambda: copies() == [dead], "the pod runs")
     # Cut off and still running, which is the case that fencing is for.
