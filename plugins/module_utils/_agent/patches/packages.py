@@ -128,7 +128,7 @@ class Apt:
             yield
 
     @functools.cached_property
-    def _full_upgrade(self) -> str:
+    def _simulated_upgrade(self) -> str:
         # With recommends, apt keeps back a new kernel when the host's sources lack one of them.
         return self._run("apt-get", "--simulate", "--no-install-recommends", "upgrade", "--with-new-pkgs")
 
@@ -140,12 +140,12 @@ class Apt:
         return sorted(names - set(request.excluded))
 
     def pending(self, request: PackageRequest) -> dict[str, str]:
-        wanted = self._wanted(set(re.findall(r"^Inst (\S+) \[", self._full_upgrade, re.MULTILINE)), request)
+        wanted = self._wanted(set(re.findall(r"^Inst (\S+) \[", self._simulated_upgrade, re.MULTILINE)), request)
         return simulated(self._run("apt-get", "--simulate", "--no-remove", "install", *wanted))
 
     def kept_back(self, request: PackageRequest) -> list[str]:
         """The updates that need a removal, or a package that no source has. The user knows of those on hold."""
-        found = re.search(r"have been kept back:\n((?: .*\n)+)", self._full_upgrade)
+        found = re.search(r"have been kept back:\n((?: .*\n)+)", self._simulated_upgrade)
         names = set(found[1].split()) - set(self._run("apt-mark", "showhold").split()) if found else set()
         return self._wanted(names, request)
 
