@@ -8,7 +8,6 @@ import shutil
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 
-from .._agent import system
 from .._errors import MusterError
 from . import machines
 from .shell import run, search_path
@@ -51,7 +50,7 @@ def install(packages: list[str]) -> None:
 def load_modules(modules: list[str]) -> None:
     """The machines share this kernel, and cannot load into it what their kubelets need."""
     for module in modules:
-        run("modprobe", module, env=system.environment())
+        run("modprobe", module)
     if "br_netfilter" in modules:
         # Loading it sends the traffic of the host's own bridges through its firewall. Each machine has its own switch.
         for switch in BRIDGE_SETTINGS.glob("bridge-nf-call-*"):
