@@ -106,6 +106,10 @@ def _of_changes(
         )
         return left_open and (design.stage.kind != "renew" or run.declaration.playbook != "reconcile")
 
+    def cannot_wait(member: Member) -> bool:
+        """For a later round. A window may put that off for days, and a patch or roll has none."""
+        return member.maintenance or member.drained or bool(run.declaration.extra_work.kind)
+
     due = [each for each in work if not each.is_new and (each.changes or each.extra_work or is_unfinished(each))]
     if design.stage.kind == "rewrite":
         due = []
@@ -116,8 +120,7 @@ def _of_changes(
             if each.due
             or each.extra_work
             or (each.membership and each.membership["restart_due"])
-            # A patch or roll has no later round in which to finish a host.
-            or ((members[each.host].maintenance or run.declaration.extra_work.kind) and is_unfinished(each))
+            or (is_unfinished(each) and cannot_wait(members[each.host]))
         ]
     steps: dict[str, Step] = {}
     for each in sorted(due, key=lambda each: (len(run.seen(each.host).ready), not is_unfinished(each))):

@@ -1,6 +1,7 @@
 """Patching and repairing three control-plane hosts, under a client that keeps writing."""
 
 import re
+import time
 
 import pytest
 import yaml
@@ -98,6 +99,20 @@ def test_a_roll_takes_the_control_plane_and_then_the_pools(site):
     assert log.read_text().split() == [f"control-plane/{host}" for host in HOSTS]
     site.run("muster.kube.roll", muster_roll_tasks="note.yml", bad="").succeeds()
     assert (log.read_text().split()[3:], site.cordoned()) == ([f"general/{host}" for host in WORKERS], [])
+
+
+def test_a_host_that_a_killed_roll_left_drained_returns_while_a_larger_change_waits_for_its_window(site):
+    (site.directory / "wait.yml").write_text(yaml.safe_dump([{"name": "Wait to be killed", "command": "sleep 30"}]))
+    run = site.run("muster.kube.roll", muster_roll_tasks="wait.yml", muster_only="control-plane")
+    run.wait_for("Wait to be killed")
+    run.kill()
+    assert site.cordoned() == [A]
+    before = site.processes(HOSTS)
+    day = time.strftime("%a", time.gmtime(time.time() + 3 * 86400))
+    shrunk_later = {"control_plane": {"size": 1, "windows": [f"{day} 01:00-02:00 UTC"]}}
+    output = site.run("muster.kube.cluster", once=shrunk_later).succeeds().output
+    assert "waits for a maintenance window to remove" in output
+    assert (site.cordoned(), site.processes(HOSTS)) == ([], before)
 
 
 def test_a_host_in_maintenance_is_not_healed_and_holds_the_others_back(site, lab):
