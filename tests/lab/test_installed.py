@@ -59,7 +59,20 @@ def through_ansible_runner(private, home, env):
     return "".join(json.loads(file.read_text()).get("stdout", "") for file in private.glob("artifacts/*/job_events/*"))
 
 
-@pytest.mark.parametrize("source", [built, repository])
+def test_an_install_from_git_has_the_files_of_the_built_package(tmp_path):
+    def installed(source):
+        into = tmp_path / source.__name__
+        sh("ansible-galaxy", "collection", "install", source(tmp_path), env={"ANSIBLE_COLLECTIONS_PATH": into})
+        root = into / "ansible_collections/muster/kube"
+        files = (file for file in root.glob("*/**/*") if file.is_file())
+        return {str(file.relative_to(root)): file.read_bytes() for file in files}
+
+    from_git = installed(repository)
+    assert "playbooks/demo.yml" in from_git
+    assert from_git == installed(built)
+
+
+@pytest.mark.parametrize("source", [built, pytest.param(repository, marks=pytest.mark.full)])
 def test_the_installed_demo_runs_the_main_job_and_lab_down_leaves_nothing(source, tmp_path):
     Run("muster.kube.lab_down", cwd=ROOT).succeeds()
     home = tmp_path / "my project"
