@@ -5,6 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 COLLECTIONS = ROOT / ".dev" / "collections"
+#: A maintenance window that opens in two days, so no test runs inside it.
+SHUT_WINDOW = time.strftime("%a 01:00-02:00 UTC", time.gmtime(time.time() + 2 * 86400))
 
 
 def until(condition, what, timeout=90):

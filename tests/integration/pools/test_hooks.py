@@ -1,17 +1,15 @@
 """Hooks, windows and narrowed runs through the real playbook, on adopted nodes. Every host is a closed port."""
 
-import time
-
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._cluster.info import find_pools
+from support import SHUT_WINDOW
 from support.adopted_site import AdoptedSite
 from support.pool_cluster import LEASE
 
 TAINT = ["t:NoExecute"]
 WEB = {"name": "web", "machines": "webs", "size": 2, "adopt": True}
 DB = {"name": "db", "machines": "dbs", "size": 1, "adopt": True}
-LATER = time.strftime("%a 01:00-02:00 UTC", time.gmtime(time.time() + 2 * 86400))
 
 
 def say(what):
@@ -135,21 +133,21 @@ def test_a_hook_that_ansible_could_not_include_is_one_error_before_any_change(us
 
 
 def test_outside_its_window_a_run_does_the_rest_says_when_it_opens_and_succeeds(user, nodes):
-    pools = [WEB | {"taints": TAINT, "labels": {"a": "b"}, "windows": [LATER]}]
+    pools = [WEB | {"taints": TAINT, "labels": {"a": "b"}, "windows": [SHUT_WINDOW]}]
     for args in (["--check"], []):
         run = user.run(pools, *args).succeeds()
-        assert f"(node w2) waits for a maintenance window. The next opens on {LATER[:3]}" in run.output
+        assert f"(node w2) waits for a maintenance window. The next opens on {SHUT_WINDOW[:3]}" in run.output
     assert (nodes["w1"].labels["a"], nodes.taints("w1")) == ("b", [])
     user.run(pools, "-e", "muster_ignore_windows=yes").succeeds()
     assert nodes.taints("w2") == TAINT
 
 
 def test_node_pool_keeps_to_windows_and_leaves_hooks_to_the_playbook(pool, nodes):
-    closed = pool(machines=nodes.add("a"), size=1, adopt=True, taints=TAINT, windows=LATER)
+    closed = pool(machines=nodes.add("a"), size=1, adopt=True, taints=TAINT, windows=SHUT_WINDOW)
     assert "set ignore_windows: true" in closed["warnings"][0]
     hooked = pool(ignore_windows=True, hooks={"check": "x.yml"})
     assert ([step["verb"] for step in hooked["plan"]], nodes.taints("a")) == (["drain"], [])
-    assert pool(ignore_windows=True, hooks={})["pool"]["windows"] == [LATER]
+    assert pool(ignore_windows=True, hooks={})["pool"]["windows"] == [SHUT_WINDOW]
     assert nodes.taints("a") == TAINT
 
 

@@ -2,11 +2,11 @@
 
 import getpass
 import re
-import time
 
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
+from support import SHUT_WINDOW
 from support.adopted_site import AdoptedSite
 
 BRIEF = {"ANSIBLE_STDOUT_CALLBACK": "muster.kube.brief", "PYTHONWARNINGS": "ignore"}
@@ -58,7 +58,7 @@ def test_a_failure_is_shown_once_on_its_own_host_and_the_status_remembers_it(use
 
 
 def test_the_status_says_who_waits_for_a_window_until_that_is_over(user):
-    shut = TAINTED | {"windows": [time.strftime("%a 01:00-02:00 UTC", time.gmtime(time.time() + 2 * 86400))]}
+    shut = TAINTED | {"windows": [SHUT_WINDOW]}
     user.run([WEB]).succeeds()
     user.run([shut]).succeeds()
     assert user.run([shut]).succeeds().changed == 0

@@ -5,7 +5,7 @@ import time
 import pytest
 import yaml
 
-from support import until
+from support import SHUT_WINDOW, until
 from support.cluster_site import api_server_flags
 from support.writer import Writer
 
@@ -90,8 +90,7 @@ def test_encryption_starts_with_no_secret_ever_unreadable(site, lab):
 
 def test_a_change_waits_for_its_window_and_a_failing_check_undoes_it(site):
     before = site.processes([A, B, C])
-    day = time.strftime("%a", time.gmtime(time.time() + 3 * 86400))
-    shut = {"control_plane": {"windows": [f"{day} 01:00-02:00 UTC"]}}
+    shut = {"control_plane": {"windows": [SHUT_WINDOW]}}
     assert "waits for a maintenance window" in site.run(once=shut | api_server_flags(v="1")).succeeds().output
     shut["control_plane"]["size"] = 1
     assert "waits for a maintenance window to remove" in site.run(once=shut).succeeds().output

@@ -1,12 +1,11 @@
 """Patching and repairing three control-plane hosts, under a client that keeps writing."""
 
 import re
-import time
 
 import pytest
 import yaml
 
-from support import until
+from support import SHUT_WINDOW, until
 from support.apt_repository import ASKS_FOR_A_REBOOT, SECURITY
 from support.cluster_site import api_server_flags
 from support.writer import Writer
@@ -108,8 +107,7 @@ def test_a_host_that_a_killed_roll_left_drained_returns_while_a_larger_change_wa
     run.kill()
     assert site.cordoned() == [A]
     before = site.processes(HOSTS)
-    day = time.strftime("%a", time.gmtime(time.time() + 3 * 86400))
-    shrunk_later = {"control_plane": {"size": 1, "windows": [f"{day} 01:00-02:00 UTC"]}}
+    shrunk_later = {"control_plane": {"size": 1, "windows": [SHUT_WINDOW]}}
     output = site.run("muster.kube.cluster", once=shrunk_later).succeeds().output
     assert "waits for a maintenance window to remove" in output
     assert (site.cordoned(), site.processes(HOSTS)) == ([], before)
