@@ -56,6 +56,7 @@ class Planner:
             **DEFAULTS,
             "kubelet_binary": "{version}/{arch}/kubelet",
             "kubelet_cni_packages": ["cni/{arch}"],
+            "containerd_package": "containerd",
         }
         self.supplies = ControllerSupplies(
             {"inventory_dir": str(directory)}, self.warnings.append, DownloadCache(directory / "cache")

@@ -228,12 +228,16 @@ def _remove(record: HostRecord, change: HostChange, warn: Warn) -> None:
             images.release(runtime, record, keep=())
         record.images = {}
     _stop_removed(change)
-    if f"{layout.UNITS}/{CONTAINERD}" in change.remove:
+    own_unit = f"{layout.UNITS}/{CONTAINERD}" in change.remove
+    if own_unit:
         system.attempt("systemctl", "disable", "--now", CONTAINERD)
     transaction = files.Transaction(record, change)
     transaction.remove_unwanted()
     system.run("systemctl", "daemon-reload")
-    if "containerd" in change.parts:
+    if own_unit:
+        # Ours may have stood in for a package's, which Docker or others still need.
+        system.attempt("systemctl", "enable", "--now", CONTAINERD)
+    elif "containerd" in change.parts:
         system.attempt("systemctl", "try-restart", CONTAINERD)
     system.attempt("systemctl", "reset-failed", KUBELET)
     transaction.commit()

@@ -214,6 +214,8 @@ class Facts:
     foreign: dict[str, Any] | None = None
 
     containerd_version: str | None = None
+    #: What uses containerd beside Kubernetes, in a user's words.
+    containerd_users: list[str] = field(default_factory=list)
     #: The text of a containerd config that is neither ours nor the package's.
     edited_runtime_config: str | None = None
     #: The text of each file in containerd's conf.d, by path.

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from .._agent import layout
 from .._agent.model import Facts
 from .._values import Version
-from . import versions
-from .containerd import files as containerd_files
 from .context import HostContext
 from .kubelet import removals
 from .model import HostPlan
@@ -27,9 +25,6 @@ def warnings(plan: HostPlan, context: HostContext, kubelet: Version) -> Iterator
         yield f"{layout.CNI_CONFIG} holds {', '.join(networks)}, and containerd loads only the first."
     if plan.level == "join" and not plan.config.get("clusterDNS") and not spec.standalone:
         yield "The cluster's DNS address was not found. Set kubelet_cluster_dns."
-    runtime = context.containerd.version or containerd_files.packaged_version(context.facts)
-    if runtime and spec.runtime == "containerd" and (faults := list(_runtime_faults(plan, kubelet, runtime))):
-        yield f"{' '.join(faults)} Upgrade its package, or set containerd_version."
     if spec.register_node:
         yield from _firewalls(plan, context.facts)
     yield from drop_ins(context.facts, layout.KUBELET)
@@ -74,10 +69,3 @@ def _cni_configs(plan: HostPlan, context: HostContext) -> list[str]:
         for path in {*context.facts.files, *written} - removed
         if posixpath.dirname(path) == layout.CNI_CONFIG and path.endswith((".conf", ".conflist", ".json"))
     )
-
-
-def _runtime_faults(plan: HostPlan, kubelet: Version, runtime: Version) -> Iterator[str]:
-    if plan.level in ("join", "drain") and (advice := versions.runtime_advice(kubelet, runtime)):
-        yield advice
-    if plan.seeding and plan.seeding.arriving and not versions.can_pin(runtime):
-        yield f"containerd {runtime} cannot pin images, so a run puts back any that the kubelet collects."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from .._agent import layout
@@ -10,6 +11,7 @@ from .._agent.model import Facts
 from .._values import Version
 from . import advice, cluster_services, parts, preflight, seeding, versions
 from . import cni as cni_check
+from .containerd import choice
 from .containerd import config as containerd_config
 from .containerd import files as containerd_files
 from .containerd.spec import ContainerdSpec
@@ -35,7 +37,7 @@ def for_containerd(
         if "kubelet" in facts.parts and facts.parts["kubelet"]["notes"]["runtime"] == "containerd":
             findings.problems.append("containerd_state: the kubelet here runs on it. Use kubelet_state: absent first.")
         return _removal(facts, ["containerd"])
-    plan = HostPlan()
+    plan, spec = HostPlan(), choice.chosen(spec, facts, None, findings)
     if spec.manage_config and facts.edited_runtime_config is not None and not spec.takeover:
         findings.problems.append(preflight.edited_config_problem("containerd_takeover"))
     _include_containerd(plan, spec, facts, containerd_files.wanted(spec, facts, None, supplies, render, findings))
@@ -111,6 +113,10 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
     with findings.collected():
         cni = kubelet_files.cni_files(context, supplies)
     version = program.version if program else spec.version or context.server_version or Version(1, 34)
+    if spec.runtime == "containerd":
+        stays = context.installed_version and context.installed_version.series == version.series
+        runtime = choice.chosen(context.containerd, facts, None if stays else version, findings)
+        context = replace(context, containerd=runtime)
     # kubeadm issues a control-plane kubelet's first certificate.
     bootstrap = held.needs_bootstrap and not context.control_plane
     plan = HostPlan(packages=preflight.tool_packages(facts), bootstrap=bootstrap)
@@ -220,8 +226,9 @@ def _include_upgrades(plan: HostPlan, context: HostContext, findings: Findings) 
         (patches if old.series == new.series else moves).append(old.move_to(new))
         plan.reasons.pop(files_changed([layout.BINARY]), None)
     release = context.containerd.version
-    if before and release and spec.runtime == "containerd" and str(release) != facts.containerd_version:
-        patches.append(f"containerd {facts.containerd_version} to {release}")
+    is_other = release != choice.recorded(facts, "version") and str(release) != facts.containerd_version
+    if before and spec.runtime == "containerd" and is_other:
+        patches.append(f"containerd {facts.containerd_version} to {release or 'its package'}")
     plan.reasons.update(dict.fromkeys([*moves, *patches], "drain"))
     if spec.allow_upgrade:
         return

@@ -10,8 +10,8 @@ from .._values import Version
 #: The first with containerRuntimeEndpoint in its config file.
 OLDEST = (1, 27)
 MOST_MINORS_BEHIND = 3
-#: For a kubelet of this minor or later, the oldest recommended release of each containerd series.
-_RECOMMENDED = {36: ("2.2.0",), 35: ("1.7.28", "2.1.5"), 34: ("1.6.39", "1.7.28", "2.0.6")}
+#: By the kubelet's minor, from containerd's RELEASES.md.
+_OLDEST_RUNTIME = {36: (2, 2), 35: (1, 7)}
 
 
 def choose(
@@ -50,17 +50,6 @@ def check_skew(version: Version, server: Version | None) -> None:
     )
 
 
-def can_pin(containerd: Version) -> bool:
-    return containerd.order >= ((1, 6, 22) if containerd.series == (1, 6) else (1, 7, 3))
-
-
-def runtime_advice(kubelet: Version, containerd: Version) -> str | None:
-    written = next((releases for minor, releases in _RECOMMENDED.items() if kubelet.minor >= minor), ())
-    floors = [Version.parse(release, "containerd") for release in written]
-    if not floors or containerd.series > floors[-1].series:
-        return None
-    if any(containerd.series == floor.series and containerd.order >= floor.order for floor in floors):
-        return None
-    return (
-        f"kubelet {Version(*kubelet.series)} recommends containerd {' or '.join(written)}, and {containerd} is older."
-    )
+def oldest_runtime(kubelet: Version) -> tuple[int, int]:
+    """The oldest series of containerd that upstream tests with this kubelet."""
+    return next((series for minor, series in _OLDEST_RUNTIME.items() if kubelet.minor >= minor), (1, 6))

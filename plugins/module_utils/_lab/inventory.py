@@ -28,6 +28,8 @@ def build(lab: Lab) -> dict[str, Any]:
         "kubelet_sandbox_image": str(ClusterImages(lab.cache).of_every_node),
         "kubelet_seed_images": [str(lab.files / "busybox.tar")],
         "kubelet_config": KUBELET_SETTINGS,
+        # The machine image holds it, and the lab cannot download a release.
+        "containerd_package": "containerd",
         "containerd_config": {"plugins": {"io.containerd.grpc.v1.cri": CRI_SETTINGS}},
         "containerd_service_overrides": CONTAINERD_SERVICE,
     }

@@ -15,12 +15,13 @@ argument_specs:
       containerd_package:
         type: str
         description: >-
-          The package to install on a host that has no containerd. Unset, it is C(containerd), or C(containerd.io) on
-          the RHEL family.
+          A package such as C(containerd), to use instead of upstream's release. It is installed on a host that has
+          no containerd, and the role never replaces it.
       containerd_version:
         type: raw
         description: >-
-          A release such as C("2.2.0"), to install from its archive instead of a package.
+          A release such as C("2.3.7"), which every host then gets. Wins over O(containerd_package). Unset, a blank
+          host gets 2.3.7, and a node keeps what it has until its kubelet needs a newer one.
       containerd_archive:
         type: raw
         description: >-
@@ -29,7 +30,8 @@ argument_specs:
       containerd_runc_binary:
         type: raw
         description: >-
-          A runc to install, given as O(containerd_archive) is. Unset, it is the distribution's.
+          A runc to install, given as O(containerd_archive) is. Unset, it is the official 1.5.2 beside an official
+          archive, and otherwise the distribution's.
       containerd_manage_config:
         type: bool
         default: true

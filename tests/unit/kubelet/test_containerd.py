@@ -41,7 +41,7 @@ def test_containerd_1_gets_one_cri_plugin(planner, version):
     [
         ("2.0.6", 3, {"bin_dir": "/opt/cni/bin"}),
         ("2.1.5", 3, {"bin_dirs": ["/opt/cni/bin"]}),
-        ("2.3.0", 4, {"bin_dirs": ["/opt/cni/bin"]}),
+        ("2.3.0", 3, {"bin_dirs": ["/opt/cni/bin"]}),
     ],
 )
 def test_containerd_2_gets_the_same_settings_in_its_own_layout(planner, version, number, cni):
@@ -65,10 +65,6 @@ def test_containerd_2_gets_the_same_settings_in_its_own_layout(planner, version,
             },
         },
     }
-
-
-def test_a_section_that_version_4_moved_keeps_the_config_at_3(planner):
-    assert planner.plan(on("2.3.0"), containerd_config={"metrics": {"address": ":1"}}).runtime_config["version"] == 3
 
 
 @pytest.mark.parametrize(
@@ -123,6 +119,7 @@ def test_a_release_archive_decides_the_layout_and_replacing_the_runtime_wants_a_
     back = planner.plan(replace(planned.applied(), containerd_version="2.2.0"))
     assert (back.plan.packages, back.runtime_config["version"]) == (["containerd"], 2)
     assert "/usr/local/bin/containerd" in back.removed
+    assert back.plan.reasons["containerd 2.2.0 to its package"] == "drain"
 
 
 _TEXT = st.text(st.characters(exclude_categories=["Cs"]), max_size=8)

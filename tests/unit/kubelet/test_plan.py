@@ -172,7 +172,7 @@ def test_a_node_is_never_moved_to_another_cluster_by_accident(planner):
 
 @pytest.mark.parametrize(
     ("family", "packages"),
-    [("debian", ["conntrack", "iproute2", "containerd"]), ("redhat", ["conntrack-tools", "iproute", "containerd.io"])],
+    [("debian", ["conntrack", "iproute2", "containerd"]), ("redhat", ["conntrack-tools", "iproute", "containerd"])],
 )
 def test_each_family_gets_its_own_package_names(planner, family, packages):
     facts = replace(BLANK, family=family, missing_tools=["ip", "conntrack", "runc"], containerd_version=None)
@@ -247,24 +247,6 @@ def test_several_network_configs_get_a_warning(planner):
     facts = with_file(BLANK, f"{layout.CNI_CONFIG}/10-calico.conflist")
     warnings = planner.plan(facts, kubelet_cni_config=[{"type": "bridge"}]).findings.warnings
     assert "holds 10-calico.conflist, 11-bridge.conf, and containerd loads only the first" in warnings[0]
-
-
-@pytest.mark.parametrize(
-    ("server", "containerd", "words"),
-    [
-        ("1.34.3", "1.6.20", "cannot pin"),
-        ("1.34.3", "2.0.5", "recommends"),
-        ("1.35.0", "2.0.6", "1.7.28 or 2.1.5"),
-        ("1.36.0", "2.1.5", "2.2.0"),
-        ("1.35.0", "2.3.0", None),
-        ("1.34.3", "1.6.39", None),
-    ],
-)
-def test_an_old_runtime_gets_a_warning(planner, server, containerd, words):
-    warnings = planner.plan(
-        replace(BLANK, containerd_version=containerd), server=server, kubelet_cluster_dns="10.0.0.9"
-    ).findings.warnings
-    assert words in warnings[0] if words else warnings == []
 
 
 def test_a_takeover_keeps_the_version_settings_flags_and_sandbox_for_good(planner):

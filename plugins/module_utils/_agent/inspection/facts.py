@@ -88,6 +88,7 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         overriding=foreign.overriding_drop_ins(),
         drop_ins=foreign.added_drop_ins(record.owned),
         foreign=other,
+        containerd_users=foreign.containerd_users(),
         edited_runtime_config=foreign.edited_runtime_config(record),
         runtime_drop_ins={path: system.read(path) for path in sorted(glob.glob(layout.CONTAINERD_DROP_INS))},
         owned_images=list(record.images),

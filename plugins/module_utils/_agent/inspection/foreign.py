@@ -73,6 +73,15 @@ def added_drop_ins(owned: Collection[str], root: str = "") -> list[str]:
     return sorted(path for path, text in {**kubelet, **containerd}.items() if path not in owned and _sets(r"\w+", text))
 
 
+def containerd_users(root: str = "") -> list[str]:
+    """Docker, even while it is stopped, and whatever has containers in a namespace other than Kubernetes's."""
+    tasks = system.matching("/run/containerd/io.containerd.runtime.v[12].*/*/*", root)
+    namespaces = {os.path.basename(os.path.dirname(task)) for task in tasks}
+    docker = "moby" in namespaces or any(system.matching(f"{each}/dockerd", root) for each in system.PATH.split(":"))
+    others = [f"the containers in its namespace {name}" for name in sorted(namespaces - {"moby", "k8s.io"})]
+    return ["Docker", *others] if docker else others
+
+
 def edited_runtime_config(record: HostRecord) -> str | None:
     path = layout.CONTAINERD_CONFIG
     text = system.read(path)

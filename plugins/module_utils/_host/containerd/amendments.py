@@ -10,7 +10,7 @@ from ..._agent import layout
 from ..._errors import InputError
 from ..._values import Version, merged
 from . import drop_ins
-from .config import CRI, IMAGES, RUNTIME, VERSION_4_SINCE, Config, at, translated
+from .config import CRI, IMAGES, RUNTIME, Config, at, translated
 from .spec import ContainerdSpec
 
 LOCAL_PULL = "use_local_image_pull"
@@ -18,6 +18,7 @@ _TRANSFER = "io.containerd.transfer.v1.local"
 _SERVER = "io.containerd.server.v1"
 #: Their config_path has a default, and so clashes with mirrors unless it is emptied.
 _DEFAULT_CONFIG_PATH = (Version(2, 2, 0), Version(2, 2, 1))
+_VERSION_4_SINCE = (2, 3)
 _SOCKET = ("address", "uid", "gid")
 #: The plugin and the key that version 4 has for each key of an older section.
 _MOVED_IN_4 = {
@@ -111,7 +112,7 @@ def _make_room_for_mirrors(
 def _keep_version_4(config: Config, version: Version, inherited: Config, others: Iterable[Config]) -> None:
     """containerd refuses a drop-in of a higher version than the config's, and version 4 ignores the old sections."""
     servers = [name for name in config.get("plugins") or {} if name.startswith(f"{_SERVER}.")]
-    if version.series < VERSION_4_SINCE:
+    if version.series < _VERSION_4_SINCE:
         if servers := [name for name in servers if config["plugins"][name] is not None]:
             raise InputError(
                 "containerd_config",

@@ -1,4 +1,4 @@
-"""Which of a release's archives suits a host."""
+"""Which of upstream's files suit a host."""
 
 from __future__ import annotations
 
@@ -19,6 +19,11 @@ _GLIBC = (2, 34)
 def _official(name: str) -> Source:
     url = f"{_RELEASES}/v{{version}}/{name}-{{version}}-linux-{{arch}}.tar.gz"
     return Source("containerd_archive", url, f"sha256:{url}.sha256sum")
+
+
+def official_runc(version: Version) -> Source:
+    release = f"https://github.com/opencontainers/runc/releases/download/v{version}"
+    return Source("containerd_runc_binary", f"{release}/runc.{{arch}}", f"sha256:{release}/runc.sha256sum")
 
 
 def choose(named: list[Source], version: Version, facts: Facts, findings: Findings) -> Source:

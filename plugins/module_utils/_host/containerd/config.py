@@ -29,9 +29,6 @@ _STAYED = (
     *("disable_tcp_service", "stream_server_address", "stream_server_port", "stream_idle_timeout"),
     *("enable_tls_streaming", "x509_key_pair_streaming"),
 )
-#: Version 4 moved these into plugins. A config that has them stays at 3, and containerd migrates it as it starts.
-_BEFORE_VERSION_4 = ("grpc", "ttrpc", "debug", "metrics")
-VERSION_4_SINCE = (2, 3)
 
 
 def at(config: object, *keys: str) -> Any:
@@ -128,8 +125,7 @@ def build(
     config = reduce(merged, (translated(layer, version, option) for layer, option in layers))
     if config.get("disabled_plugins"):
         config["disabled_plugins"] = [name for name in config["disabled_plugins"] if name not in ("cri", CRI)]
-    newest = version.series >= VERSION_4_SINCE and not any(key in config for key in _BEFORE_VERSION_4)
-    return {"version": 2 if version.major < 2 else 4 if newest else 3, **config}
+    return {"version": 2 if version.major < 2 else 3, **config}
 
 
 def registry_file(host: str, key: str) -> str:

@@ -16,27 +16,16 @@ from ..sources import for_arch
 from ..supplies import Supplies
 from . import amendments, archive, drop_ins, toml
 from . import config as containerd_config
+from .choice import OLDEST, PROGRAM, packaged_version, recorded
 from .spec import ContainerdSpec
 
-#: The first with the CRI's v1, which is all that a supported kubelet speaks.
-OLDEST = (1, 6)
 HEADER = "# Written by muster.kube. Change the role's variables, not this file.\n"
 
 
 def packages(spec: ContainerdSpec, facts: Facts) -> list[str]:
-    runc = ["runc"] if "runc" in facts.missing_tools and not spec.runc else []
     if spec.version:
-        return runc
-    # The RHEL family's package is Docker's, which brings runc with it.
-    usual = "containerd.io" if facts.family == "redhat" else "containerd"
-    return [] if packaged_version(facts) else [spec.package or usual]
-
-
-def packaged_version(facts: Facts) -> Version | None:
-    """Unknown while a release archive of ours hides the package."""
-    hidden = "containerd" in facts.parts and facts.parts["containerd"]["notes"]["version"]
-    written = None if hidden else facts.containerd_version
-    return Version.parse(written, "containerd --version") if written else None
+        return ["runc"] if "runc" in facts.missing_tools and not (spec.runc or spec.runc_version) else []
+    return [] if packaged_version(facts) else [spec.package or "containerd"]
 
 
 def inherited_config(facts: Facts) -> dict[str, Any]:
@@ -58,8 +47,8 @@ def wanted(
     before = facts.parts["containerd"]["notes"] if "containerd" in facts.parts else {}
     asked = dict(before.get("for_kubelet", {}) if for_kubelet is None else for_kubelet)
     # Every release reads the oldest layout, so that stands in until the package is there.
-    version = spec.version or packaged_version(facts) or Version(*OLDEST)
-    if version.series < OLDEST:
+    version = spec.version or packaged_version(facts) or OLDEST
+    if version.series < OLDEST.series:
         findings.problems.append(
             f"containerd {version} is too old for the kubelet. Upgrade its package, or set containerd_version."
         )
@@ -74,17 +63,20 @@ def wanted(
             files.append(
                 File(containerd_config.registry_file(host, key), pem, 0o600 if secret else 0o644, secret=secret)
             )
-    inherited, config = {}, {}
+    inherited, config = {}, containerd_config.Config()
     if spec.manage_config:
         inherited = inherited_config(facts)
-        config = containerd_config.build(version, spec.config, spec.registries, inherited, asked)
+        built = containerd_config.build(version, spec.config, spec.registries, inherited, asked)
         # Amendments wait for the next change of the config or the release: they alone never restart containerd.
-        if not _runs_on(_config_file(config), spec, facts):
-            config = amendments.amended(config, version, spec, inherited, facts.runtime_drop_ins)
+        config = _in_use(built, spec, facts)
+        if not config:
+            amended = amendments.amended(built, version, spec, inherited, facts.runtime_drop_ins)
+            config = _in_use(amended, spec, facts) or amended
         files.append(_config_file(config))
         findings.warnings += _config_warnings(config, version, facts)
     notes = {
         "version": str(spec.version) if spec.version else None,
+        **({"runc": str(spec.runc_version)} if spec.runc_version else {}),
         "endpoint": asked.get("endpoint", layout.CONTAINERD_ENDPOINT),
         "snapshotter": containerd_config.snapshotter(config),
         "for_kubelet": asked,
@@ -100,12 +92,14 @@ def _config_file(config: containerd_config.Config) -> File:
     return File(layout.CONTAINERD_CONFIG, HEADER + text, 0o600, restarts=True, secret=secret)
 
 
-def _runs_on(config: File, spec: ContainerdSpec, facts: Facts) -> bool:
-    """Whether the wanted release is up, with this very file from an earlier run."""
-    part, seen = facts.parts.get("containerd"), facts.files.get(config.path)
-    if not (part and seen and facts.runtime_name):
-        return False
-    return seen["digest"] == config.digest and part["notes"]["version"] == (str(spec.version) if spec.version else None)
+def _in_use(config: containerd_config.Config, spec: ContainerdSpec, facts: Facts) -> containerd_config.Config:
+    """The config, if the wanted release is up with this very file from an earlier run. Otherwise empty."""
+    part, seen = facts.parts.get("containerd"), facts.files.get(layout.CONTAINERD_CONFIG)
+    if not (part and seen and facts.runtime_name) or recorded(facts, "version") != spec.version:
+        return {}
+    # Nodes in service hold the same settings as version 4, which is no reason to restart them.
+    forms = (config, {**config, "version": 4})
+    return next((form for form in forms if _config_file(form).digest == seen["digest"]), {})
 
 
 def _config_warnings(config: containerd_config.Config, version: Version, facts: Facts) -> Iterator[str]:
@@ -126,9 +120,10 @@ def _binaries(spec: ContainerdSpec, facts: Facts, supplies: Supplies, render: Re
             raise InputError("containerd_archive", "lacks containerd or ctr. Name a release archive.")
         for name, blob in programs.items():
             files.append(File(posixpath.join(layout.BIN_DIR, name), blob, 0o755, restarts=name == "containerd"))
-        unit = render("containerd/containerd.service.j2", binary=f"{layout.BIN_DIR}/containerd")
+        unit = render("containerd/containerd.service.j2", binary=PROGRAM)
         files.append(File(f"{layout.UNITS}/{layout.CONTAINERD}", unit, restarts=True))
-    for source in for_arch(spec.runc, facts.arch)[:1]:
+    runc = [archive.official_runc(spec.runc_version)] if spec.runc_version else spec.runc
+    for source in for_arch(runc, facts.arch)[:1]:
         files.append(File("/usr/local/sbin/runc", supplies.binary(source.filled(facts.arch), facts.arch), 0o755))
     return files
 

@@ -42,6 +42,8 @@ class ContainerdSpec:
     registries: dict[str, Registry]
     service_overrides: list[tuple[str, str]]
     proxy: dict[str, str] = field(repr=False)
+    #: Set when runc is upstream's. No variable gives it: see choice.py.
+    runc_version: Version | None = None
 
     @classmethod
     def parse(cls, variables: Mapping[str, Any]) -> ContainerdSpec:
@@ -62,8 +64,6 @@ class ContainerdSpec:
         )
         if archive and not variables.get("containerd_version"):
             read.problems.append("containerd_archive: the config depends on its version. Set containerd_version too.")
-        if spec.package and spec.version:
-            read.problems.append("containerd_package and containerd_version: both say what to install. Keep one.")
         if not spec.manage_config and any(registry.auth for registry in spec.registries.values()):
             read.problems.append(
                 "containerd_registries: credentials go in the config, which containerd_manage_config: false leaves "

@@ -17,7 +17,7 @@ def test_the_oldest_and_newest_kubelets_work_on_debian_13(site, lab, namespace):
     for name, release in workers.items():
         site.set(name, kubelet_binary={release: str(lab.kubelet(release))}, kubelet_version=release[:4])
         site.set(name, kubelet_seed_images=seeds, kubelet_manifests={"static": sleeper()})
-    assert "cannot pin" not in site.run(*workers).succeeds().output
+    site.run(*workers).succeeds()
     for name, release in workers.items():
         lab.await_ready(name)
         info = lab.node(name)["status"]["nodeInfo"]
