@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ... import _releases as releases
 from ... import _values as values
 from ..._addon import spec as addon_spec
 from ..._addon.spec import AddonSpec
@@ -28,7 +29,7 @@ from .network import Dns, Network, ipv4_address
 OPTION = "muster_cluster"
 #: Holds a folder for each cluster, beside the inventory. Ansible reads all but dot folders there as inventory.
 HOME = ".muster"
-OLDEST = Version(1, 32)
+OLDEST = releases.OLDEST_CONTROL_PLANE
 SIZES = (1, 3, 5)
 #: Stands where a pool's name would, as in muster_step.pool.
 CONTROL_PLANE = "control-plane"
@@ -273,8 +274,9 @@ def default_backups(name: str) -> str:
 
 def _version(value: object, option: str) -> Version:
     version = Version.parse(value, option)
-    if version.major != 1 or version.series < OLDEST.series:
-        raise InputError(option, f'{version} cannot be built. Use "{OLDEST}" or a later 1.x.')
+    releases.refuse_newer(version, option)
+    if version.series < OLDEST.series:
+        raise InputError(option, f'{version} cannot be built. Use "{OLDEST}" to "{releases.NEWEST}".')
     return version
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ... import _releases as releases
 from ... import _values as values
 from ..._errors import InputError
 from ..._values import Version
@@ -13,19 +14,8 @@ from ..reading import Findings
 
 Parse = Callable[[Any, str], Any]
 
-#: The last release whose fields are listed here. On a later one, an unknown key may be a new field.
-KNOWN_UP_TO = (1, 37)
 #: The minor release that added a field, for those that the oldest supported kubelet lacks.
-SINCE = {
-    "imageMaximumGCAge": 29,
-    **dict.fromkeys(("containerLogMaxWorkers", "containerLogMonitorInterval", "podLogsDir"), 30),
-    "failCgroupV1": 31,
-    **dict.fromkeys(("crashLoopBackOff", "singleProcessOOMKill"), 32),
-    **dict.fromkeys(("imagePullCredentialsVerificationPolicy", "preloadedImagesVerificationAllowlist"), 33),
-    **dict.fromkeys(("mergeDefaultEvictionSettings", "userNamespaces"), 33),
-    **dict.fromkeys(("memoryReservationPolicy", "tlsCurvePreferences"), 36),
-    "defaultPodSysctls": 37,
-}
+SINCE = {field: each.minor for each in releases.RELEASES for field in each.new_fields.split()}
 #: Options of older kubelets and of the NixOS module.
 REMOVED = {
     "applyManifests": "The kubelet always runs the static pods in kubelet_manifests.",
@@ -176,7 +166,7 @@ def has_field(key: str, version: Version) -> bool:
 def validate(config: Mapping[str, Any], option: str, version: Version | None = None) -> None:
     """For a pool, before it stores a config."""
     findings = Findings()
-    checked(config, option, version or Version(*KNOWN_UP_TO), findings)
+    checked(config, option, version or releases.NEWEST, findings)
     findings.stop_at_problems()
 
 
@@ -191,7 +181,7 @@ def checked(config: Mapping[str, Any], option: str, version: Version, findings: 
                 raise InputError(f"{option}.{key}", f"no longer exists. {REMOVED[key]}")
             elif key in FIELDS:
                 raise InputError(f"{option}.{key}", f"needs kubelet 1.{SINCE[key]}, and this is {version}. Remove it.")
-            elif version.series > KNOWN_UP_TO:
+            elif version.series > releases.NEWEST.series:
                 findings.warnings.append(f"{option}.{key} is not a field that the role knows; it is passed on.")
                 result[key] = value
             else:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ansible_collections.muster.kube.plugins.module_utils import _releases as releases
 from ansible_collections.muster.kube.plugins.module_utils._host.kubelet import removals
 from ansible_collections.muster.kube.plugins.module_utils._lab.spec import RELEASES
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
@@ -19,7 +20,7 @@ def test_a_kubelet_refuses_what_the_tables_say_and_takes_what_goes_next(site, la
         attempt = f"/var/tmp/kubelet --config=/nowhere {flag} 2>&1 | grep -q '{words}'"
         return set(lab.sh(site.c, f"for name in {' '.join(names)}; do ! {attempt} || echo $name; done").split())
 
-    every_flag = " ".join(removals.FLAGS.values()).split()
-    assert refused(every_flag, "--$name=1", "unknown flag") == removals.gone(removals.FLAGS, version)
-    gone, next_to_go = removals.gone(removals.GATES, version), removals.GATES.get(version.minor + 1, "").split()
-    assert refused([*gone, *next_to_go], "--feature-gates=$name=true", "unrecognized feature gate") == gone
+    every_flag = removals.flags_gone(releases.NEWEST)
+    assert refused(every_flag, "--$name=1", "unknown flag") == removals.flags_gone(version)
+    gone, next_to_go = removals.gates_gone(version), removals.gates_gone(Version(1, version.minor + 1))
+    assert refused(next_to_go, "--feature-gates=$name=true", "unrecognized feature gate") == gone
