@@ -74,8 +74,8 @@ class Module:
             result = {"changed": False, **self.run(params, check_mode, report)}
         except MusterError as error:
             result = {"changed": False, **error.result, "failed": True, "msg": str(error)}
-        if not diff:
-            result.pop("diff", None)
+        if (changes := result.pop("diff", None)) is not None and diff:
+            result["diff"] = report.secrets.scrub_diff(changes)
         report.warnings = [report.shown(warning) for warning in report.warnings]
         if isinstance(result.get("msg"), str):
             # Ansible prints this field as it is, and the others as JSON.

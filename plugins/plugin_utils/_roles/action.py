@@ -78,8 +78,8 @@ class NodeAction(ActionBase):
             self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
         for warning in self.report.warnings:
             display.warning(self.report.secrets.scrub(warning))
-        if not self._task.diff:
-            result.pop("diff", None)
+        if (changes := result.pop("diff", None)) is not None and self._task.diff:
+            result["diff"] = self.report.secrets.scrub_diff(changes)
         if result.get("failed") and self._is_in_a_wave():
             run_state().causes[self.host] = self.report.shown(str(result["msg"]))
             result["msg"] = "This step has failed. The cause follows, once the node has been seen to."

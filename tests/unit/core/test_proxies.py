@@ -67,4 +67,4 @@ def test_passwords_in_a_kubeconfig_maps_addresses_and_arguments_are_secrets():
     cluster = {"server": "https://api.corp:6443", "proxy-url": "http://jo:p%40ss@proxy:3128"}
     args = ["get-token", "--oidc-client-secret=first", "--token-cache-dir=/tmp", "--password", "second"]
     document = {"clusters": [{"cluster": cluster}], "users": [{"user": {"exec": {"args": args}}}]}
-    assert inline_secrets({"kubeconfig": document}) == ["p%40ss", "p@ss", "first", "second"]
+    assert inline_secrets({"kubeconfig": document}) == ["first", "p%40ss", "p@ss", "second"]

@@ -9,7 +9,6 @@ import hashlib
 import json
 import math
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,12 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from ..._clock import Deadline, parse_time
-from ..._secrets import Secrets
+from ..._secrets import Secrets, secrets_in
 from ..access import Access, LoginFailed, Origin, bearer
 from . import plugin_process
 from .kubeconfig_files import KubeconfigEntry
 from .kubeconfig_yaml import parse
-from .sensitive import SECRET_NAME, secret_arguments
 
 #: The cluster's extension that is meant for its plugins.
 _EXTENSION = "client.authentication.k8s.io/exec"
@@ -41,9 +39,7 @@ def log_in(user: KubeconfigEntry, cluster: KubeconfigEntry, access: Access) -> A
     argv = [shutil.which(command) or command, *plugin.texts("args")]
     variables = {item.text("name"): item.text("value") for item in plugin.items("env")}
     environment = {**os.environ, **variables, "KUBERNETES_EXEC_INFO": json.dumps(_request(plugin, cluster, access))}
-    secrets = Secrets()
-    secrets.add(*secret_arguments(argv))
-    secrets.add(*(value for name, value in environment.items() if re.fullmatch(SECRET_NAME, name, re.IGNORECASE)))
+    secrets = Secrets(*secrets_in([argv, environment]))
     # All of a map's values are hidden from the task's output, so they are hidden here too.
     secrets.add(*(variables.values() if user.file is None else ()))
 
