@@ -15,6 +15,8 @@ from .spec import IMAGE_REPOSITORY, RELEASES, SANDBOX_IMAGE
 SERVERS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 #: conda-forge's etcd is too old for kubeadm, and kube-proxy needs nft. Both come from this release of Debian.
 _SUITE = "forky"
+#: Raised whenever an image changes, so that no cache serves the old one.
+_RECIPE = 2
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class ClusterImages:
 
     @property
     def directory(self) -> Path:
-        return self.cache / f"cluster-images-{self.release}"
+        return self.cache / f"cluster-images-{_RECIPE}-{self.release}"
 
     @property
     def of_every_node(self) -> Path:
@@ -65,8 +67,8 @@ class ClusterImages:
             self.directory.mkdir(exist_ok=True)
             for name in SERVERS:
                 (self.directory / f"{name}.tar").write_bytes(archive(debian.image(tag, kubernetes / name)))
-            tools = [etcd.with_name(name) for name in ("etcdctl", "etcdutl")]
-            (self.directory / "etcd.tar").write_bytes(archive(debian.image(etcd_tag, etcd, *tools)))
+            # With no etcdutl, like the images of 3.5 that kubeadm names.
+            (self.directory / "etcd.tar").write_bytes(archive(debian.image(etcd_tag, etcd, etcd.with_name("etcdctl"))))
             self.of_every_node.write_bytes(
                 archive(
                     busybox.image(SANDBOX_IMAGE, busybox.PAUSE),

@@ -17,7 +17,7 @@ from typing import Any
 from ..._errors import MusterError
 from .. import files, system
 from ..containers.runtime import Runtime
-from . import etcd, manifests, one_off, pki
+from . import etcd, image_tags, manifests, one_off, pki
 from .member_record import MemberRecord, has_etcd_data
 from .request import API_SERVER, ETCD, MemberRequest
 
@@ -43,11 +43,12 @@ def _scratch(data: str) -> Iterator[str]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _etcdutl_restore(request: MemberRequest, image: str, folder: str, *flags: str) -> None:
+def _unpack(request: MemberRequest, image: str, folder: str, *flags: str) -> None:
     """From SNAPSHOT in the folder to `restored` beside it."""
-    command = ["etcdutl", "snapshot", "restore", f"{folder}/{SNAPSHOT}", f"--data-dir={folder}/restored", *flags]
+    program = image_tags.restorer(image_tags.tag_of(image))
+    command = [program, "snapshot", "restore", f"{folder}/{SNAPSHOT}", f"--data-dir={folder}/restored", *flags]
     for said in one_off.run(Runtime(request.endpoint), request.node_name, {image: command}, folder).values():
-        raise MusterError(f"etcdutl, from {image}, cannot restore the snapshot: {said}")
+        raise MusterError(f"{program}, from {image}, cannot restore the snapshot: {said}")
 
 
 def _check_room(folder: str, size: int) -> None:
@@ -68,7 +69,7 @@ def back_up(request: MemberRequest) -> dict[str, Any]:
     texts = pki.shared(record.applied)
     with _scratch(data) as folder:
         digest = etcd.save_snapshot(request.address, f"{folder}/{SNAPSHOT}")
-        _etcdutl_restore(request, manifests.image(running[ETCD]), folder)
+        _unpack(request, manifests.image(running[ETCD]), folder)
         shutil.rmtree(f"{folder}/restored")
         index = {
             "format": FORMAT,
@@ -127,7 +128,7 @@ def restore(request: MemberRequest, image: str) -> None:
             source = archive.extractfile(SNAPSHOT) or io.BytesIO()
             files.write(f"{folder}/{SNAPSHOT}", source, 0o600, arguments["sha256"])
         files.discard(arguments["archive"])
-        _etcdutl_restore(
+        _unpack(
             request,
             image,
             folder,

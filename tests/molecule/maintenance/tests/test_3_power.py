@@ -7,6 +7,7 @@ import time
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
+from ansible_collections.muster.kube.plugins.module_utils._lab.cluster_images import ClusterImages
 from ansible_collections.muster.kube.plugins.module_utils._lab.shell import run
 from support import ROOT, until
 from support.cluster_site import job
@@ -59,7 +60,7 @@ def install_the_reconciler(site, lab):
     """On a machine of its own, with this Python's packages, the collection, and the site at the same paths as here."""
     packages, home = sysconfig.get_path("purelib"), "/opt/muster/ansible_collections/muster/kube"
     archive = site.directory.with_name("manager.tar")
-    kubelets = [lab.kubelet("1.34.3"), lab.spec.files, lab.spec.ssh, lab.spec.cache / "cluster-images-1.34.3"]
+    kubelets = [lab.kubelet("1.34.3"), lab.spec.files, lab.spec.ssh, ClusterImages(lab.spec.cache).directory]
     run(
         "tar",
         "--dereference",
