@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from .. import _releases as releases
 from .._errors import MusterError
 from .kubernetes import Cluster, Unreachable, path
 
@@ -108,7 +109,7 @@ def refuse_without_permission(cluster: Cluster, namespace: str, why: str) -> Non
         raise MusterError(
             f"{why} the Python package websocket-client. Install it: pip install websocket-client"
         ) from None
-    for verb in ("get", "create") if cluster.version().series >= (1, 35) else ("get",):
+    for verb in ("get",) if releases.has(cluster.version(), "exec with the verb get alone") else ("get", "create"):
         asked = {"namespace": namespace, "verb": verb, "resource": "pods", "subresource": "exec"}
         review = cluster.create(path("selfsubjectaccessreviews"), {"spec": {"resourceAttributes": asked}})
         if not review["status"]["allowed"]:

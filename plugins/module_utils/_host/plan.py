@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from .. import _releases as releases
 from .._agent import layout
 from .._agent.layout import KUBELET, TARGET
 from .._agent.model import Facts
@@ -18,7 +19,7 @@ from .containerd.spec import ContainerdSpec
 from .context import HostContext
 from .kubelet import binary, config, credentials, removals
 from .kubelet import files as kubelet_files
-from .kubelet.spec import DEFAULT_SANDBOX, POOL_MARKS
+from .kubelet.spec import POOL_MARKS
 from .model import HostPlan, files_changed
 from .parts import Render
 from .reading import Findings
@@ -112,7 +113,7 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
         held = credentials.build(spec, facts, context.server, context.ca, supplies, context.now)
     with findings.collected():
         cni = kubelet_files.cni_files(context, supplies)
-    version = program.version if program else spec.version or context.server_version or Version(1, 34)
+    version = program.version if program else spec.version or context.server_version or releases.NEWEST
     if spec.runtime == "containerd":
         stays = context.installed_version and context.installed_version.series == version.series
         runtime = choice.chosen(context.containerd, facts, None if stays else version, findings)
@@ -135,7 +136,7 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
     findings.problems += removals.problems(spec.extra_args, their_flags, plan.config.get("featureGates", {}), version)
     findings.problems += preflight.settings(context, plan.config, version, arguments)
     with findings.collected():
-        _include_runtime(plan, context, supplies, render, findings)
+        _include_runtime(plan, context, version, supplies, render, findings)
     cluster_services.include(plan, context, render, findings)
     if not facts.kernel_ready:
         plan.reasons["a kernel module or sysctl is not set"] = "quiet"
@@ -164,16 +165,22 @@ def _settled(notes: dict[str, Any]) -> dict[str, Any]:
     return {**notes, "pool": {key: value for key, value in notes.get("pool", {}).items() if key not in POOL_MARKS}}
 
 
+def _default_sandbox(context: HostContext, kubelet: Version) -> str:
+    facts = context.facts
+    if context.spec.runtime != "containerd":
+        return versions.sandbox_image(kubelet, facts.owned_images)
+    asked = facts.parts["containerd"]["notes"].get("for_kubelet", {}) if "containerd" in facts.parts else {}
+    usual = versions.sandbox_image(kubelet, [asked.get("sandbox", "")])
+    configs = (context.containerd.config, containerd_files.inherited_config(facts))
+    named = next(filter(None, map(containerd_config.sandbox_image, configs)), None)
+    return named or (context.built.mirrored(usual) if context.built else usual)
+
+
 def _include_runtime(
-    plan: HostPlan, context: HostContext, supplies: Supplies, render: Render, findings: Findings
+    plan: HostPlan, context: HostContext, kubelet: Version, supplies: Supplies, render: Render, findings: Findings
 ) -> None:
     spec, facts, ours = context.spec, context.facts, context.spec.runtime == "containerd"
-    sandbox = spec.sandbox_image
-    if ours and [source.location for source in sandbox] == [DEFAULT_SANDBOX]:
-        configs = (context.containerd.config, containerd_files.inherited_config(facts))
-        usual = context.built.mirrored(DEFAULT_SANDBOX) if context.built else DEFAULT_SANDBOX
-        named = next(filter(None, map(containerd_config.sandbox_image, configs)), usual)
-        sandbox = [Source("kubelet_sandbox_image", named)]
+    sandbox = spec.sandbox_image or [Source("kubelet_sandbox_image", _default_sandbox(context, kubelet))]
     plan.seeding = images = seeding.plan(sandbox, spec.seed_images, facts, supplies, findings)
     pins = ours or facts.runtime_name == "containerd"
     if images.imports and facts.runtime_name and not pins:

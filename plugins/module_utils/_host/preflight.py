@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from .. import _releases as releases
 from .._agent import layout
 from .._agent.model import Facts
 from .._values import Version
@@ -156,7 +157,7 @@ def swap(context: HostContext, config: dict[str, Any], arguments: list[str], fin
 
 def settings(context: HostContext, config: dict[str, Any], version: Version, arguments: list[str]) -> Iterator[str]:
     facts = context.facts
-    by_config = config.get("failCgroupV1", version.series >= (1, 35))
+    by_config = config.get("failCgroupV1", not releases.has(version, "cgroup v1 by default"))
     refuses_v1 = flags.switch(arguments, "fail-cgroupv1", otherwise=by_config)
     if facts.cgroup_version == 1 and refuses_v1:
         yield (

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from .. import _releases as releases
 from .._errors import InputError
 from .._values import Version
+from .built import UPSTREAM_IMAGES
 
-#: The first with containerRuntimeEndpoint in its config file.
-OLDEST = (1, 27)
 MOST_MINORS_BEHIND = 3
-#: By the kubelet's minor, from containerd's RELEASES.md.
-_OLDEST_RUNTIME = {36: (2, 2), 35: (1, 7)}
 
 
 def choose(
@@ -37,12 +35,13 @@ def within_skew(kubelet: Version, server: Version) -> bool:
 
 
 def check_skew(version: Version, server: Version | None) -> None:
-    if version.series < OLDEST:
-        raise InputError("kubelet_version", f"{version} is too old for this role. Use {Version(*OLDEST)} or newer.")
+    releases.refuse_newer(version, "kubelet_version")
+    if version.series < releases.OLDEST.series:
+        raise InputError("kubelet_version", f"{version} is too old for this role. Use {releases.OLDEST} or newer.")
     if server is None or within_skew(version, server):
         return
     cause = "newer than" if version.series > server.series else f"more than {MOST_MINORS_BEHIND} minor releases behind"
-    oldest = Version(*max(OLDEST, (server.major, server.minor - MOST_MINORS_BEHIND)))
+    oldest = Version(*max(releases.OLDEST.series, (server.major, server.minor - MOST_MINORS_BEHIND)))
     raise InputError(
         "kubelet_version",
         f"{version} is {cause} the API server ({server}), which is outside the version skew. "
@@ -52,4 +51,10 @@ def check_skew(version: Version, server: Version | None) -> None:
 
 def oldest_runtime(kubelet: Version) -> tuple[int, int]:
     """The oldest series of containerd that upstream tests with this kubelet."""
-    return next((series for minor, series in _OLDEST_RUNTIME.items() if kubelet.minor >= minor), (1, 6))
+    return releases.of(kubelet).containerd
+
+
+def sandbox_image(kubelet: Version, held: Collection[str]) -> str:
+    """The default. A node that `held` another release's keeps it, since a change would restart its containerd."""
+    tags = [each.pause for each in releases.RELEASES if any(name.endswith(f"/pause:{each.pause}") for name in held)]
+    return f"{UPSTREAM_IMAGES}/pause:{tags[-1] if tags else releases.of(kubelet).pause}"

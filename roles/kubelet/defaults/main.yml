@@ -32,7 +32,7 @@ kubelet_taints: []
 kubelet_unschedulable: false
 kubelet_labels: {}
 kubelet_seed_images: []
-kubelet_sandbox_image: registry.k8s.io/pause:3.10.1
+kubelet_sandbox_image: null
 kubelet_manifests: {}
 kubelet_feature_gates: {}
 kubelet_config: {}

@@ -169,9 +169,9 @@ argument_specs:
           path on the controller, a URL or C({src, checksum, name}).
       kubelet_sandbox_image:
         type: raw
-        default: registry.k8s.io/pause:3.10.1
         description: >-
-          The pods' sandbox image, as a reference or an archive. It is always preloaded and pinned.
+          The pods' sandbox image, as a reference or an archive. It is always preloaded and pinned. Unset, a new node
+          gets the C(registry.k8s.io/pause) of its kubelet's release, and keeps it.
       kubelet_manifests:
         type: raw
         default: {}

@@ -218,15 +218,6 @@ def test_the_resolved_stub_is_bypassed(planner):
     assert planner.plan(replace(BLANK, resolved_stub=True)).config["resolvConf"] == "/run/systemd/resolve/resolv.conf"
 
 
-def test_a_key_of_a_future_release_passes_with_a_warning(planner):
-    planner.file(
-        "1.38.0/amd64/kubelet", (planner.directory / "1.34.3/amd64/kubelet").read_bytes().replace(b"34.3", b"38.0")
-    )
-    planned = planner.plan(server="1.38.0", kubelet_config={"brandNew": "1e3"})
-    assert 'brandNew: "1e3"' in planned.written[layout.CONFIG]
-    assert "brandNew" in planned.findings.warnings[0]
-
-
 def test_the_reference_plugins_give_way_to_other_peoples_and_named_ones_do_not(planner, monkeypatch):
     monkeypatch.setattr(kubelet_files, "OFFICIAL_CNI", Source("kubelet_cni_packages", "cni/{arch}"))
     joined = planner.joined(kubelet_cni_packages=None)

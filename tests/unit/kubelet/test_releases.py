@@ -43,6 +43,32 @@ def test_what_the_newest_kubelet_still_takes_passes(planner):
     assert planner.plan(server="1.37.0", shared={"featureGates": {"KMSv2": True}}, **variables).problems == ""
 
 
+@pytest.mark.parametrize("variables", [{}, {"kubelet_version": "1.38"}, {"kubelet_binary": None}])
+def test_a_release_beyond_the_table_is_refused_by_name_before_any_download(planner, variables):
+    (problem,) = planner.plan(server="1.38.0", **variables).findings.problems
+    assert problem.startswith("kubelet_version: Kubernetes 1.38 is newer than this release of muster.kube knows.")
+    assert planner.plan(server="1.38.0", kubelet_version="1.37").problems == ""
+
+
+def test_cgroup_v1_is_refused_from_1_35_unless_it_is_allowed_and_one_setting_serves_every_kubelet(planner):
+    old, allowed = replace(BLANK, cgroup_version=1), {"kubelet_config": {"failCgroupV1": False}}
+    assert planner.plan(old, server="1.34.3").problems == ""
+    assert "cgroup v1, which kubelet 1.35.0 refuses" in planner.plan(old, server="1.35.0").problems
+    assert planner.plan(old, server="1.37.0", **allowed).config["failCgroupV1"] is False
+    assert planner.plan(old, server="1.37.0", shared={"failCgroupV1": False}).config["failCgroupV1"] is False
+    assert "failCgroupV1" not in planner.plan(old, server="1.30.3", **allowed).config
+    assert "needs kubelet 1.31" in planner.plan(server="1.30.3", kubelet_config={"failCgroupV1": True}).problems
+
+
+@pytest.mark.parametrize("runtime", ["containerd", "remote"])
+def test_a_new_node_gets_the_sandbox_image_of_its_release_and_one_in_service_keeps_its_own(planner, runtime):
+    host, variables = replace(BLANK, runtime_name="containerd"), {"kubelet_container_runtime": runtime}
+    assert planner.plan(host, server="1.36.0", **variables).plan.seeding.sandbox == "registry.k8s.io/pause:3.10.2"
+    # Every release had this default once.
+    joined = planner.joined(host, server="1.36.0", kubelet_sandbox_image="registry.k8s.io/pause:3.10.1", **variables)
+    assert planner.plan(joined, server="1.36.0", **variables).plan.reasons == {}
+
+
 def test_an_inherited_flag_is_kept_until_a_kubelet_lacks_it_and_then_left_out_with_a_warning(planner):
     flags = {"keep-terminated-pod-volumes": "true", "feature-gates": "AppArmor=true,NodeSwap=true", "max-pods": "7"}
     theirs = replace(BLANK, foreign={"version": "v1.30.3", "flags": flags, "config": ""})

@@ -26,8 +26,8 @@ def find(spec: KubeletSpec, arch: str, installed: Version | None, server: Versio
     offered = [found for each in choices for found in ([each.version] if each.version else supplies.versions(each))]
     version = versions.choose(spec.version, installed, server, offered)
     # Before any download: a version outside the skew usually has no file either.
-    if spec.version and version:
-        versions.check_skew(version, server)
+    if version:
+        versions.check_skew(version, server if spec.version else None)
     fitting = [each for each in choices if not each.version or (version and each.version.admits(version))]
     if not fitting:
         raise InputError("kubelet_binary", f"lists no kubelet {version} for {arch}. Add it, or set kubelet_version.")

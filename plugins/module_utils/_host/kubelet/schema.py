@@ -179,11 +179,11 @@ def checked(config: Mapping[str, Any], option: str, version: Version, findings: 
                 result[key] = None if value is None else FIELDS[key](value, f"{option}.{key}")
             elif key in REMOVED:
                 raise InputError(f"{option}.{key}", f"no longer exists. {REMOVED[key]}")
+            elif key == "failCgroupV1" and not (value and FIELDS[key](value, f"{option}.{key}")):
+                # An older kubelet does as it says, so one inventory serves both.
+                continue
             elif key in FIELDS:
                 raise InputError(f"{option}.{key}", f"needs kubelet 1.{SINCE[key]}, and this is {version}. Remove it.")
-            elif version.series > releases.NEWEST.series:
-                findings.warnings.append(f"{option}.{key} is not a field that the role knows; it is passed on.")
-                result[key] = value
             else:
                 remedy = values.suggestion(key, FIELDS)
                 remedy = remedy if remedy.startswith("Did") else "Use a field of KubeletConfiguration."

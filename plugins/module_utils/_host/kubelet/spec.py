@@ -20,7 +20,6 @@ from .marks import Marks
 
 RELEASES = "https://dl.k8s.io/release"
 OFFICIAL_BINARY = f"{RELEASES}/v{{version}}/bin/linux/{{arch}}/kubelet"
-DEFAULT_SANDBOX = "registry.k8s.io/pause:3.10.1"
 _CNI_URL = (
     "https://github.com/containernetworking/plugins/releases/download/v{version}/"
     "cni-plugins-linux-{arch}-v{version}.tgz"
@@ -70,6 +69,7 @@ class KubeletSpec:
     pool_marks: Marks
     startup_taints: tuple[Taint, ...]
     seed_images: list[Source]
+    #: Empty for the default.
     sandbox_image: list[Source]
     manifests: dict[str, dict[str, Any]]
     #: The KubeletConfiguration fields that have variables of their own.
@@ -124,9 +124,7 @@ class KubeletSpec:
             pool_marks=pool_marks,
             startup_taints=pooled("startup_taints", parse_taints, ()),
             seed_images=seeds,
-            sandbox_image=read(
-                "sandbox_image", sources.alternatives, [Source("kubelet_sandbox_image", DEFAULT_SANDBOX)]
-            ),
+            sandbox_image=read("sandbox_image", sources.alternatives, []),
             manifests=read("manifests", _manifests, {}),
             settings=_settings(read, serving),
             configs={
