@@ -228,6 +228,11 @@ def of(version: Version) -> Release:
     return (up_to(version) or RELEASES[:1])[-1]
 
 
+def etcd_tag(version: Version) -> str:
+    kubeadm = of(version).kubeadm
+    return kubeadm.etcd if kubeadm else ""
+
+
 def has(version: Version, behaviour: Behaviour) -> bool:
     return not any(behaviour in each.ends for each in up_to(version))
 

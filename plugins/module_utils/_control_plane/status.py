@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
+from .. import _releases as releases
 from .._agent.control_plane.request import API_SERVER, COMPONENTS, ETCD
 from .._clock import format_time
 from .._module import Result
@@ -35,6 +36,8 @@ def show(run: ClusterRun, *, in_full: bool) -> Result:
         notes.append("etcd has no quorum. See docs/recovery.md.")
     if (found := kubeconfig.find(run.declaration)) and found.expiry:
         notes.append(f"The kubeconfig's certificate: {_shown(found.expiry, spec.renew_before, now)}")
+    if running := [each.release for each in hosts if each.release]:
+        notes += filter(None, [releases.support(min(running, key=lambda each: each.order), format_time(now)[:10])])
     newest = backups.held(run.declaration.backups, spec.name)[-1:]
     notes.append(f"The newest backup: {newest[0] if newest else 'none'}")
     run.report.progress("\n\n".join(filter(None, [*sections, "\n".join(notes)])) + "\n")

@@ -3,6 +3,7 @@
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
+from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane import image_tags
 from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.trials import deprecated_apis
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds import stages, upgrade
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds.renewal import DAY, KUBELET, Expiry
@@ -52,22 +53,83 @@ def pinned(tag):
     return {"kubeadm_config": {"ClusterConfiguration": {"etcd": {"local": {"imageTag": tag}}}}}
 
 
-def steps(to, tags, **declared):
-    members = [member(host, release="1.32.3", etcd_tag=tag) for host, tag in zip("abc", tags.split(), strict=False)]
+def steps(to, tags, release="1.32.3", held=None, **declared):
+    hosts = zip("abc", tags.split(), strict=False)
+    members = [member(host, release=release, etcd_tag=tag, **held or {}) for host, tag in hosts]
     found = stages.of_the_configuration(spec(encrypt_secrets=False, **declared), members, versions(to), rewritten=False)
     return [str(each.etcd_tag or each.release or each.kind) for each in found]
 
 
-def test_etcd_reaches_3_5_26_before_the_release_that_brings_3_6():
-    assert steps("1.33.4 1.34.3", "3.5.16-0") == ["1.33.4", "3.5.26-0", "1.34.3", "settle"]
-    assert steps("1.34.3", "3.5.26-0 3.5.21-0") == ["3.5.26-0", "1.34.3", "settle"]
-    assert steps("", "3.5.21-0", **pinned("3.6.5-0")) == ["3.5.26-0", "settle"]
+@pytest.mark.parametrize(
+    ("to", "tags", "declared", "expected"),
+    [
+        ("1.33.4 1.34.3", "3.5.16-0", {}, "1.33.4 3.5.32-0 1.34.3"),
+        ("1.34.3", "3.5.32-0 3.5.26-0", {}, "3.5.32-0 1.34.3"),
+        ("1.35.4 1.36.3 1.37.2", "3.5.30-0", {}, "3.5.32-0 1.35.4 1.36.3 3.6.11-0 1.37.2"),
+        ("1.37.2", "3.6.11-0 3.6.8-0", {}, "3.6.11-0 1.37.2"),
+        ("", "3.5.21-0", pinned("3.6.5-0"), "3.5.32-0"),
+        ("1.34.3", "3.5.21-0", pinned("3.7.0-0"), "3.5.32-0 3.6.11-0 1.34.3"),
+        # None that it does not need.
+        ("1.33.4", "3.5.16-0", {}, "1.33.4"),
+        ("1.34.3", "3.5.21-0", pinned("3.5.21-0"), "1.34.3"),
+        ("1.36.3 1.37.2", "3.6.17-0", {}, "1.36.3 1.37.2"),
+        ("1.37.2", "3.6.8-0", pinned("3.6.8-0"), "1.37.2"),
+        # A move that has begun is finished, and takes no member back.
+        ("1.34.3", "3.5.26-0 3.6.5-0", {}, "1.34.3"),
+        ("1.37.2", "3.6.8-0 3.7.0-0", {}, "1.37.2"),
+    ],
+)
+def test_etcd_reaches_the_patch_that_its_next_series_wants_first(to, tags, declared, expected):
+    assert steps(to, tags, **declared) == [*expected.split(), "settle"]
 
 
-def test_etcd_takes_no_step_that_it_does_not_need():
-    assert steps("1.34.3", "3.5.30-0 3.6.5-0") == ["1.34.3", "settle"]
-    assert steps("1.34.3", "3.5.21-0", **pinned("3.5.21-0")) == ["1.34.3", "settle"]
-    assert steps("1.33.4", "3.5.16-0") == ["1.33.4", "settle"]
+def test_a_tag_that_is_taken_out_leads_through_the_step_too():
+    was_pinned = {"applied": pinned("3.5.21-0")["kubeadm_config"]}
+    assert steps("", "3.5.21-0", "1.34.3", was_pinned) == ["3.5.32-0", "settle"]
+    assert steps("", "3.5.21-0", "1.34.3") == ["settle"]
+
+
+def test_an_adopted_clusters_own_tag_counts_until_it_is_set_to_null():
+    adopted = {"adopted": {"documents": pinned("3.5.21-0")["kubeadm_config"]}}
+    assert steps("1.35.4", "3.5.21-0", "1.34.3", adopted) == ["1.35.4", "settle"]
+    with pytest.raises(InputError, match=r"etcd 3\.5\.21-0 does not take the flags that kubeadm 1\.36 gives it"):
+        steps("1.35.4 1.36.3", "3.5.21-0", "1.34.3", adopted)
+    assert steps("1.35.4", "3.5.21-0", "1.34.3", adopted, **pinned(None)) == ["3.5.32-0", "1.35.4", "settle"]
+
+
+def test_an_etcd_that_lacks_the_flags_of_a_kubeadm_on_the_way_is_refused():
+    with pytest.raises(InputError, match=r"kubeadm 1\.33 gives it.* 3\.5 or 3\.6\."):
+        steps("1.33.4 1.34.3", "3.5.21-0", **pinned("3.7.0-0"))
+
+
+def test_an_upgrade_brings_the_images_of_etcds_steps_and_none_older_than_what_runs():
+    named = [["k/kube-apiserver:v1.36.3", "k/etcd:3.6.8-0"], ["k/kube-apiserver:v1.37.2", "k/etcd:3.7.0-0"]]
+
+    def etcds(*running):
+        return " ".join(each[7:] for images in upgrade.needed_images(named, running) for each in images[1:])
+
+    assert etcds(3, 5, 21) == "3.5.32-0 3.6.8-0 3.6.11-0 3.7.0-0"
+    assert etcds(3, 6, 17) == "3.7.0-0"
+    assert etcds(3, 7, 0) == ""
+
+
+def test_etcd_is_tried_with_the_users_flags():
+    declared = spec(kubeadm_config={"ClusterConfiguration": {"etcd": {"local": {"extraArgs": {"experimental-a": 1}}}}})
+    assert upgrade.commands(declared.kubeadm_config, ["k/etcd:3.7.0-0"]) == {
+        "k/etcd:3.7.0-0": ["etcd", "--experimental-a=1"]
+    }
+
+
+@pytest.mark.parametrize(
+    ("tags", "program"),
+    [
+        ("3.5.16-0 3.5.21-0 3.5.32-0 v3.5.24", "etcdctl"),
+        ("3.6.1-1 3.6.4-0", "etcdctl-3.5.21"),
+        ("v3.6.4 3.6.5-0 3.6.11-0 3.7.0-0 latest", "etcdutl"),
+    ],
+)
+def test_a_snapshot_is_restored_by_a_program_that_upstreams_image_holds(tags, program):
+    assert set(map(image_tags.restorer, tags.split())) == {program}
 
 
 def test_etcd_goes_back_only_while_a_member_still_runs_the_earlier_minor():

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..._addon.objects import dig
 from ..._agent import layout
 from ..._host.parts import digest_of
 from ..._values import Version
@@ -181,8 +182,13 @@ def init_configuration(address: str, node_name: str, runtime_endpoint: str) -> D
 
 
 def flags_of(documents: Mapping[str, Document], component: str = "apiServer") -> list[tuple[str, str]]:
-    listed = documents.get("ClusterConfiguration", {}).get(component, {}).get("extraArgs") or []
+    listed = dig(documents, "ClusterConfiguration", *component.split("."), "extraArgs") or []
     return [(flag["name"], flag.get("value", "")) for flag in listed]
+
+
+def etcd_tag_of(documents: Mapping[str, Document]) -> str:
+    """Empty if that is left to kubeadm."""
+    return str(dig(documents, "ClusterConfiguration", "etcd", "local", "imageTag") or "")
 
 
 def encryption_of(documents: Mapping[str, Document]) -> Encryption:

@@ -20,9 +20,9 @@ from ..._host.registration import Registration
 from ..._host.sources import for_arch
 from ..._host.supplies import Supplies
 from ..._values import Version
-from ..config.kubeadm_config import encryption_of
+from ..config.kubeadm_config import encryption_of, etcd_tag_of
 from ..config.overrides import Document, patched
-from ..rounds import preflight, renewal
+from ..rounds import preflight, renewal, upgrade
 from ..rounds.roster import Candidate
 from ..state import Design
 from . import work
@@ -59,16 +59,16 @@ class HostPlanner:
 
     def _documents(self, facts: Facts) -> dict[str, Document]:
         stage = self.design.stage
-        if not stage.is_held:
-            return self.declared(facts, self._release)
-        documents = self.host.applied
-        if not self.host.in_service:
+        documents = self.host.applied if stage.is_held else self.declared(facts, self._release)
+        if stage.is_held and not self.host.in_service:
             address = self.design.addresses[self.host.host]
             documents = work.rehosted(self.lead.applied, address, facts.node_name, self.kubelet.endpoint)
         # kubeadm may have upgraded it by hand since.
         changes: Document = {"kubernetesVersion": f"v{self._release}"}
         changes.update({"etcd": {"local": {"imageTag": stage.etcd_tag}}} if stage.etcd_tag else {})
-        return {**documents, "ClusterConfiguration": patched(documents["ClusterConfiguration"], changes)}
+        documents = {**documents, "ClusterConfiguration": patched(documents["ClusterConfiguration"], changes)}
+        upgrade.refuse_unfit_etcd(etcd_tag_of(documents), self._release)
+        return documents
 
     def _context(self, facts: Facts, ca: str | None, cluster: Cluster | None, version: Version | None) -> HostContext:
         """`version` is the kubelet's. None keeps the one that it has."""

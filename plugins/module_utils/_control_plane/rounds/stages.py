@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ... import _releases
+from ..._agent.control_plane import image_tags
 from ..._agent.control_plane.request import ETCD
 from ..._values import Version
-from ..config.kubeadm_config import Encryption, encryption_of
+from ..config.kubeadm_config import Encryption, encryption_of, etcd_tag_of
 from ..config.spec import ClusterSpec
 from . import upgrade
 from .membership import Move
@@ -49,17 +51,28 @@ class Stage:
         return self.move.hosts if self.move and self.move.verb == "join" else ()
 
 
+def _pinned_etcd(spec: ClusterSpec, members: Sequence[Candidate]) -> str:
+    """An adopted cluster keeps the tag that it had."""
+    adopted = next(filter(None, (each.membership["adopted"] for each in members if each.membership)), {})
+    return etcd_tag_of(spec.kubeadm_config if "imageTag" in spec.etcd else adopted.get("documents", {}))
+
+
 def of_the_configuration(
     spec: ClusterSpec, members: Sequence[Candidate], releases: Sequence[Version], *, rewritten: bool
 ) -> list[Stage]:
     """All that are left, in order. `releases` are an upgrade's, and `members` those in service."""
     stages, running = list[Stage](), max((each.release for each in members if each.release), key=lambda v: v.order)
-    etcd = [each.tag(ETCD) for each in members]
-    for release in releases or [running]:
-        # With no upgrade and no tag of the user's, etcd stays as it is.
-        if (tag := upgrade.etcd_step(spec, release, etcd)) and (releases or "imageTag" in spec.etcd):
-            stages.append(Stage("etcd", f"bring etcd to {tag}, which must come before 3.6", etcd_tag=tag))
-            etcd = []
+    etcd, pinned = [each.tag(ETCD) for each in members if each.tag(ETCD)], _pinned_etcd(spec, members)
+    upgrade.refuse_etcd_downgrade(pinned, etcd)
+    # With no upgrade, and no tag that is named or has just been taken out, etcd stays as it is.
+    moves = bool(releases or pinned or any(etcd_tag_of(each.applied) for each in members))
+    for release in releases or ([running] if moves else []):
+        upgrade.refuse_unfit_etcd(pinned, release)
+        target = image_tags.release(pinned or _releases.etcd_tag(release))
+        for tag in upgrade.etcd_steps(etcd, target):
+            title = f"bring etcd to {tag}, which must come before {target[0]}.{target[1]}"
+            stages.append(Stage("etcd", title, etcd_tag=tag))
+        etcd = [max(each, target) for each in etcd]
         if releases:
             stages.append(Stage("upgrade", f"upgrade the servers to {release}", release=release))
     passes = {encryption_of(each.applied) for each in members}

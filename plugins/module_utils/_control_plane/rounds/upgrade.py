@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from ... import _releases
 from ..._agent.control_plane import image_tags
 from ..._errors import InputError
 from ..._host.versions import MOST_MINORS_BEHIND
 from ..._values import Version, listed
 from ..config.kubeadm_config import flags_of
 from ..config.overrides import Document
-from ..config.spec import OPTION, ClusterSpec
+from ..config.spec import OPTION
 
-#: Earlier releases of 3.5 can leave removed members in the data, where 3.6 brings them back to life.
-ETCD_BEFORE_3_6 = "3.5.26-0"
-_FIRST_WITH_ETCD_3_6 = (1, 34)
+EtcdRelease = tuple[int, ...]
 _SERVERS = {
     "apiServer": "kube-apiserver",
     "controllerManager": "kube-controller-manager",
     "scheduler": "kube-scheduler",
+    "etcd.local": "etcd",
 }
 _VERSION = f"{OPTION}.version"
+_ETCD_TAG = f"{OPTION}.kubeadm_config.ClusterConfiguration.etcd.local.imageTag"
 
 
 def releases(declared: Version, running: Sequence[Version], choose: Callable[[Version], Version]) -> list[Version]:
@@ -51,18 +52,46 @@ def refuse_skew(target: Version, kubelets: Mapping[str, Version]) -> None:
         )
 
 
-def etcd_step(spec: ClusterSpec, release: Version, running: Sequence[tuple[int, ...]]) -> str | None:
-    """The tag that etcd must reach before the declared one. `running` has the release of each member."""
-    pinned, known = image_tags.release(str(spec.etcd.get("imageTag") or "")), [each for each in running if each]
-    if pinned and known and pinned[:2] < min(known)[:2]:
+def refuse_unfit_etcd(pinned: str, release: Version) -> None:
+    series, kubeadm = image_tags.release(pinned)[:2], _releases.of(release).kubeadm
+    if series and kubeadm and series not in kubeadm.etcd_series:
+        fitting = " or ".join(str(Version(*each)) for each in kubeadm.etcd_series)
         raise InputError(
-            f"{OPTION}.kubeadm_config.ClusterConfiguration.etcd.local.imageTag",
-            f"every member runs etcd {min(known)[0]}.{min(known)[1]}, whose data an earlier minor release cannot open. "
-            "Set it back.",
+            _ETCD_TAG,
+            f"etcd {pinned} does not take the flags that kubeadm {Version(*release.series)} gives it. Set it to null "
+            f"for kubeadm's own, or name a release of {fitting}.",
         )
-    reaches_3_6 = pinned[:2] >= (3, 6) if pinned else release.series >= _FIRST_WITH_ETCD_3_6
-    too_old = any(each < image_tags.release(ETCD_BEFORE_3_6) for each in known)
-    return ETCD_BEFORE_3_6 if reaches_3_6 and too_old else None
+
+
+def refuse_etcd_downgrade(pinned: str, running: Sequence[EtcdRelease]) -> None:
+    if (wanted := image_tags.release(pinned)) and running and wanted[:2] < min(running)[:2]:
+        raise InputError(
+            _ETCD_TAG,
+            f"every member runs etcd {min(running)[0]}.{min(running)[1]}, whose data an earlier minor release cannot "
+            "open. Set it back.",
+        )
+
+
+def etcd_steps(running: Sequence[EtcdRelease], target: EtcdRelease) -> list[str]:
+    """The tags that all members must reach on the way. A move to another series that has begun is only finished."""
+    return [
+        tag
+        for series, tag in _releases.ETCD_STEPS.items()
+        if running and max(running)[:2] <= series < target[:2] and min(running) < image_tags.release(tag)
+    ]
+
+
+def needed_images(of_each_release: Sequence[Sequence[str]], etcd: EtcdRelease) -> list[list[str]]:
+    """kubeadm's, with those of etcd's steps. `etcd` is what runs: it never goes back by itself."""
+    needed = []
+    for images in of_each_release:
+        needed.append([image for image in images if "/etcd:" not in image])
+        for image in (image for image in images if "/etcd:" in image):
+            if (target := image_tags.release(image_tags.tag_of(image))) > etcd:
+                steps = etcd_steps([etcd] if etcd else [], target)
+                needed[-1] += [*(f"{image.rpartition('/etcd:')[0]}/etcd:{tag}" for tag in steps), image]
+                etcd = target
+    return needed
 
 
 def commands(documents: Mapping[str, Document], images: Sequence[str]) -> dict[str, list[str]]:

@@ -143,7 +143,7 @@ def test_an_upgrade_that_is_killed_at_each_phase_is_finished_by_the_next_run(sit
     assert_upgraded(site)
 
 
-def test_etcd_reaches_3_5_26_before_3_6_and_one_that_does_not_come_up_is_put_back(site):
+def test_etcd_reaches_3_5_32_before_3_6_and_one_that_does_not_come_up_is_put_back(site):
     """The lab has one etcd, under three more tags. As "3.6" it gets flags that it does not know."""
 
     def pinned(tag):
@@ -155,13 +155,13 @@ def test_etcd_reaches_3_5_26_before_3_6_and_one_that_does_not_come_up_is_put_bac
     image = "localhost/muster/etcd"
     site.on(
         HOSTS,
-        f"for tag in 3.5.21-0 3.5.26-0 3.6.5-0; do ctr -n k8s.io images tag {image}:{tags()[0]} {image}:$tag; done",
+        f"for tag in 3.5.21-0 3.5.32-0 3.6.5-0; do ctr -n k8s.io images tag {image}:{tags()[0]} {image}:$tag; done",
     )
     with Writer(site) as writer:
         site.run(once=pinned("3.5.21-0")).succeeds()
         assert tags() == ["3.5.21-0"] * 3
-        site.run(once=pinned("3.6.5-0")).fails("bring etcd to 3.5.26-0", "etcd exits as it starts", "rolled back")
-        assert tags() == ["3.5.26-0"] * 3
+        site.run(once=pinned("3.6.5-0")).fails("bring etcd to 3.5.32-0", "etcd exits as it starts", "rolled back")
+        assert tags() == ["3.5.32-0"] * 3
         assert writer.lost() == []
         assert writer.longest_outage() < 5
     assert site.api_servers(HOSTS) == ["v1.34.3"] * 3
