@@ -111,6 +111,11 @@ options:
   takeover:
     description: As O(adopt), and the playbook hands each host to the kubelet role after a drain. At first V(false).
     type: bool
+  abandon_volumes:
+    description:
+      - Lets a working member retire although it has the only copy of a local volume. Otherwise that is refused.
+      - At first V(false).
+    type: bool
   drain:
     description:
       - A map of C(timeout) (at first V(10m)), C(force) to evict pods that have no controller, and
@@ -271,6 +276,7 @@ from ..module_utils._run.node_pool import ensure_pool
 ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
     **{name: {"type": "raw"} for name in OPTIONS},
     **{name: {"type": "bool"} for name in ("autoscaling", "autohealing", "wait_for_pool_ready", "adopt", "takeover")},
+    "abandon_volumes": {"type": "bool"},
     "name": {"type": "raw", "required": True},
     "state": {"type": "str", "default": "present"},
     "container_runtime": {"type": "str"},

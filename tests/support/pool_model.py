@@ -13,6 +13,7 @@ from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec imp
 from ansible_collections.muster.kube.plugins.module_utils._pool.planning import marks
 from ansible_collections.muster.kube.plugins.module_utils._pool.planning.fleet import plan_fleet
 from ansible_collections.muster.kube.plugins.module_utils._pool.planning.patching import ExtraWork, Updates
+from ansible_collections.muster.kube.plugins.module_utils._pool.volumes import LocalVolumes
 from ansible_collections.muster.kube.plugins.module_utils._run.waves.phases import Hook
 from ansible_collections.muster.kube.plugins.module_utils._run.waves.runner import WaveRunner, role_settings_for
 
@@ -128,6 +129,7 @@ class Rack:
     #: The hosts for which muster_maintenance is set, and what a patch finds on each host.
     maintenance: set = field(default_factory=set)
     updates: dict = field(default_factory=dict)
+    volumes: LocalVolumes = field(default_factory=LocalVolumes)
     now: int = NOW
     time_passes: bool = False
     #: Of the last run: what was done on the hosts, the lock's renewals, the errors by host, and the warnings.
@@ -149,7 +151,7 @@ class Rack:
             found = self.updates.get(key, Updates()) if host.access == "reachable" else None
             hosts[key] = replace(host, maintenance=key in self.maintenance, updates=found)
         world = World(dict(self.nodes), hosts, self.now, scope, ignore_windows, extra_work=extra_work or ExtraWork())
-        return plan_fleet(specs, self.records, world, workload)
+        return plan_fleet(specs, self.records, replace(world, volumes=self.volumes), workload)
 
     def run(self, *pools, stop_after=None, **how):
         plan = self.plan(*pools, **how)

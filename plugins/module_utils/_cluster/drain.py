@@ -16,7 +16,7 @@ from .._pool.options.spec import PoolSpec
 from .._pool.pods import CORDON_TAINT, Json, Pod
 from .._values import listed
 from .nodes import find_node, in_parallel, pods_on
-from .volumes import attachments_of
+from .volumes import attachments_of, read_local_volumes
 
 #: Most pods and volumes go within this many seconds, and are not worth a line.
 _USUAL_WAIT = 3
@@ -27,7 +27,13 @@ _LONGEST_DELAY = 120
 
 def targets_of(steps: Iterable[Step], specs: Mapping[str, PoolSpec], nodes: Mapping[str, Node]) -> dict[str, Target]:
     return {
-        step.node: Target(specs[step.pool].drain, nodes[step.node].ready, step.dead, step.shrinks)
+        step.node: Target(
+            specs[step.pool].drain,
+            nodes[step.node].ready,
+            step.dead,
+            step.shrinks,
+            guards_volumes=step.may_strand_volumes and not specs[step.pool].abandon_volumes,
+        )
         for step in steps
         if step.drains and step.node in nodes
     }
@@ -45,10 +51,18 @@ def refuse_losses(pods: Collection[Pod], targets: Mapping[str, Target]) -> None:
         raise MusterError(f"The drain is refused: {listed(problems)}. Move those pods yourself, or allow it.")
 
 
+def _refuse_stranding(cluster: Cluster, targets: Mapping[str, Target]) -> None:
+    """A node may have got a volume since the plan was made, as from a pod that an earlier wave moved there."""
+    names = sorted(name for name, target in targets.items() if target.guards_volumes)
+    if names and (objection := read_local_volumes(cluster).objection(names, "abandon_volumes")):
+        raise MusterError(f"{listed(names)} cannot retire, because {objection}")
+
+
 def drain(
     cluster: Cluster, targets: Mapping[str, Target], progress: Callable[[str], None], check: Callable[[], None]
 ) -> None:
     """Returns when the pods are gone and their volumes detached. `check` runs throughout, and stops it by raising."""
+    _refuse_stranding(cluster, targets)
     drains = {name: _NodeDrain(cluster, name, target, progress) for name, target in targets.items()}
     # Nodes are looked at once more after their last eviction, so the longest deadline gets a little extra.
     for _ in Deadline(max((one.deadline.seconds for one in drains.values()), default=0) + 2).attempts(first=0.2):

@@ -25,6 +25,11 @@ _FORMAT_2 = """
     notes.proven
     member.phase member.drained member.awaited member.owners member.held member.failed
 """
+_FORMAT_3 = """
+    power_timeout hooks.power_on hooks.power_off hooks.fence
+    patching patching.packages patching.reboot patching.reboot_timeout patching.lock_timeout
+    notes.power member.maintenance
+"""
 
 
 def _from_1(document: Document) -> Document:
@@ -32,7 +37,8 @@ def _from_1(document: Document) -> Document:
     return {**document, "notes": {**document["notes"], "proven": None}}
 
 
-#: Format 3 only adds keys, each with a default.
+#: Formats 3 and 4 only add keys, each with a default.
 POOL_FORMATS = Formats(
-    migrations={1: _from_1, 2: dict}, keys={1: frozenset(_FORMAT_1.split()), 2: frozenset(_FORMAT_2.split())}
+    migrations={1: _from_1, 2: dict, 3: dict},
+    keys={number: frozenset(keys.split()) for number, keys in enumerate((_FORMAT_1, _FORMAT_2, _FORMAT_3), 1)},
 )

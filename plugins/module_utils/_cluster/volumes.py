@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from .._clients.kubernetes import ApiError, Cluster, Object, if_permitted, path
+from .._pool.model import Node
 from .._pool.pods import DISKS, Pod
-from .._pool.volumes import Storage, StorageClass, Volume, VolumeClaim
+from .._pool.volumes import LocalVolumes, Storage, StorageClass, Volume, VolumeClaim
+from .nodes import list_nodes, pods_on
 
 _STORAGE_CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 
@@ -24,6 +26,16 @@ def read_storage(cluster: Cluster) -> Storage:
     volumes = [Volume.from_api(item) for item in read(path("persistentvolumes"))]
     classes = [StorageClass.from_api(item) for item in read(_STORAGE_CLASSES)]
     return Storage(claims, volumes, classes, forbidden)
+
+
+def read_local_volumes(cluster: Cluster, nodes: Mapping[str, Node] | None = None) -> LocalVolumes:
+    """`nodes` are all of the cluster's, if they have been read."""
+    storage = read_storage(cluster)
+    if nodes is None:
+        nodes = list_nodes(cluster) if storage.volumes else {}
+    pods = map(Pod.from_api, pods_on(cluster, nodes) if storage.placed_by_pods else ())
+    ready = {name for name, node in nodes.items() if node.ready}
+    return storage.local({name: node.labels for name, node in nodes.items()}, ready, pods)
 
 
 def attachments_of(cluster: Cluster, pods: Collection[Pod], say: Callable[[str], None]) -> list[str | None]:

@@ -9,8 +9,10 @@ from typing import Any
 from .. import _values as values
 from .._clients.kubernetes import Cluster, Unreachable
 from .._clients.scaleway_settings import SCALEWAY_OPTIONS, resolve_settings
+from .._cluster.nodes import list_nodes
 from .._cluster.placement import record_placement
-from .._errors import InputError
+from .._cluster.volumes import read_local_volumes
+from .._errors import InputError, MusterError
 from .._labels import POOL_LABEL
 from .._module import Reporter, Result
 from .._pool.options.spec import with_kubelet_config
@@ -18,7 +20,8 @@ from .pool import PROVIDER, Config
 from .reconcile import reconcile
 from .spec import OPTIONS, WantedPool, check_config, with_default_bounds
 
-_KEYS = ("provider", "kubelet_args", *OPTIONS, *SCALEWAY_OPTIONS)
+_KEYS = ("provider", "kubelet_args", "abandon_volumes", *OPTIONS, *SCALEWAY_OPTIONS)
+_LOSE_NODES = ("delete", "replace", "finish the replacement", "upgrade")
 _CHOSEN_BY_KAPSULE = ("version", "zone", "root_volume_type", "root_volume_size_in_gb", "security_group_id")
 
 
@@ -33,6 +36,7 @@ def check_declared(entry: Mapping[str, Any], option: str) -> str:
     values.mapping(entry, option, keys=_KEYS)
     try:
         wanted = parse_declared(entry)
+        _abandons_volumes(entry)
         resolve_settings(entry, wanted.cluster.region)
     except InputError as error:
         if not error.option.startswith(_KEYS):
@@ -52,10 +56,14 @@ def apply_declared(entry: Mapping[str, Any], cluster: Cluster, check_mode: bool,
         )
 
     try:
+        objection = "" if _abandons_volumes(entry) else _why_nodes_must_stay(cluster, wanted.name)
+        _refuse_losing_nodes(objection, wanted, entry, report)
         # A name that another provider's pool holds is refused before any node is paid for. A pool that goes is
         # forgotten first, since the control plane goes with the cluster's last pool.
         outdated = record(check_only=check_mode or wanted.present)
     except Unreachable as error:
+        unseen = "the cluster does not answer, so a local volume could be lost. Wait, or set abandon_volumes: true."
+        _refuse_losing_nodes("" if _abandons_volumes(entry) else unseen, wanted, entry, report)
         outdated = wanted.present
         report.warn(f"{error} That is expected only while the Kapsule cluster has no pool.")
     result = reconcile(wanted, entry, check_mode, report)
@@ -64,6 +72,29 @@ def apply_declared(entry: Mapping[str, Any], cluster: Cluster, check_mode: bool,
     if outdated and not result["changed"]:
         result.update(changed=True, actions=["record for jobs" if wanted.present else "forget for jobs"])
     return result
+
+
+def _abandons_volumes(entry: Mapping[str, Any]) -> bool:
+    return values.boolean(entry.get("abandon_volumes") or False, "abandon_volumes")
+
+
+def _why_nodes_must_stay(cluster: Cluster, pool: str) -> str:
+    nodes = list_nodes(cluster)
+    own = [name for name, node in nodes.items() if node.labels.get(POOL_LABEL) == pool]
+    return read_local_volumes(cluster, nodes).objection(own, "abandon_volumes") if own else ""
+
+
+def _refuse_losing_nodes(objection: str, wanted: WantedPool, entry: Mapping[str, Any], report: Reporter) -> None:
+    """Scaleway destroys a node's disks with it, also in an upgrade, and itself chooses the nodes that go."""
+    if not objection:
+        return
+    foreseen = reconcile(wanted, entry, True, report)
+    before, after = (foreseen.get("diff", {}).get(side, {}).get("size", 0) for side in ("before", "after"))
+    if after < before or any(action.startswith(_LOSE_NODES) for action in foreseen["actions"]):
+        raise MusterError(
+            f"Pool '{wanted.name}' cannot lose nodes ({', '.join(foreseen['actions'])}), because {objection} "
+            "Nothing was changed."
+        )
 
 
 def parse_declared(entry: Mapping[str, Any]) -> WantedPool:

@@ -25,6 +25,8 @@ class Target:
     dead: bool
     #: The autoscaler is retiring it, so the cluster autoscaler's annotations count.
     scale_down: bool = False
+    #: It retires, and must not take the only copy of a volume along.
+    guards_volumes: bool = False
 
 
 @dataclass(frozen=True)

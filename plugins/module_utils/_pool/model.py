@@ -13,6 +13,7 @@ from .._labels import PREFIX, Taint
 from .options.spec import HostSettings, PoolSpec
 from .options.windows import is_open
 from .planning.patching import ExtraWork, Updates
+from .volumes import LocalVolumes
 
 CORDON_ANNOTATION = f"{PREFIX}cordoned"
 
@@ -247,8 +248,7 @@ class World:
     now: float
     scope: Scope = PLAYBOOK
     ignore_windows: bool = False
-    #: The nodes that hold a claimed local volume, whose pod can run nowhere else.
-    with_local_volumes: frozenset[str] = frozenset()
+    volumes: LocalVolumes = field(default_factory=LocalVolumes)
     extra_work: ExtraWork = field(default_factory=ExtraWork)
     #: The plan may count on machines that a power_on hook has still to wake.
     may_wake: bool = False
@@ -320,6 +320,11 @@ class Step:
     @property
     def changes_the_host(self) -> bool:
         return bool(self.work or self.extra_work)
+
+    @property
+    def may_strand_volumes(self) -> bool:
+        """What is on a dead node is out of reach already, and the autoscaler has weighed each volume itself."""
+        return self.verb == "retire" and not (self.dead or self.shrinks)
 
     @property
     def drains(self) -> bool:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 
 from .._labels import HOSTNAME_LABEL
-from .._values import quantity
+from .._values import listed, quantity
 from .pods import ClaimedVolume, Json, Pod, selects, selects_node
 
 #: The labels that confine a volume which has no node affinity, each with the node label that stands in for it.
@@ -85,6 +86,8 @@ class Volume:
     #: The terms of its node affinity. With none, any node may use it.
     terms: Sequence[Json]
     host_path: bool
+    #: Its data is in a folder or on a disk of a node, whatever label its affinity names that node by.
+    on_disk: bool
     storage_class: str
     size: Decimal
     access_modes: frozenset[str]
@@ -92,22 +95,28 @@ class Volume:
     available: bool
     #: The claim that it is bound to or kept for, as namespace/name.
     claim: str
+    bound: bool
+    #: Its claim is gone, and its reclaim policy keeps the data.
+    retained: bool
 
     @classmethod
     def from_api(cls, volume: Json) -> Volume:
         metadata, spec = volume["metadata"], volume["spec"]
-        claim = spec.get("claimRef")
+        claim, phase = spec.get("claimRef"), (volume.get("status") or {}).get("phase")
         return cls(
             name=metadata["name"],
             labels=metadata.get("labels") or {},
             terms=((spec.get("nodeAffinity") or {}).get("required") or {}).get("nodeSelectorTerms") or (),
             host_path="hostPath" in spec,
+            on_disk="hostPath" in spec or "local" in spec,
             storage_class=_class_of(volume) or "",
             size=quantity((spec.get("capacity") or {}).get("storage", 0), "storage"),
             access_modes=frozenset(spec.get("accessModes") or ()),
             volume_mode=spec.get("volumeMode") or "Filesystem",
-            available=(volume.get("status") or {}).get("phase") == "Available" and "deletionTimestamp" not in metadata,
+            available=phase == "Available" and "deletionTimestamp" not in metadata,
             claim=f"{claim.get('namespace')}/{claim.get('name')}" if claim else "",
+            bound=phase == "Bound",
+            retained=phase == "Released" and spec.get("persistentVolumeReclaimPolicy", "Retain") == "Retain",
         )
 
     @property
@@ -165,6 +174,48 @@ class StorageClass:
         return self.provisions and (not self.terms or selects_node(self.terms, "", labels))
 
 
+def _is_anywhere(volume: Volume) -> bool:
+    """A folder on whichever node its pod gets. One for many writers is taken to be a mount that the nodes share."""
+    return volume.host_path and not volume.terms and "ReadWriteMany" not in volume.access_modes
+
+
+@dataclass(frozen=True)
+class LocalVolumes:
+    """The volumes whose data is on certain nodes, and so cannot follow a pod to any other."""
+
+    #: The nodes that have each volume, by the words that name it.
+    homes: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    #: False if the account may not list them.
+    known: bool = True
+
+    @cached_property
+    def holders(self) -> frozenset[str]:
+        return frozenset().union(*self.homes.values())
+
+    def stranded(self, nodes: Collection[str], also_going: Collection[str] = ()) -> list[str]:
+        """The volumes of these nodes that no node would have afterwards."""
+        going = {*nodes, *also_going}
+        return [
+            f"{data} (on {listed(sorted(homes))})"
+            for data, homes in sorted(self.homes.items())
+            if homes <= going and not homes.isdisjoint(nodes)
+        ]
+
+    def objection(self, nodes: Collection[str], option: str, also_going: Collection[str] = ()) -> str:
+        """Why the nodes must stay, to follow "cannot ..., because". Empty if they may go. `option` allows it."""
+        if nodes and not self.known:
+            return (
+                "the kubeconfig may not list persistentvolumes, so a local volume could be stranded. Grant that (see "
+                f"docs/rbac.md), or set {option}: true."
+            )
+        if stranded := self.stranded(nodes, also_going):
+            return (
+                f"no pod could reach {listed(stranded)} any more. Move that data and delete the volume, or set "
+                f"{option}: true to give it up."
+            )
+        return ""
+
+
 class Storage:
     """The cluster's claims, volumes and storage classes. `forbidden` names the kinds that could not be listed."""
 
@@ -184,6 +235,7 @@ class Storage:
         #: The labels that tell volumes' zones and regions.
         self.topology_keys = {key for one in self.classes.values() for key, _ in _allowed_values(one.terms)}
         self._by_host: dict[str, list[tuple[str, Volume]]] = defaultdict(list)
+        self._by_label: dict[tuple[str, str], list[Volume]] = defaultdict(list)
         for volume in sorted(self.volumes.values(), key=lambda volume: (volume.size, volume.name)):
             if volume.available:
                 self.available[volume.storage_class].append(volume)
@@ -191,6 +243,8 @@ class Storage:
                 self.topology_keys.add(key)
                 if not topology_level(key):
                     self._by_host[value].append((key, volume))
+                if volume.on_disk:
+                    self._by_label[key, value].append(volume)
         self.topology_keys = set(filter(topology_level, self.topology_keys))
 
     def claim_of(self, pod: Pod, used: ClaimedVolume) -> VolumeClaim | None:
@@ -216,7 +270,38 @@ class Storage:
         """The volumes whose affinity names this very node, as a local volume's does."""
         names = dict.fromkeys((node, labels.get(HOSTNAME_LABEL, node)))
         named = {volume.name: volume for name in names for _, volume in self._by_host.get(name, ())}
+        named.update({volume.name: volume for label in labels.items() for volume in self._by_label.get(label, ())})
         return [volume for volume in named.values() if volume.reaches(node, labels)]
+
+    def data_in(self, volume: Volume) -> str:
+        """Names the volume if it holds data that outlives a pod, also while no pod uses it. Otherwise empty."""
+        if volume.retained:
+            return f"volume {volume.name}, retained from claim {volume.claim}"
+        claim = self.claims.get(volume.claim)
+        holds = claim.volume == volume.name and not claim.ephemeral if claim else volume.bound
+        return f"volume {volume.name} of claim {volume.claim}" if holds else ""
+
+    @property
+    def placed_by_pods(self) -> bool:
+        """Whether only its pod can tell which node some volume's data is on."""
+        return any(_is_anywhere(volume) and self.data_in(volume) for volume in self.volumes.values())
+
+    def local(
+        self, nodes: Mapping[str, Mapping[str, str]], ready: Collection[str], pods: Iterable[Pod]
+    ) -> LocalVolumes:
+        """`nodes` has each node's labels."""
+        found = [(name, volume) for name, labels in nodes.items() for volume in self.on_node(name, labels)]
+        for pod in pods:
+            claims = filter(None, (self.claim_of(pod, used) for used in pod.claimed_volumes))
+            volumes = filter(None, (self.volumes.get(claim.volume) for claim in claims))
+            found += [(pod.node, volume) for volume in volumes if _is_anywhere(volume)]
+        homes: dict[str, set[str]] = defaultdict(set)
+        for name, volume in found:
+            if data := self.data_in(volume):
+                homes[data].add(name)
+        # A copy on a node that is down is nothing to count on.
+        working = {data: frozenset({name for name in names if name in ready} or names) for data, names in homes.items()}
+        return LocalVolumes(working, known="persistentvolumes" not in self.forbidden)
 
     def left_behind(self, pod: Pod, labels: Mapping[str, str]) -> list[str]:
         """The pod's claimed volumes whose data is on its node, although nothing would keep the pod there for it."""

@@ -91,7 +91,7 @@ def _look(
     nodes = list_nodes(cluster)
     hosts = {machine.key: Host(machine.name, machine.key) for machine in spec.machines}
     world = World(nodes, hosts, cluster.now(), MODULE, bool(params.get("ignore_windows")))
-    fleet = plan_around_volumes(cluster, [spec], records.own, world, None, report.warn)
+    fleet = plan_around_volumes(cluster, [spec], records.own, world, None)
     plan = fleet.plans.get(name)
     for line in fleet.postponed.explain([spec], world.now, _OVERRIDE):
         report.warn(line)

@@ -193,7 +193,7 @@ class PoolsRun:
         hosts = find_hosts(specs, records.own, self.inventory, surveys)
         world = World(nodes, hosts, self.cluster.now(), self.settings.scope, self.settings.ignore_windows)
         world = replace(world, extra_work=self.settings.extra_work, may_wake=may_wake)
-        fleet = plan_around_volumes(self.cluster, specs, records.own, world, self._workload(specs), self.report.warn)
+        fleet = plan_around_volumes(self.cluster, specs, records.own, world, self._workload(specs))
         return fleet, world, nodes
 
     def _workload(self, specs: Sequence[PoolSpec]) -> Workload | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from .._clients.kubernetes import Cluster
 from .._errors import InputError
 from .._host import versions
@@ -10,6 +12,9 @@ from .._labels import HOSTNAME_LABEL
 from .._pool.options.spec import PoolSpec
 from .._values import Version
 
+#: A URL with a login, or with a query that is signed or holds a token.
+_CREDENTIAL = re.compile(r"https?://(?:[^/\s]*@|[^?\s]*\?(?:\S*&)?[\w-]*(?:sig|token|key|secret|pass)[\w-]*=)", re.I)
+
 
 def check_kubelet(cluster: Cluster, spec: PoolSpec, current: PoolSpec | None, prefix: str = "") -> None:
     """Refuses what no kubelet of this cluster should run with, before it is stored."""
@@ -17,6 +22,13 @@ def check_kubelet(cluster: Cluster, spec: PoolSpec, current: PoolSpec | None, pr
         return
     if spec.kubelet_config:
         schema.validate(spec.kubelet_config, f"{prefix}kubelet_config", spec.version or cluster.version())
+    for index, image in enumerate(spec.seed_images):
+        if _CREDENTIAL.search(str(image)) and not (current and image in current.seed_images):
+            raise InputError(
+                f"{prefix}seed_images[{index}]",
+                "has a credential in its URL, which the pool's record would hold in clear. Move it to the hosts' "
+                "kubelet_seed_images, which is not stored in the cluster.",
+            )
     if HOSTNAME_LABEL in spec.labels and spec.bounds[1] > 1 and not (current and HOSTNAME_LABEL in current.labels):
         raise InputError(
             f"{prefix}labels",

@@ -11,6 +11,8 @@ from ansible_collections.muster.kube.plugins.module_utils._module import Reporte
 from ansible_collections.muster.kube.plugins.module_utils._pool.options.names import OWN
 from ansible_collections.muster.kube.plugins.modules import kapsule_pool
 from support.ansible import call
+from support.pool_cluster import Nodes
+from support.pool_storage import HOSTNAME, LOCAL, Volumes
 
 GROUP = "0a0a0a0a-1111-2222-3333-444444444444"
 
@@ -112,3 +114,19 @@ def test_a_control_plane_that_runs_only_while_there_is_a_pool_is_no_obstacle(fak
         assert declare(state="absent")["changed"]
         assert not declare(state="absent")["changed"]
     assert store.find_entry(cluster, "cloud") is None
+
+
+def test_no_change_that_destroys_nodes_is_sent_while_one_has_a_local_volume(fake, cluster, namespace, declare):
+    nodes = Nodes(cluster)
+    declare()
+    with Volumes(cluster, namespace) as volumes:
+        volumes.callback(nodes.clear)
+        nodes.add("scw-1", labels={"muster.kube/pool": "cloud", HOSTNAME: "scw-1"})
+        volumes.bound("data", {HOSTNAME: ["scw-1"]}, source=LOCAL)
+        assert declare(size=3)["changed"]
+        written = list(fake.writes)
+        for change in ({"size": 2}, {"state": "absent"}, {"size": 3, "node_type": "DEV1-L", "replace": True}):
+            with pytest.raises(MusterError, match=f"cannot lose nodes .* claim {namespace}/data .*abandon_volumes"):
+                declare(**change)
+        assert (fake.writes, bool(store.find_entry(cluster, "cloud"))) == (written, True)
+        assert declare(state="absent", abandon_volumes=True)["actions"] == ["delete"]

@@ -162,7 +162,7 @@ def test_a_pool_that_the_record_cannot_hold_is_refused_before_anything_is_writte
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        ({"data": {"format": "4"}}, "has format 4"),
+        ({"data": {"format": "99"}}, "has format 99"),
         ({"data": {"format": None}}, "is damaged"),
         ({"data": {"options": "{"}}, "is damaged"),
         ({"data": {"options": '{"name": "web", "size": "many"}'}}, "is damaged"),
@@ -219,3 +219,11 @@ def test_the_host_name_label_is_never_shared_and_never_lost(pool, nodes):
 def test_the_version_cluster_is_the_api_servers(pool, nodes):
     assert pool(machines=["a"], size=1, version="Cluster")["pool"]["version"] == RELEASE
     assert not pool(version="cluster")["changed"]
+
+
+def test_a_credential_in_a_seed_images_url_is_refused_before_it_is_stored(pool, nodes, cluster):
+    options = {"machines": nodes.add("a"), "size": 1, "adopt": True}
+    for url in ("https://me:hunter2@127.0.0.1/a.tar", "https://127.0.0.1/a.tar?v=1&X-Amz-Signature=hunter2"):
+        result = pool(**options, seed_images=[{"src": url}], fails="seed_images[0]: has a credential")
+        assert "hunter2" not in str(result)
+    assert pool(**options, seed_images=["https://127.0.0.1/a@2.tar?ref=main"])["changed"]

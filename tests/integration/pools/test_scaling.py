@@ -136,7 +136,8 @@ def test_an_account_that_may_not_list_volumes_keeps_the_member_and_warns(api, de
     keep(cluster, "a")
     with documented_account(api, without_storage=True) as kubeconfig:
         narrow = Cluster.connect({"kubeconfig": str(kubeconfig)})
-        assert (decide(narrow).steps, decide(narrow).warnings) == (["retire b"], [])
+        assert decide(narrow).steps == []
+        assert "it may hold a local volume, and this account may not list" in decide(narrow).notes
         volumes.bound("data")
         pods.add("db", "b", volumes=mounting("data"))
         decision = decide(narrow)

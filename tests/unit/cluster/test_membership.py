@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds import roster
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds.membership import Members, stranded
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
-from ansible_collections.muster.kube.plugins.module_utils._pool.model import Node
+from ansible_collections.muster.kube.plugins.module_utils._pool.model import Member, Node
+from ansible_collections.muster.kube.plugins.module_utils._pool.volumes import LocalVolumes
 from support.candidates import address, blank, down, in_etcd, member, spec
 
 HOSTS = "abcdefgh"
@@ -135,3 +136,15 @@ def test_from_any_state_the_moves_end_and_never_lose_the_quorum(count, machines,
 )
 def test_a_node_must_know_most_of_the_hosts_that_stay(listed, before, after, expected):
     assert stranded({"n": list(listed)}, list(before), list(after)) == expected
+
+
+def test_a_working_host_with_a_local_volume_is_the_last_to_leave_and_then_needs_consent():
+    def view(machines="abc", **more):
+        members = Model(list("abc"), machines, 1, **more).view()
+        progress = {host: Member(host, host) for host in "abc"}
+        return replace(members, progress=progress, volumes=LocalVolumes({"disk": frozenset("c")}))
+
+    assert (view().kept, view().why_they_must_stay()) == (["c"], "")
+    assert "disk (on c)" in view("ab").why_they_must_stay()
+    assert view("ab", dead="c").why_they_must_stay() == ""
+    assert view("ab", options={"abandon_volumes": True}).why_they_must_stay() == ""

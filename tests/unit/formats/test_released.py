@@ -50,7 +50,7 @@ def test_a_node_record_of_format_1_opens_whole(monkeypatch):
     assert node.images["localhost/muster/busybox:lab"] is True
 
 
-@pytest.mark.parametrize("name", ["pool-1.json", "pool-2.json", "pool-3.json"])
+@pytest.mark.parametrize("name", ["pool-1.json", "pool-2.json", "pool-3.json", "pool-4.json"])
 def test_a_pool_record_is_written_back_in_its_own_format(name):
     stored = json.loads((HERE / name).read_text())
     assert record.encode(record.decode(store.PoolSummary.of(stored)))["data"] == stored["data"]
@@ -81,6 +81,12 @@ def test_a_pool_record_of_format_3_opens_whole():
         True,
         [("big-3", "fenced"), ("big-2", "off")],
     )
+
+
+def test_a_pool_record_of_format_4_opens_whole_and_no_earlier_one_abandons_volumes():
+    stored = [json.loads((HERE / f"pool-{number}.json").read_text()) for number in (1, 2, 3, 4)]
+    specs = [record.decode(store.PoolSummary.of(each)).spec for each in stored]
+    assert [spec.abandon_volumes for spec in specs] == [False, False, False, True]
 
 
 def test_a_node_record_of_format_1_is_written_back_as_it_was(monkeypatch, tmp_path):

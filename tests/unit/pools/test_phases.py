@@ -5,6 +5,7 @@ import pytest
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import PHASE_ORDER, RECONCILER, Node, World
 from ansible_collections.muster.kube.plugins.module_utils._pool.options.hooks import HOOKS, POWER
 from ansible_collections.muster.kube.plugins.module_utils._pool.planning.plan import plan_pool
+from ansible_collections.muster.kube.plugins.module_utils._pool.volumes import LocalVolumes
 from ansible_collections.muster.kube.plugins.module_utils._run.waves.phases import PHASES
 from support.pool_model import BAD_CONFIG, FATAL_CONFIG, rack, verbs
 
@@ -181,7 +182,9 @@ def test_a_member_with_a_local_volume_is_not_the_one_to_go(change, retired):
     usual = built.plan(OLD | change).plans["pool"]
     assert [step.node for step in usual.steps if step.verb == "retire"] == ["m2"]
     hosts = {key: built._survey(key, usual.record.spec) for key in built.machines}
-    world = World({name: Node(name, version="v1.33.4") for name in ("m1", "m2")}, hosts, 0, with_local_volumes={"m2"})
+    world = World(
+        {name: Node(name, version="v1.33.4") for name in ("m1", "m2")}, hosts, 0, volumes=LocalVolumes({"disk": {"m2"}})
+    )
     assert [step.node for step in plan_pool(usual.record, world).steps if step.verb == "retire"] == [retired]
 
 

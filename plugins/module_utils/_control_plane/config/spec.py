@@ -44,7 +44,10 @@ _KEYS = (
     *("adopt", "backup", "renew_before", "state"),
 )
 #: These mean what they do for a pool.
-_POLICY_KEYS = ("drain", "autohealing", "healing", "hooks", "soak", "on_failure", "windows", "wait_timeout", "patching")
+_POLICY_KEYS = (
+    *("drain", "autohealing", "healing", "hooks", "soak", "on_failure", "windows", "wait_timeout", "patching"),
+    "abandon_volumes",
+)
 _CONTROL_PLANE_KEYS = (
     *("machines", "size", "schedulable", "labels", "taints", "kubelet_config", "seed_images"),
     *_POLICY_KEYS,

@@ -10,6 +10,7 @@ from typing import Literal
 from ..._agent.control_plane import quorum
 from ..._agent.control_plane.request import ETCD
 from ..._pool.model import Member, Node
+from ..._pool.volumes import LocalVolumes
 from ..._values import listed
 from ..config.spec import ClusterSpec
 from .roster import Candidate, Roster, free_hosts, spares
@@ -43,6 +44,7 @@ class Members:
     heals_only: bool = False
     #: The hosts for which muster_maintenance is set.
     set_aside: Collection[str] = ()
+    volumes: LocalVolumes = field(default_factory=LocalVolumes)
 
     @property
     def in_maintenance(self) -> list[str]:
@@ -85,12 +87,13 @@ class Members:
 
     @cached_property
     def kept(self) -> list[str]:
-        """Of too many, those go that have begun to, then those that are unwell, then the last to have joined."""
+        """Of too many, those go that have begun to, then the unwell, then the last to have joined with no volume."""
         wanted = [host for host in self.roster.members if self.candidates[host].wanted or self.heals_only]
 
         def cost(host: str) -> tuple[bool, ...]:
             member, candidate = self.progress.get(host), self.candidates[host]
-            return self._is_down(host), bool(member and member.state == "retiring"), not candidate.serves
+            is_empty = not (member and member.node in self.volumes.holders)
+            return self._is_down(host), bool(member and member.state == "retiring"), not candidate.serves, is_empty
 
         staying = sorted(wanted, key=cost)[: self.size]
         return [host for host in wanted if host in staying]
@@ -176,6 +179,13 @@ class Members:
             # A host that has lost its data takes its own earlier life out first.
             return quorum.objection([each for each in self.seats if each != seat], self.alarms, "add", address)
         return None
+
+    def why_they_must_stay(self) -> str:
+        """Of the working hosts that are to leave."""
+        working = [self.nodes[host].name for host in self.leaving if host in self.nodes and not self._is_down(host)]
+        if self.spec.control_plane.policy.abandon_volumes:
+            return ""
+        return self.volumes.objection(working, "control_plane.abandon_volumes")
 
     def outlook(self) -> list[str]:
         """For the plan: all that is declared, of which each round does a part."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ..._values import listed
 from ..eviction import blocks_scale_down, budgets_over, given_up, must_leave
 from ..model import Member, PoolRecord, ScaleRequest, World
-from ..options.policy import DrainPolicy
+from ..options.spec import PoolSpec
 from ..pods import AUTOSCALER, Json, Pod
 from ..volumes import Storage
 from .binding import Binder
@@ -50,7 +50,7 @@ class Shrinker:
         """The record with each member's time of idleness, and which of these working members are to go."""
         spec, now = record.spec, int(self._world.now)
         underused = [m for m in members if _utilization(self._bins[m.node]) < spec.scale_down.utilization]
-        reasons = {member.machine: self._held_by(self._bins[member.node], spec.drain) for member in underused}
+        reasons = {member.machine: self._held_by(self._bins[member.node], spec) for member in underused}
         idle = [replace(m, idle_since=m.idle_since or now) for m in underused if not reasons[m.machine]]
         record = record.with_members([*(replace(m, idle_since=0) for m in record.members.values()), *idle])
         if growing:
@@ -69,7 +69,7 @@ class Shrinker:
         staying = {m.node: reasons[m.machine] for m in underused if reasons[m.machine] and spec.size > spec.bounds[0]}
         return record, ScaleRequest(0, tuple(unneeded), _notes(staying))
 
-    def _held_by(self, node: Bin, policy: DrainPolicy) -> str:
+    def _held_by(self, node: Bin, spec: PoolSpec) -> str:
         """What keeps the node from counting as idle, whatever room there is elsewhere."""
         if self._world.nodes[node.name].annotations.get(_DISABLED) == "true":
             return f'its Node is annotated {_DISABLED}: "true"'
@@ -88,21 +88,22 @@ class Shrinker:
         now = self._world.now
         for pod in self._terminating[node.name]:
             stuck = (pod.grace_ends or now) + _STUCK_AFTER < now
-            if stuck and must_leave(pod, scale_down=True) and not given_up(pod, policy, now):
+            if stuck and must_leave(pod, scale_down=True) and not given_up(pod, spec.drain, now):
                 return f"pod {pod} is stuck in Terminating (allow with drain.skip_terminating_after)"
+        if "persistentvolumes" in self._storage.forbidden and not spec.abandon_volumes:
+            return "it may hold a local volume, and this account may not list persistentvolumes"
         return self._only_home_of(node)
 
     def _only_home_of(self, node: Bin) -> str:
         """A claim's data counts even while no pod uses it, as between two runs of a CronJob."""
         for volume in self._storage.on_node(node.name, node.labels):
-            claim = self._storage.claims.get(volume.claim)
-            if not claim or claim.ephemeral or claim.volume != volume.name:
+            if not (data := self._storage.data_in(volume)):
                 continue
             others = (one for one in self._open if one is not node)
             if len(volume.hosts) == 1 or not any(volume.reaches(one.name, one.labels) for one in others):
-                users = [p for p in node.pods for v in p.claimed_volumes if self._storage.claim_of(p, v) is claim]
+                users = [p for p in node.pods for v in p.claimed_volumes if f"{p.namespace}/{v.claim}" == volume.claim]
                 of_pod = f", which pod {users[0]} uses" if users else ""
-                return f"no other node can reach volume {volume.name} of claim {claim}{of_pod}"
+                return f"no other node can reach {data}{of_pod}"
         return ""
 
     def _not_now(self, member: Member, record: PoolRecord) -> str:

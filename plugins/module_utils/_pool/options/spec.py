@@ -133,6 +133,7 @@ class PoolSpec:
     windows: tuple[Window, ...]
     patching: Patching
     power_timeout: int
+    abandon_volumes: bool
 
     @classmethod
     def parse(
@@ -341,5 +342,6 @@ _FIELDS: dict[str, tuple[Callable[[Any, str], Any], Any]] = {
     "windows": (parse_windows, None),
     "patching": (Patching.parse, None),
     "power_timeout": (policy.timeout, 900),
+    "abandon_volumes": (values.boolean, False),
 }
 OPTIONS = tuple(_FIELDS)

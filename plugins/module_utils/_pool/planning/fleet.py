@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
+from ..._errors import MusterError
+from ..._values import listed
 from ..autoscaling.scale import Autoscaler, Workload
-from ..model import PoolPlan, PoolRecord, Wave, World
+from ..model import PoolPlan, PoolRecord, Step, Wave, World
 from ..options.spec import PoolSpec
 from .choose import Others, TooFewMachines
 from .marks import with_spec
@@ -24,6 +26,8 @@ class FleetPlan:
     waves: tuple[Wave, ...]
     #: The steps that were left out of `waves`, to wait for a maintenance window.
     postponed: Postponed
+    #: Whether any member is to retire, now or in a window.
+    retires: bool
 
     @property
     def records(self) -> dict[str, PoolRecord]:
@@ -75,13 +79,27 @@ def plan_fleet(
         for name in (step.machine, step.node)
     }
     second = {pool: plan_one(pool, freed) for pool in waiting}
+    retiring = [step for plan in (*first.values(), *second.values()) for step in plan.steps if step.verb == "retire"]
+    _refuse_stranding(retiring, records, world)
     postponed = Postponed()
     first, second = (
         {pool: _due_now(plan, world, postponed) for pool, plan in each.items()} for each in (first, second)
     )
     plans = with_power_off({**first, **second}, stored, world)
     first, second = ({pool: plans[pool] for pool in each} for each in (first, second))
-    return FleetPlan(dict(sorted(plans.items())), _side_by_side(first) + _side_by_side(second), postponed)
+    waves = _side_by_side(first) + _side_by_side(second)
+    return FleetPlan(dict(sorted(plans.items())), waves, postponed, bool(retiring))
+
+
+def _refuse_stranding(retiring: Sequence[Step], records: Mapping[str, PoolRecord], world: World) -> None:
+    """All pools' retirements count together, since a volume may have a copy in each."""
+    going = {step.node for step in retiring}
+    for pool, record in sorted(records.items()):
+        own = [step for step in retiring if step.pool == pool and step.may_strand_volumes and step.node in world.nodes]
+        objection = world.volumes.objection({step.node for step in own}, "abandon_volumes", going)
+        if objection and not record.spec.abandon_volumes:
+            titles = listed(step.title for step in own)
+            raise MusterError(f"Pool '{pool}' cannot retire {titles}, because {objection} Nothing was changed.")
 
 
 def _due_now(plan: PoolPlan, world: World, postponed: Postponed) -> PoolPlan:

@@ -209,7 +209,14 @@ class MemberStatus:
 
     @property
     def has_local_volume(self) -> bool:
-        return self.member.node in self.world.with_local_volumes
+        return self.member.node in self.world.volumes.holders
+
+    @property
+    def why_it_must_stay(self) -> str:
+        """For a retirement that nobody has declared, which is then left out instead of refused."""
+        if self.spec.abandon_volumes or self.node is None:
+            return ""
+        return self.world.volumes.objection([self.member.node], "abandon_volumes")
 
     def can_take(self, step: Step) -> bool:
         return self.host.access == "reachable" and not self.host.problems if step.work else self.in_sight

@@ -122,8 +122,8 @@ class _PoolPlanner:
                 replace(step, may_strand_pods=not replaced, replaced=replaced and not status.member.surge)
             )
             del self.staying[key]
-            if status.has_local_volume:
-                self.warnings.append(f"{status.title} is retired, and a pod cannot take its local volume along.")
+            if step.dead and (stranded := self.world.volumes.stranded([step.node])):
+                self.warnings.append(f"{status.title} is dead, so no pod can reach {listed(stranded)}.")
         else:
             self.out_of_reach.add(key)
 
@@ -158,7 +158,7 @@ class _PoolPlanner:
     def _give_up_failed_joins(self) -> None:
         """One bad spare must not keep the reconciler from trying the others. A user's own run tries it again."""
         for status in list(self.staying.values()) if self.spec.autohealing and not self.scope.rolls else ():
-            if status.join_is_hopeless and status.can_leave:
+            if status.join_is_hopeless and status.can_leave and not status.why_it_must_stay:
                 for spare in self.spares.take(1, self._staying_members(), sound=True):
                     self._dismiss(status, "it could not join")
                     self._admit([spare])
@@ -244,7 +244,7 @@ class _PoolPlanner:
 
         def outgoing(member: Member) -> tuple[bool, ...]:
             status = self.staying[member.machine]
-            return (status.replaceable and status.available, member.surge)
+            return (status.replaceable and status.available, not status.has_local_volume, member.surge)
 
         surplus = min(len(self.staying) - self.size, sum(member.surge for member in self._staying_members()))
         for member in first_to_leave(self.spec, self._staying_members(), surplus, outgoing):
@@ -255,7 +255,11 @@ class _PoolPlanner:
         for key, status in self.members.items():
             if status.member.state != "retiring" or key in self.newcomers:
                 continue
-            if status.can_restart or (status.member.adopted and status.in_sight):
+            if status.ready and status.why_it_must_stay:
+                self.obstacles.append(
+                    f"{status.title} is retiring and works again, and stays cordoned, because {status.why_it_must_stay}"
+                )
+            elif status.can_restart or (status.member.adopted and status.in_sight):
                 self.retirements.append(status.retire("left to clean"))
             elif self._can_fence(status):
                 self.retirements.append(status.fence())
