@@ -6,7 +6,7 @@ import base64
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .. import _certificates as certificates
@@ -35,6 +35,15 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Way:
+    """One way to a cluster's API. The fields are those of `Access`."""
+
+    server: str
+    tls_server_name: str | None = None
+    ssh: tuple[str, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
 class Access:
     """Certificates are PEM text, so no key is left in a temporary file."""
 
@@ -46,8 +55,10 @@ class Access:
     verify: bool = True
     tls_server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)
-    #: More addresses of the same cluster, for when `server` does not answer.
-    other_servers: tuple[str, ...] = ()
+    #: A command whose input and output are a connection to the server. It is used in place of any proxy.
+    ssh: tuple[str, ...] = field(default=(), repr=False)
+    #: For when this one fails.
+    other_ways: tuple[Way, ...] = ()
     #: The Impersonate-* headers. A name may come more than once.
     impersonation: tuple[tuple[str, str], ...] = ()
     #: The context's namespace, else the service account's.
@@ -59,6 +70,14 @@ class Access:
     login: Callable[[Access], Access] | None = field(default=None, repr=False)
     #: When `login` is due again, in seconds since the epoch.
     renew_at: float = math.inf
+
+    @property
+    def way(self) -> Way:
+        return Way(self.server, self.tls_server_name, self.ssh)
+
+    def by(self, way: Way, *others: Way) -> Access:
+        rest = tuple(each for each in dict.fromkeys(others) if each != way)
+        return replace(self, server=way.server, tls_server_name=way.tls_server_name, ssh=way.ssh, other_ways=rest)
 
     def origin(self, name: str) -> Origin:
         return self.origins.get(name, Origin("kubeconfig"))

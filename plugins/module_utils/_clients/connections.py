@@ -14,6 +14,7 @@ from .. import _certificates as certificates
 from .._errors import InputError
 from .access import Access
 from .proxies import proxy_for
+from .ssh_tunnel import LOGIN_TIMEOUT, tunnel
 
 if TYPE_CHECKING:
     import urllib3
@@ -65,7 +66,7 @@ class Connections:
         for name, value in headers:
             # Servers read a header as UTF-8, and Python writes it as Latin-1.
             fields.add(name, value.encode().decode("latin-1"))
-        timeout = urllib3.Timeout(connect=CONNECT_TIMEOUT, read=silence)
+        timeout = urllib3.Timeout(connect=LOGIN_TIMEOUT if self._access.ssh else CONNECT_TIMEOUT, read=silence)
         # A proxy tunnels HTTPS. Plain HTTP it forwards, and so it must be told the whole URL.
         target = url if self.proxy and url.startswith("http:") else urllib3.util.parse_url(url).request_uri
         options: dict[str, Any] = {"body": body, "timeout": timeout, "preload_content": preload}
@@ -108,6 +109,11 @@ class Connections:
             cause = f"its certificate is not trusted ({error.verify_message})"
         else:
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if self._access.ssh and not untrusted:
+            return (
+                f"through ssh to {self._access.ssh[-1]}, {tunnel(self._access.ssh).complaint or cause}. Check that it "
+                "is running, and run muster.kube.cluster, which finds the way to it anew."
+            )
         if self.proxy and (at_proxy or not untrusted):
             setting = self.proxy.origin.place or f"{self.proxy.origin.option} and NO_PROXY"
             way = "at" if at_proxy else "through"

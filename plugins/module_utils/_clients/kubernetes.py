@@ -292,7 +292,7 @@ class Cluster:
         pause, renewed, repeated = 0.1, False, False
         right = (method, url_path, preload)
         refused: Line | None = None
-        untried = set(self.access.other_servers)
+        untried, of_ssh = set(self.access.other_ways), None
         while True:
             line, refused = self._line(method, url_path, refused), None
             access = line.access
@@ -312,7 +312,10 @@ class Cluster:
                 failure = refusal = ApiError(method, url_path, reply.status, reply.data, repeated=repeated)
             except (urllib3.exceptions.HTTPError, OSError) as error:
                 failure, repeated = self._unreachable(error), True
-                untried.discard(access.server)
+                # With ssh in the kubeconfig, the direct ways are known to be shut, so their errors say little.
+                of_ssh = failure if access.ssh else of_ssh
+                failure = of_ssh or failure
+                untried.discard(access.way)
                 self._session.move_on(line)
                 if untried:
                     continue

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from .access import Access, Origin, basic
+from .ssh_tunnel import tunnel
 
 _PORTS = {"http": 80, "https": 443}
 
@@ -22,10 +23,15 @@ class Proxy:
     authorization: str | None = field(default=None, repr=False)
 
 
+def named_proxy(access: Access) -> str | None:
+    """As a kubeconfig's proxy-url."""
+    return tunnel(access.ssh).url if access.ssh else access.proxy
+
+
 def proxy_for(access: Access, environment: Mapping[str, str]) -> Proxy | None:
     """A kubeconfig's proxy-url always applies. The variables never apply to loopback, nor to what NO_PROXY lists."""
-    if access.proxy:
-        return _parse(access.proxy, access.origin("proxy"))
+    if named := named_proxy(access):
+        return _parse(named, access.origin("proxy"))
     url = urlsplit(access.server)
     variable = _variable(f"{url.scheme}_proxy", environment)
     if not variable:

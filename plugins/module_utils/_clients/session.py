@@ -58,9 +58,8 @@ class Session:
     def move_on(self, failed: Line) -> None:
         """To the cluster's next API server, if the kubeconfig lists more than one."""
         with self._lock:
-            others = [server for server in failed.access.other_servers if server != failed.access.server]
-            if others and self.line is failed:
-                access = replace(failed.access, server=others[0], other_servers=(*others[1:], failed.access.server))
+            if failed.access.other_ways and self.line is failed:
+                access = failed.access.by(*failed.access.other_ways, failed.access.way)
                 self.line = Line(access, Connections(access))
 
     def _read_again(self) -> Access:

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from ..._clients.access import Access
+from ..._clients.proxies import named_proxy
 
 
 def kubeconfig_for(access: Access) -> dict[str, Any]:
@@ -16,7 +17,7 @@ def kubeconfig_for(access: Access) -> dict[str, Any]:
         "certificate-authority-data": _encoded(access.ca) if access.verify else None,
         "insecure-skip-tls-verify": not access.verify,
         "tls-server-name": access.tls_server_name,
-        "proxy-url": access.proxy,
+        "proxy-url": named_proxy(access),
     }
     return {
         "apiVersion": "v1",

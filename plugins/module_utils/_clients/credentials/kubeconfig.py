@@ -15,7 +15,7 @@ from ansible.module_utils.basic import env_fallback
 
 from ... import _values as values
 from ..._errors import InputError
-from ..access import Access, Origin, basic, bearer
+from ..access import Access, Origin, Way, basic, bearer
 from . import kubeconfig_user
 from .kubeconfig_files import Kubeconfig, KubeconfigEntry
 
@@ -111,10 +111,10 @@ def _with_kubeconfig(access: Access, kubeconfig: Kubeconfig, named: str | None, 
     secured = user.fields or cluster.has(
         "certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify"
     )
+    is_its_own = not access.server
     access = replace(
         access,
         server=access.server or _server_url(cluster.text("server"), cluster.origin("server"), secure=bool(secured)),
-        other_servers=() if access.server else _other_servers(cluster),
         verify=not cluster.flag("insecure-skip-tls-verify"),
         tls_server_name=cluster.text("tls-server-name") or None,
         proxy=cluster.text("proxy-url") or None,
@@ -126,6 +126,8 @@ def _with_kubeconfig(access: Access, kubeconfig: Kubeconfig, named: str | None, 
     if access.server.startswith("http:"):
         # Like kubectl, never send a kubeconfig's credentials unencrypted.
         return access
+    if is_its_own:
+        access = access.by(*_ways(cluster, access.way))
     if not access.ca:
         ca, origin = cluster.pem("certificate-authority")
         access = replace(access, ca=ca, origins={**access.origins, "ca": origin})
@@ -138,14 +140,20 @@ def _with_kubeconfig(access: Access, kubeconfig: Kubeconfig, named: str | None, 
     return kubeconfig_user.with_token(kubeconfig_user.with_certificate(access, user), user, cluster)
 
 
-def _other_servers(cluster: KubeconfigEntry) -> tuple[str, ...]:
+def _ways(cluster: KubeconfigEntry, own: Way) -> list[Way]:
+    """In the order to try them. ssh is listed only where no server answered directly, so it comes first."""
     extensions = cluster.fields.get("extensions")
     for extension in extensions if isinstance(extensions, list) else ():
         if isinstance(extension, Mapping) and extension.get("name") == OTHER_SERVERS:
-            listed = replace(cluster, fields=extension).inner("extension").texts("servers")
-            urls = (_server_url(each, cluster.origin("extensions")) for each in listed)
-            return tuple(url for url in urls if url.startswith("https:"))
-    return ()
+            listed, origin = replace(cluster, fields=extension).inner("extension"), cluster.origin("extensions")
+            name = listed.text("tls-server-name") or own.tls_server_name
+            direct = [Way(_server_url(each, origin), name) for each in listed.texts("servers")]
+            through_ssh = [
+                Way(_server_url(each.text("server"), origin), ssh=tuple(each.texts("command")))
+                for each in listed.items("ssh")
+            ]
+            return [way for way in (*through_ssh, own, *direct) if way.server.startswith("https:")]
+    return [own]
 
 
 def _in_a_pod() -> bool:
