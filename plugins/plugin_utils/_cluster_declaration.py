@@ -13,6 +13,7 @@ from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster.nodes import list_nodes
 from ..module_utils._control_plane.config.spec import CONTROL_PLANE, OPTION, ClusterSpec, default_backups
 from ..module_utils._control_plane.in_cluster import addons, records
+from ..module_utils._control_plane.private_files import local_path
 from ..module_utils._control_plane.recovery import backups
 from ..module_utils._control_plane.recovery.backups import BackupArchive
 from ..module_utils._control_plane.state import Declaration, Playbook
@@ -64,8 +65,12 @@ class DeclarationReader:
             addons.check(spec.addons)
         cluster = named_cluster(variables.for_pools, task_vars)
         if not isinstance(cluster["kubeconfig"], str) or os.pathsep in cluster["kubeconfig"]:
-            raise InputError("muster_kubeconfig", f"with {OPTION}, it is the file to write. Give the path of one file.")
-        kubeconfig = place_for(cluster["kubeconfig"], task_vars)
+            raise InputError(
+                "muster_kubeconfig",
+                f"with {OPTION}, it is the file to write. Give the path of one file on this machine.",
+            )
+        kubeconfig = place_for(local_path(cluster["kubeconfig"], "muster_kubeconfig"), task_vars)
+        directory = local_path(spec.backups.directory or default_backups(spec.name), f"{OPTION}.backup.directory")
         declaration = Declaration(
             playbook,
             spec,
@@ -75,7 +80,7 @@ class DeclarationReader:
             inventory=self.action.inventory.names,
             visible=list(self.action.inventory.visible),
             kubeconfig=kubeconfig,
-            backups=place_for(spec.backups.directory or default_backups(spec.name), task_vars),
+            backups=place_for(directory, task_vars),
             cluster={**cluster, "kubeconfig": str(kubeconfig)},
             holder=self.action.holder(),
             force_unlock=playbook != "reconcile" and self.action.flag("muster_force_unlock"),

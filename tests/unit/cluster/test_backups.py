@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import stat
+import subprocess
 import tarfile
 
 import pytest
@@ -100,7 +101,7 @@ def test_only_the_oldest_of_one_kind_and_cluster_are_pruned(tmp_path):
     for name in others:
         (tmp_path / name).touch()
     names = [store(tmp_path, second) for second in (2, 3, 4)]
-    assert {path.name for path in tmp_path.iterdir()} == {*others, *names[1:]}
+    assert {path.name for path in tmp_path.iterdir()} == {".gitignore", *others, *names[1:]}
     assert stat.S_IMODE((tmp_path / names[-1]).stat().st_mode) == 0o600
     assert [store(tmp_path, 0, keep=1)] == [path.name for path in backups.held(tmp_path, "muster", "")]
 
@@ -109,7 +110,25 @@ def test_a_backup_that_arrives_damaged_prunes_nothing_and_is_not_kept(tmp_path):
     good = store(tmp_path, 1)
     with pytest.raises(MusterError, match="damaged on its way"):
         store(tmp_path, 2, keep=1, content=archive()[:-9])
-    assert [path.name for path in tmp_path.iterdir()] == [good]
+    assert {path.name for path in tmp_path.iterdir()} == {".gitignore", good}
+
+
+def test_the_backups_of_an_earlier_cluster_of_that_name_are_not_pruned(tmp_path):
+    earlier = store(tmp_path, 1, content=archive(time=1, ca="another"))
+    in_transit = tmp_path / ".muster-2-abc.partial"
+    in_transit.touch()
+    names = [store(tmp_path, second, keep=1) for second in (2, 3)]
+    assert [path.name for path in backups.held(tmp_path, "muster")] == [earlier, names[-1]]
+    assert in_transit.exists()
+
+
+def test_git_sees_no_backup_in_a_folder_that_the_user_also_uses(tmp_path):
+    (tmp_path / "muster-notes.tar.gz").touch()
+    store(tmp_path, 1)
+    store(tmp_path, 2, "-before-change")
+    subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
+    seen = subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard"], cwd=tmp_path, text=True)
+    assert seen.split() == [".gitignore", "muster-notes.tar.gz"]
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(1, 10**6)), max_size=9))

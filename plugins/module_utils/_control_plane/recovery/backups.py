@@ -27,6 +27,7 @@ from ..private_files import make_folder
 BEFORE_A_CHANGE = "-before-change"
 _LONGEST_TEXT = 16 << 20
 _CHUNK = 1 << 20
+_DAMAGE = (OSError, EOFError, zlib.error, tarfile.TarError, ValueError, KeyError, TypeError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def read(path: Path, option: str) -> tuple[BackupArchive, dict[str, str]]:
             snapshot_digest=index["sha256"][SNAPSHOT],
             **{key: index[key] for key in kept},
         )
-    except (OSError, EOFError, zlib.error, tarfile.TarError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except _DAMAGE as error:
         cause = "it is cut short" if isinstance(error, EOFError) else getattr(error, "strerror", None) or error
         raise InputError(option, f"{path} is not a whole backup ({cause}). Name another.") from None
     return archive, files
@@ -97,6 +98,14 @@ def held(directory: Path, cluster: str, kind: str = f"({BEFORE_A_CHANGE})?") -> 
     return sorted(path for path in directory.glob(f"{cluster}-*") if pattern.fullmatch(path.name))
 
 
+def _ca_of(path: Path) -> str | None:
+    """It tells clusters of one name apart, such as a lost one and the empty one that was built in its place."""
+    with contextlib.suppress(*_DAMAGE), tarfile.open(path, "r|gz") as archive:
+        if (first := archive.next()) and (index := archive.extractfile(first)):
+            return str(json.loads(index.read(_LONGEST_TEXT))["ca"])
+    return None
+
+
 def is_due(directory: Path, cluster: str, every: int | None) -> bool:
     newest = max((path.stat().st_mtime for path in held(directory, cluster, "")), default=0)
     return every is not None and time.time() - newest >= every
@@ -104,9 +113,11 @@ def is_due(directory: Path, cluster: str, every: int | None) -> bool:
 
 def store(fetch: Callable[[Path], object], directory: Path, cluster: str, kind: str, keep: int) -> Path:
     """`fetch` writes the archive to a path. Nothing is pruned until that has been read back whole."""
-    make_folder(directory)
+    make_folder(directory, f"{cluster}-*T*Z*.tar.gz", f".{cluster}-*.partial")
     for leftover in directory.glob(f".{cluster}-*.partial"):
-        leftover.unlink()
+        # Another cluster's name may begin with this one's.
+        if re.fullmatch(r"\w+\.partial", leftover.name.removeprefix(f".{cluster}-")):
+            leftover.unlink()
     descriptor, draft = tempfile.mkstemp(prefix=f".{cluster}-", suffix=".partial", dir=directory)
     try:
         fetch(Path(draft))
@@ -123,6 +134,7 @@ def store(fetch: Callable[[Path], object], directory: Path, cluster: str, kind: 
     finally:
         os.close(descriptor)
         Path(draft).unlink(missing_ok=True)
-    for old in [path for path in held(directory, cluster, kind) if path != final][: 1 - keep or None]:
+    own = [path for path in held(directory, cluster, kind) if path != final and _ca_of(path) == archive.ca]
+    for old in own[: 1 - keep or None]:
         old.unlink()
     return final
