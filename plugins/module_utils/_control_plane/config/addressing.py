@@ -9,7 +9,7 @@ from typing import Any
 from ..._agent.layout import BRIDGE
 from ..._agent.model import Facts, HostAddress
 from ..._errors import InputError
-from ..._host import routed
+from ..._host import addresses, routed
 from ..._host.built import BuiltCluster
 from ..rounds.roster import Candidate, remembered
 from .spec import OPTION, ClusterSpec
@@ -26,12 +26,19 @@ _OPTIONS = {
 
 
 def describe(
-    spec: ClusterSpec, candidates: Sequence[Candidate], lead: Candidate, listed: Mapping[str, str] | None = None
+    spec: ClusterSpec,
+    candidates: Sequence[Candidate],
+    lead: Candidate,
+    listed: Mapping[str, str] | None = None,
+    backed_up: Mapping[str, str] | None = None,
 ) -> BuiltCluster:
-    """`listed` has the addresses in the nodes' proxies. They stay as they are for as long as none must be added."""
+    """`listed` has the addresses in the nodes' proxies. They stay as they are for as long as none must be added.
+
+    `backed_up` has those of the members in the backup that is being restored.
+    """
     network, settled = spec.network, _settled(candidates)
     node_subnet = network.node_subnet or settled.get("node_subnet", "")
-    places = {each.host: _place(each, each.facts, spec, node_subnet) for each in candidates if each.facts}
+    places = _places(spec, candidates, node_subnet, {**(backed_up or {}), **remembered(candidates)})
     if network.provider == "routed":
         node_subnet = node_subnet or str(routed.subnet_of(places[lead.host]))
         routed.check_sizes(IPv4Network(node_subnet), IPv4Network(network.pod_subnet), f"{OPTION}.network.")
@@ -86,7 +93,34 @@ def _lies_in(place: HostAddress, subnet: str) -> bool:
     return IPv4Address(routed.address_of(place)) in ip_network(subnet)
 
 
-def _place(candidate: Candidate, facts: Facts, spec: ClusterSpec, node_subnet: str) -> HostAddress:
+def _places(
+    spec: ClusterSpec, candidates: Sequence[Candidate], node_subnet: str, earlier: Mapping[str, str]
+) -> dict[str, HostAddress]:
+    """`earlier` has the addresses that the cluster knows its hosts by, if it exists."""
+    seen = [(each, each.facts) for each in candidates if each.facts]
+    places = {each.host: _given(each, facts, spec, node_subnet, earlier.get(each.host)) for each, facts in seen}
+    undecided = {each.host: _usable(facts, spec) for each, facts in seen if not places[each.host]}
+    if taken := [routed.address_of(each) for each in places.values() if each] or list(earlier.values()):
+        places.update({h: addresses.beside(own, taken, f"kubelet_node_ip of {h}") for h, own in undecided.items()})
+    else:
+        places.update(addresses.of_a_new_cluster(undecided, f"{OPTION}.network.node_subnet"))
+    for host in (host for host, place in places.items() if not place):
+        own = ", ".join(map(routed.address_of, undecided[host])) or "it has no IPv4"
+        raise InputError(
+            f"kubelet_node_ip of {host}",
+            f"is not set, and no default route picks one of its addresses ({own}). Set it.",
+        )
+    return {host: place for host, place in places.items() if place}
+
+
+def _usable(facts: Facts, spec: ClusterSpec) -> list[HostAddress]:
+    return [each for each in facts.networks if routed.address_of(each) != spec.virtual_ip and each["device"] != BRIDGE]
+
+
+def _given(
+    candidate: Candidate, facts: Facts, spec: ClusterSpec, node_subnet: str, earlier: str | None
+) -> HostAddress | None:
+    """The address that etcd, an option or an earlier run has settled."""
     host, own = candidate.host, {routed.address_of(each): each for each in facts.networks}
     named = [address for address in candidate.node_ips if ":" not in address]
     if "ip" in facts.missing_tools:
@@ -101,16 +135,10 @@ def _place(candidate: Candidate, facts: Facts, spec: ClusterSpec, node_subnet: s
         return own[address]
     if named and named[0] not in own:
         raise InputError(f"kubelet_node_ip of {host}", f"{named[0]} is not its address. Use one of: {', '.join(own)}.")
-    usable = [each for address, each in own.items() if address != spec.virtual_ip and each["device"] != BRIDGE]
-    for fitting in (
-        [own[address] for address in named],
-        [each for each in usable if node_subnet and _lies_in(each, node_subnet)],
-        [each for each in usable if each["default"]],
-        usable if len(usable) == 1 else [],
-    ):
-        if fitting:
-            return fitting[0]
-    raise InputError(
-        f"kubelet_node_ip of {host}",
-        f"is not set, and no default route picks one of its addresses ({', '.join(own) or 'it has no IPv4'}). Set it.",
-    )
+    usable = _usable(facts, spec)
+    fitting = [
+        *(own[address] for address in named),
+        *(each for each in usable if node_subnet and _lies_in(each, node_subnet)),
+        *(each for each in usable if routed.address_of(each) == earlier),
+    ]
+    return fitting[0] if fitting else None
