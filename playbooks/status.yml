@@ -14,6 +14,11 @@
         name: muster.kube.control_plane
         tasks_from: look
 
+    - name: Fetch a credential for this run alone, if there is no kubeconfig
+      muster.kube.internal_node_control_plane:
+        step: connect
+      become: true
+
     - name: Show the control plane and its certificates
       muster.kube.internal_cluster_step:
         step: status

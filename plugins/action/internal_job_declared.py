@@ -10,7 +10,7 @@ from ..module_utils._module import Result
 from ..module_utils._values import listed
 from ..modules.internal_job_declared import MODULE
 from ..plugin_utils._action import InProcessAction, plain
-from ..plugin_utils._connection import named_kubeconfig
+from ..plugin_utils._connection import kubeconfig_in_use, named_kubeconfig
 from ..plugin_utils._inventory import PlayInventory
 from ..plugin_utils._job_paths import declared_jobs
 from ..plugin_utils._run_files import cluster_state
@@ -37,7 +37,7 @@ class ActionModule(InProcessAction):
                     names = [job.name for job in parse_declared(found["jobs"]).jobs if job.present]
                     Display().display(f"Jobs that would run: {listed(names)}")
                     return {"changed": bool(names)}
-                found["kubeconfig"] = named_kubeconfig(variables.anywhere, task_vars)
+                found["kubeconfig"] = kubeconfig_in_use(named_kubeconfig(variables.anywhere, task_vars))
                 found.update({option: variables.anywhere(f"muster_{option}") for option in wanted})
         except InputError as error:
             return {"changed": False, "failed": True, "msg": str(error)}

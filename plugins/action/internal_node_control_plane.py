@@ -25,7 +25,8 @@ from ..module_utils._module import Result
 from ..module_utils._values import Version
 from ..plugin_utils._roles import updates
 from ..plugin_utils._roles.control_plane import ControlPlaneAction
-from ..plugin_utils._run_files import run_state
+from ..plugin_utils._roles.ssh import login_of
+from ..plugin_utils._run_files import SealedFile, run_state
 
 
 class ActionModule(ControlPlaneAction):
@@ -51,7 +52,8 @@ class ActionModule(ControlPlaneAction):
                 ]
             except AnsibleConnectionFailure as error:
                 seen = Candidate(self.host, unseen=" ".join(error.message.split())[-200:].rstrip("."))
-            self.state.candidates[self.host] = replace(seen, wanted=self.host not in declaration.undeclared)
+            wanted = self.host not in declaration.undeclared
+            self.state.candidates[self.host] = replace(seen, wanted=wanted, login=login_of(self._connection))
         self.state.problems[self.host] = findings.problems
         return {}
 
@@ -90,9 +92,19 @@ class ActionModule(ControlPlaneAction):
     def _connect(self, facts: Facts) -> None:
         request = self._errand("connect", facts, as_it_is=not facts.membership)
         if admin := self.ask(request).get("kubeconfig"):
-            kubeconfig.write(self.declaration.kubeconfig, kubeconfig.for_user(admin, self.declaration, request.address))
+            document = kubeconfig.for_user(admin, self.declaration, request.address)
+            if self.declaration.saves_the_kubeconfig(bool(self._task.check_mode)):
+                kubeconfig.write(self.declaration.kubeconfig, document)
+            else:
+                SealedFile(self.state.unsaved_kubeconfig).write(document)
         with self.state.progress.edit() as progress:
             progress.connected = True
+
+    def step_connect(self) -> Result:
+        """For the status, which has no rounds."""
+        if self.seen.facts and self.host == kubeconfig.source_for_the_status(self.declaration, self.state.candidates):
+            self._connect(self.seen.facts)
+        return {}
 
     def _make_plan(self, facts: Facts, findings: Findings) -> None:
         design = self.design

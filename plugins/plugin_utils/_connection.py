@@ -18,6 +18,7 @@ from ..module_utils._control_plane.config.spec import cluster_name, default_kube
 from ..module_utils._errors import InputError
 from ..module_utils._secrets import Secrets
 from ._paths import place_for, with_located_credentials
+from ._run_files import SealedFile, cluster_state
 
 
 def _from_environment(option: str) -> str | None:
@@ -36,6 +37,11 @@ def named_cluster(variable: Callable[[str], Any], task_vars: Mapping[str, Any]) 
 def named_kubeconfig(variable: Callable[[str], Any], task_vars: Mapping[str, Any]) -> Any:
     """With a muster_cluster and no muster_kubeconfig, it is that cluster's own, never the one that kubectl uses."""
     if kubeconfig := variable("muster_kubeconfig"):
+        declaration = cluster_state().declaration
+        if isinstance(kubeconfig, str) and declaration.exists():
+            # The file may not be there, and then a relative path would not be found.
+            place = place_for(os.path.expandvars(kubeconfig), task_vars)
+            return str(place) if place == declaration.read().kubeconfig else kubeconfig
         return kubeconfig
     if declared := values.mapping(variable("muster_cluster"), "muster_cluster"):
         name = cluster_name(declared.get("name") or "", "muster_cluster.name")
@@ -43,9 +49,17 @@ def named_kubeconfig(variable: Callable[[str], Any], task_vars: Mapping[str, Any
     return None
 
 
+def kubeconfig_in_use(named: Any) -> Any:
+    """--check and status write no kubeconfig. Where they need a new one, it stands in for the cluster's file."""
+    state = cluster_state()
+    unsaved = SealedFile(state.unsaved_kubeconfig).read()
+    return unsaved if unsaved and named == str(state.declaration.read().kubeconfig) else named
+
+
 def connection_options(cluster: Mapping[str, Any], secrets: Secrets) -> dict[str, Any]:
     """What a module would be given."""
     options = {**cluster, "api_key": _from_environment("api_key"), FROM_VARIABLES: True}
+    options["kubeconfig"] = kubeconfig_in_use(options["kubeconfig"])
     secrets.add(options["api_key"], *inline_secrets(options))
     return options
 

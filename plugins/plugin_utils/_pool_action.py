@@ -19,7 +19,7 @@ from ..module_utils._module import Module, Reporter, Result
 from ._action import end_with_parent
 from ._connection import connection_options, named_cluster
 from ._inventory import PlayInventory
-from ._run_files import cluster_state, run_state
+from ._run_files import SealedFile, cluster_state, run_state
 from ._variables import PlaybookVariables
 
 display = Display()
@@ -65,9 +65,10 @@ class PoolAction(ActionBase):
         return Holder.of((parent and parent.pid) or os.getpid())
 
     def cluster_run(self, check_mode: bool) -> ClusterRun:
-        declaration = cluster_state().declaration.read()
+        state = cluster_state()
+        declaration, unsaved = state.declaration.read(), SealedFile(state.unsaved_kubeconfig)
         connection = connection_options(declaration.cluster, self.report.secrets)
-        return ClusterRun(cluster_state(), run_state(), declaration, connection, check_mode, self.report)
+        return ClusterRun(state, run_state(), declaration, connection, unsaved, check_mode, self.report)
 
     def connect(self) -> Cluster:
         """To the pools' cluster, for a task that no step of the pools playbook comes before."""

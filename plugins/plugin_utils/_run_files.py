@@ -2,12 +2,32 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
+from typing import Any
 
 from ansible import constants
+from cryptography.fernet import Fernet
 
 from ..module_utils._control_plane.state import ClusterState
-from ..module_utils._run.state import RunState
+from ..module_utils._run.state import RunState, StateFile
+
+# Ansible loads this before it forks, so every task has the key, and no disk. A killed run leaves nothing readable.
+_CIPHER = Fernet(Fernet.generate_key())
+
+
+class SealedFile:
+    """A map of secrets, which only this ansible-playbook can read."""
+
+    def __init__(self, file: StateFile[bytes]) -> None:
+        self._file = file
+
+    def read(self) -> dict[str, Any]:
+        """Empty until it is written."""
+        return dict(json.loads(_CIPHER.decrypt(self._file.read()))) if self._file.exists() else {}
+
+    def write(self, value: dict[str, Any]) -> None:
+        self._file.write(_CIPHER.encrypt(json.dumps(value).encode()))
 
 
 def run_directory() -> Path:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from .._clients.kubernetes import Cluster
 from .._cluster.lock import Lock
@@ -18,6 +18,11 @@ from .rounds.roster import Candidate
 from .state import ClusterState, Declaration, Design
 
 
+class Sealed(Protocol):
+    def read(self) -> dict[str, Any]: ...
+    def write(self, value: dict[str, Any]) -> None: ...
+
+
 @dataclass
 class ClusterRun:
     state: ClusterState
@@ -26,6 +31,8 @@ class ClusterRun:
     declaration: Declaration
     #: The connection options, with their token.
     connection: Mapping[str, Any]
+    #: The kubeconfig of a run that writes none. Empty while the user's file will do.
+    unsaved_kubeconfig: Sealed
     check_mode: bool
     report: Reporter
 

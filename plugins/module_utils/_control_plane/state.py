@@ -65,6 +65,9 @@ class Declaration:
     #: The candidates for which muster_maintenance is set.
     in_maintenance: list[str] = field(default_factory=list)
 
+    def saves_the_kubeconfig(self, check_mode: bool) -> bool:
+        return not check_mode and self.playbook != "status"
+
 
 @dataclass(frozen=True)
 class Design:
@@ -169,6 +172,7 @@ class ClusterProgress:
     keeps_facts: bool = False
     #: These are done once in a run.
     connected: bool = False
+    found_the_way: bool = False
     backed_up: bool = False
     tried_upgrade: bool = False
     rewritten: bool = False
@@ -201,6 +205,8 @@ class ClusterState:
         #: What must still be true of a host when it is locked.
         self.as_seen: Parts[list[Any]] = Parts(directory / "as-seen")
         self.inspections: Parts[Inspection] = Parts(directory / "inspections")
+        #: What a run that writes nothing uses in place of the user's kubeconfig, encrypted.
+        self.unsaved_kubeconfig: StateFile[bytes] = StateFile(directory / "kubeconfig")
 
         self._round = here = directory / "round"
         self.round: StateFile[Round] = StateFile(here / "round")

@@ -41,6 +41,9 @@ def show(run: ClusterRun, *, in_full: bool) -> Result:
     newest = backups.held(run.declaration.backups, spec.name)[-1:]
     notes.append(f"The newest backup: {newest[0] if newest else 'none'}")
     run.report.progress("\n\n".join(filter(None, [*sections, "\n".join(notes)])) + "\n")
+    if run.unsaved_kubeconfig.read():
+        addresses = {each.host: each.observation["address"] for each in hosts if each.observation and each.serves}
+        kubeconfig.point_at_members(run, addresses, {each.host: each for each in hosts})
     return {}
 
 

@@ -7,8 +7,6 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
-from cryptography.fernet import Fernet
-
 from ...module_utils._agent import layout
 from ...module_utils._agent.control_plane.request import MemberRequest
 from ...module_utils._agent.model import Facts, FactsRequest, HostChange
@@ -24,13 +22,10 @@ from ...module_utils._host.reading import Findings
 from ...module_utils._module import Result
 from .._action import end_with_parent
 from .._connection import connection_options
-from .._run_files import cluster_state
+from .._run_files import SealedFile, cluster_state
 from .action import NodeAction, blobs_of
 from .supplies import ControllerSupplies
 from .templates import render
-
-# Ansible loads this before it forks, so every task has the key, and no disk. A killed run leaves nothing readable.
-_CIPHER = Fernet(Fernet.generate_key())
 
 
 class ControlPlaneAction(NodeAction):
@@ -86,10 +81,10 @@ class ControlPlaneAction(NodeAction):
     @property
     def keys(self) -> dict[str, str]:
         """The files that the hosts share, if this round has fetched them."""
-        return dict(json.loads(_CIPHER.decrypt(self.state.keys.read()))) if self.state.keys.exists() else {}
+        return SealedFile(self.state.keys).read()
 
     def keep_keys(self, texts: dict[str, str]) -> None:
-        self.state.keys.write(_CIPHER.encrypt(json.dumps(texts).encode()))
+        SealedFile(self.state.keys).write(texts)
 
     def request(self, step: str, **arguments: Any) -> MemberRequest:
         request = self.design.request(step, self.declaration, self.seen, **arguments)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import secrets
 import shlex
+import subprocess
 from collections.abc import Iterator
 
 from ansible.plugins.connection import ConnectionBase
 
+from ...module_utils._control_plane.rounds.roster import Login
 from ...module_utils._host.parts import digest_of
 
 #: Below this size, a second login costs more than it saves.
@@ -33,6 +36,23 @@ def notice_a_silent_host(connection: ConnectionBase) -> None:
     if _may_log_in(connection):
         login = [str(connection.get_option(option)) for option in ("host", "port", "remote_user")]
         connection.set_option("control_path", _OURS + digest_of(login)[:10])
+
+
+def login_of(connection: ConnectionBase) -> Login:
+    if connection.transport != "ssh":
+        return Login()
+    host = str(connection.get_option("host") or connection._play_context.remote_addr)
+    # These reach ssh from Ansible's memory, which a command in a kubeconfig cannot use.
+    if connection._play_context.password or any(map(connection.get_option, ("password", "private_key"))):
+        return Login(host)
+    built = connection._build_command(connection.get_option("ssh_executable"), "ssh")  # type: ignore[attr-defined]
+    program, *options = (word.decode() for word in built if not re.fullmatch(rb"-v+", word))
+    names = []
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        # ansible_host may be an alias from ssh's own config.
+        shown = subprocess.run([program, *options, "-G", host], input=b"", capture_output=True, timeout=10, check=True)
+        names = re.findall(r"^hostname (\S+)", shown.stdout.decode(errors="replace"), re.MULTILINE)
+    return Login(names[0] if names else host, (program, "-o", "BatchMode=yes", *options, host))
 
 
 @contextlib.contextmanager

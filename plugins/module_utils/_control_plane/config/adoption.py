@@ -128,7 +128,18 @@ def _edits(inspection: Inspection) -> Document:
     return edits
 
 
-def lost_edits(inspection: Inspection) -> Iterator[str]:
+def refuse_losing_edits(cluster: str, inspections: Mapping[str, Inspection]) -> None:
+    lost = {host: edits for host, inspection in inspections.items() if (edits := list(_lost_edits(inspection)))}
+    if lost:
+        raise InputError(
+            "muster_confirm",
+            "the first change after an adoption would undo what was edited into the manifests by hand ("
+            f"{'; '.join(f'{host}: {listed(edits)}' for host, edits in lost.items())}). Undo those edits, or run with "
+            f"-e muster_confirm={cluster} to give them up. Nothing was changed.",
+        )
+
+
+def _lost_edits(inspection: Inspection) -> Iterator[str]:
     """What else was changed in the manifests. kubeadm's configuration has no place for it."""
     for name, running in inspection.running.items():
         before, after = (pod["spec"]["containers"][0] for pod in (running, inspection.expected[name]))

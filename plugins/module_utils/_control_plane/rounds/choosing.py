@@ -20,7 +20,7 @@ from ..._host.supplies import Supplies
 from ..._pool.model import Member, Node, PoolRecord
 from ..._pool.options.windows import is_open, next_opening_in_words
 from ..._values import Version, listed
-from .. import kubeconfig
+from .. import kubeconfig, reaching
 from ..config import addressing, adoption
 from ..config.kubeadm_config import KubeadmConfig, encryption_of
 from ..config.spec import OPTION, ClusterSpec
@@ -105,13 +105,14 @@ class _Chooser:
         elif not found:
             check_writable(run.declaration.kubeconfig.parent, "muster_kubeconfig")
         self._refuse_without_quorum(chosen)
-        wants_one = found is None or found.is_due(self._spec.renew_before)
-        if wants_one and lead.serves and lead.in_service and not (run.check_mode or self.progress.connected):
+        wants_one = found is None or (found.has_expired if run.check_mode else found.is_due(self._spec.renew_before))
+        if wants_one and lead.serves and lead.in_service and not self.progress.connected:
             # A declaration that does not fit the cluster is refused before even the kubeconfig is written.
             self._design(chosen, Stage("settle"), ca)
             self.round.errand, self.round.errand_hosts = "connect", [chosen.lead]
             return None
-        answers = bool(found and not found.has_expired and lead.serves and lead.in_service and chosen.etcd)
+        has_one = (found and not found.has_expired) or run.unsaved_kubeconfig.read()
+        answers = bool(has_one and lead.serves and lead.in_service and chosen.etcd)
         return self._with_hosts_checked(self._for_a_cluster(chosen, ca, answers=answers))
 
     def _facts(self, host: str) -> Facts:
@@ -143,7 +144,10 @@ class _Chooser:
                 if not all(each.host in run.state.inspections for each in hosts):
                     self.round.errand, self.round.errand_hosts = "inspect", [each.host for each in hosts]
                     return False
-                progress.adopted = adoption.what_it_has(hosts, {e.host: run.state.inspections[e.host] for e in hosts})
+                inspections = {each.host: run.state.inspections[each.host] for each in hosts}
+                if not run.declaration.confirmed:
+                    adoption.refuse_losing_edits(self._spec.name, inspections)
+                progress.adopted = adoption.what_it_has(hosts, inspections)
             self._hosts = {
                 each.host: each for each in adoption.as_members(self._spec.name, self._candidates, self._adopted)
             }
@@ -177,7 +181,8 @@ class _Chooser:
         current = [each for each in self._candidates if each.host not in chosen.superseded]
         known = [each for each in current if each.wanted or each.host in chosen.members]
         servers = listed_now.servers if listed_now else lead.built.get("servers") if lead.in_service else None
-        built = addressing.describe(spec, known, lead, servers)
+        backed_up = declaration.archive.members if declaration.archive else None
+        built = addressing.describe(spec, known, lead, servers, backed_up)
         fixed = addressing.fixed_settings(spec, built, current)
         if not spec.encrypt_secrets and any(encryption_of(each.applied) != "off" for each in current):
             raise InputError(
@@ -205,8 +210,13 @@ class _Chooser:
             preflight.problems(self._spec, members, {e.host: design.addresses[e.host] for e in members})
         ):
             raise Problems(problems)
+        self._refuse_if_out_of_reach(design)
         self.run.state.candidates.update(self._hosts)
         return design
+
+    def _refuse_if_out_of_reach(self, design: Design) -> None:
+        if design.stage.kind == "build" and not self._spec.endpoint:
+            reaching.refuse_if_out_of_reach(design.addresses, self._hosts)
 
     def _for_a_backup(self, chosen: Roster, ca: str | None) -> Design:
         """A member that has lost its quorum still has the data."""
@@ -229,6 +239,7 @@ class _Chooser:
             preflight.problems(self._spec, [originals[host] for host in chosen.members], design.addresses)
         ):
             raise Problems(problems)
+        self._refuse_if_out_of_reach(design)
         self.run.state.candidates.update(self._hosts)
         seen = max((each.membership["restored"] for each in originals.values() if each.membership), default=0)
         return replace(design, restored=max(int(time.time()), seen + 1))
@@ -259,12 +270,13 @@ class _Chooser:
         return replace(self._design(chosen, stage, ca), more=more, later=[f"upgrade to {each}" for each in releases])
 
     def _with_an_api(self, chosen: Roster, ca: str | None, releases: list[Version], *, answers: bool) -> Design:
-        """In check mode there may be no kubeconfig yet, and the plan then goes by the hosts alone."""
+        """A build that was cut short may have no kubeconfig to give, and a check then goes by the hosts alone."""
         run, spec = self.run, self._spec
         design = replace(self._design(chosen, Stage("settle"), ca), releases=releases, answers=answers)
         recorded, nodes, stored = None, dict[str, Node](), None
         if answers:
-            kubeconfig.point_at_members(run, design, self._hosts)
+            kubeconfig.point_at_members(run, design.addresses, self._hosts, try_them=not self.progress.found_the_way)
+            self.progress.found_the_way = True
             recorded, nodes, stored = (
                 discovery.built(run.cluster),
                 list_nodes(run.cluster),
@@ -392,7 +404,8 @@ class _Chooser:
         if not (move and members.leaving):
             return move
         after = [design.built.servers[host] for host in (*members.kept, *members.arriving)]
-        kubeconfig.refuse_losing_its_server(self.run, [design.addresses[host] for host in members.leaving])
+        leaving = [name for host in members.leaving for name in (design.addresses[host], self._hosts[host].login.name)]
+        kubeconfig.refuse_losing_its_server(self.run, leaving)
         if nodes := membership.stranded(proxies, list(design.addresses.values()), after):
             self.progress.obstacle = (
                 f"{listed(members.leaving)} cannot leave the control plane yet, because the proxies of {listed(nodes)} "

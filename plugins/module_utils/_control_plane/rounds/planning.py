@@ -8,12 +8,11 @@ from dataclasses import replace
 
 from ..._cluster import history
 from ..._cluster.lock import Locked
-from ..._errors import InputError, MusterError
+from ..._errors import MusterError
 from ..._host.built import UPGRADING_FROM
 from ..._module import Result
 from ..._values import listed
 from .. import kubeconfig
-from ..config import adoption
 from ..config.spec import OPTION
 from ..hosts import teardown, turns
 from ..hosts.work import HostWork, differences
@@ -152,14 +151,8 @@ class _RoundPlanner:
             until = "until the second host has joined etcd" if self._stage.joining else "while its servers restart"
             run.report.warn(f"The control plane has one host, so the API may not answer {until}.")
         if self._stage.has_api and (alone or risky or scheduled) and not self._progress.backed_up:
-            try:
-                check_writable(directory, f"{OPTION}.backup.directory")
-            except InputError as error:
-                if risky or "backup" in spec.written:
-                    raise
-                run.report.warn(f"No backup is taken. {error}")
-            else:
-                self._round.backup_host = design.roster.lead
+            check_writable(directory, f"{OPTION}.backup.directory")
+            self._round.backup_host = design.roster.lead
 
     @property
     def _outdated_records(self) -> list[str]:
@@ -241,11 +234,6 @@ class _RoundPlanner:
                 "The cluster differs from muster_cluster. The run that adopts it restarts none of its servers, so "
                 f"the next run will: {'; '.join(pending)}."
             )
-        for host in self._round.adopting:
-            if host in run.state.inspections and (lost := list(adoption.lost_edits(run.state.inspections[host]))):
-                run.report.warn(
-                    f"{host}: the first change to its manifests will undo what was edited by hand: {listed(lost)}."
-                )
 
     def _lock(self) -> bool:
         """Takes the Lease. False if a timer's run finds another at work."""

@@ -29,6 +29,16 @@ class OutOfSight(MusterError):
 
 
 @dataclass(frozen=True)
+class Login:
+    """How Ansible gets to a host."""
+
+    #: The name or address that it connects to.
+    name: str = ""
+    #: An ssh command that logs in with no help from Ansible, if there is one. Its last word is the destination.
+    ssh: tuple[str, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
 class Candidate:
     host: str
     facts: Facts | None = field(default=None, repr=False)
@@ -44,6 +54,7 @@ class Candidate:
     wanted: bool = True
     #: One of the certificates that its servers need has expired.
     expired: bool = False
+    login: Login = Login()
 
     @property
     def record(self) -> Membership | None:
