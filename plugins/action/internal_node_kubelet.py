@@ -22,7 +22,7 @@ from ..module_utils._run.declared import pools_with_machine
 from ..plugin_utils._connection import cluster_of_a_machine, connection_options, named_cluster
 from ..plugin_utils._inventory import PlayInventory
 from ..plugin_utils._roles import updates
-from ..plugin_utils._roles.action import NodeAction, blobs_of
+from ..plugin_utils._roles.action import NodeAction, blobs_of, display
 from ..plugin_utils._roles.supplies import ControllerSupplies
 from ..plugin_utils._roles.survey import Survey, Surveyor, claim
 from ..plugin_utils._roles.templates import render
@@ -45,6 +45,7 @@ class ActionModule(NodeAction):
             summary["node_name"] or "",
             change=survey.level,
             reasons=tuple(self.report.secrets.scrub(summary["reasons"])),
+            mends=tuple(survey.plan.mends),
             problems=tuple(self.report.secrets.scrub(summary["problems"])),
             warnings=tuple(self.report.secrets.scrub(self._survey_warnings(survey))),
             unconfirmed=bool(survey.facts and survey.facts.unconfirmed),
@@ -100,6 +101,8 @@ class ActionModule(NodeAction):
         context, plan = survey.context, survey.plan
         if not context:
             raise AssertionError("a sound survey has a context")
+        if plan.mends and not self._pool:
+            display.display(self.report.shown(f"{self.host}: {'; '.join(plan.mends)}"))
         if plan.reasons and not self._task.check_mode:
             change = self.host_change(
                 plan,

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from .._errors import MusterError
 from .._values import Version
-from . import files, layout, services, staging, system, teardown
+from . import files, firewall, layout, mending, services, staging, system, teardown
 from .checks import pod_check
 from .containers import images
 from .containers.runtime import Runtime
@@ -19,6 +19,7 @@ from .model import HostChange, KubeletNotes
 from .record import HostRecord, locked
 
 Warn = Callable[[str], None]
+_FIREWALL = f"{layout.FIREWALL}.service"
 
 
 def carry_out(change: HostChange, warn: Warn) -> None:
@@ -48,6 +49,9 @@ def _converge(record: HostRecord, change: HostChange, warn: Warn) -> None:
     transaction = files.Transaction(record, change)
     before, touched = record.kubelet.copy(), set(transaction.restarted)
     try:
+        # First, since a host that has a record is no longer blank to the next run.
+        mending.set_aside(change.set_aside)
+        mending.delete_links(change.delete_links)
         transaction.begin(services.active_units())
         try:
             _change(transaction, before, touched, warn)
@@ -100,6 +104,11 @@ def _change(transaction: files.Transaction, before: KubeletNotes, touched: set[s
         system.run("systemctl", "enable", "--no-reload", *change.enable)
     if change.restart or any(path.startswith(layout.UNITS) for path in (*change.write, *change.remove)):
         system.run("systemctl", "daemon-reload")
+    if change.swap_off:
+        mending.turn_swap_off()
+    if _FIREWALL in change.restart:
+        touched.add(_FIREWALL)
+        firewall.settle()
     if containerd and CONTAINERD in change.restart:
         touched.add(CONTAINERD)
         services.CONTAINERD.start(containerd["notes"], change.timeout)
@@ -128,11 +137,11 @@ def _change(transaction: files.Transaction, before: KubeletNotes, touched: set[s
 
 
 def _stop_removed(change: HostChange) -> list[str]:
-    """While their files are still there, since stopping is what takes away their routes and addresses."""
-    units = [each.unit for each in services.CLUSTER_SERVICES if change.parts.get(each.name, True) is None]
-    for unit in units:
-        system.attempt("systemctl", "disable", "--now", unit)
-    return units
+    """While their files are still there, since their scripts take away their routes and rules."""
+    removed = [each for each in services.CLUSTER_SERVICES if change.parts.get(each.name, True) is None]
+    for service in removed:
+        service.retire()
+    return [service.unit for service in removed]
 
 
 def _check_version(wanted: str) -> None:
@@ -169,7 +178,7 @@ def _restore(transaction: files.Transaction, touched: set[str], warn: Warn) -> l
         system.attempt("systemctl", "disable", *ours)
     for service in services.CLUSTER_SERVICES:
         if service.name in record.parts and service.name not in good:
-            system.attempt("systemctl", "disable", "--now", service.unit)
+            service.retire()
     if record.unconfirmed and last_good["cleared_pods"]:
         # Pods that started under the new settings can no more carry over than the old ones could.
         system.run("systemctl", "stop", KUBELET)
@@ -186,6 +195,10 @@ def _restore(transaction: files.Transaction, touched: set[str], warn: Warn) -> l
             part["stamp"] = None if f"{name}.service" in touched else part["stamp"]
         record.save()
     was_up = transaction.roll_back()
+    if "kubelet" not in good:
+        mending.put_back()
+    if _FIREWALL in touched:
+        firewall.settle()
     system.run("systemctl", "daemon-reload")
     for service in (service for service in services.SERVICES if service.unit in touched):
         if service.unit not in was_up:
@@ -233,6 +246,10 @@ def _remove(record: HostRecord, change: HostChange, warn: Warn) -> None:
         system.attempt("systemctl", "disable", "--now", CONTAINERD)
     transaction = files.Transaction(record, change)
     transaction.remove_unwanted()
+    if "kubelet" in change.parts:
+        mending.put_back()
+    if layout.FIREWALL in change.parts:
+        firewall.settle()
     system.run("systemctl", "daemon-reload")
     if own_unit:
         # Ours may have stood in for a package's, which Docker or others still need.

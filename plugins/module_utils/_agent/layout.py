@@ -14,9 +14,13 @@ UNITS = "/etc/systemd/system"
 KUBELET = "kubelet.service"
 CONTAINERD = "containerd.service"
 TARGET = "kubernetes.target"
-#: The services that only a node of a cluster from muster_cluster has, by the names of their parts in the record.
-API_PROXY, ROUTES, VIRTUAL_IP = CLUSTER_SERVICES = ("muster-api-proxy", "muster-routes", "muster-virtual-ip")
+#: The services that a node may have beside its kubelet and runtime, by the names of their parts in the record.
+CLUSTER_SERVICES = ("muster-firewall", "muster-api-proxy", "muster-routes", "muster-virtual-ip")
+FIREWALL, API_PROXY, ROUTES, VIRTUAL_IP = CLUSTER_SERVICES
 CLUSTER_SERVICE_FILES = "/etc/muster"
+KEEP_ROUTES = f"{CLUSTER_SERVICE_FILES}/keep-routes"
+KEEP_OPEN = f"{CLUSTER_SERVICE_FILES}/keep-open"
+UFW_RULES = f"{CLUSTER_SERVICE_FILES}/ufw-rules"
 API_PORT = 6443
 API_PROXY_PORT = 7445
 
@@ -52,6 +56,12 @@ CONTAINERD_DROP_INS = "/etc/containerd/conf.d/*.toml"
 CONTAINERD_ENVIRONMENT = "/etc/containerd/proxy.env"
 CONTAINERD_ENDPOINT = "unix:///run/containerd/containerd.sock"
 REGISTRIES = "/etc/containerd/certs.d"
+
+RESOLV_CONF = "/etc/resolv.conf"
+RESOLVED = "/run/systemd/resolve/resolv.conf"
+#: The host's own, then those in which a resolver on loopback lists the servers that it asks.
+RESOLV_CONFS = (RESOLV_CONF, RESOLVED, "/run/NetworkManager/no-stub-resolv.conf", "/run/dnsmasq/resolv.conf")
+POD_RESOLV_CONF = "/etc/kubernetes/resolv.conf"
 
 #: Of the `routed` pod network.
 BRIDGE = "cni0"

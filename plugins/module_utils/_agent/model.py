@@ -171,12 +171,25 @@ class Facts:
     kernel: str = ""
     #: Such as "2.36". None where the C library is another.
     glibc: str | None = None
+    container: bool = False
+    #: The controllers that a kubelet needs and the kernel has turned off.
+    missing_cgroups: list[str] = field(default_factory=list)
+    #: The file that holds the kernel's command line, on a Raspberry Pi.
+    boot_line: str | None = None
     swap: bool = False
+    #: What is in swap would fit into the free memory.
+    swap_fits: bool = True
     #: What turns swap on at the next boot: ["fstab", device], ["zram", device] or ["unit", name].
     swap_at_boot: list[list[str]] = field(default_factory=list)
-    #: For each active firewall, the [first, last] ranges of ports that its saved rules name.
-    firewalls: dict[str, list[list[int]]] = field(default_factory=dict)
-    resolved_stub: bool = False
+    #: For each active firewall, which of input and forward it shuts.
+    firewalls: dict[str, list[str]] = field(default_factory=dict)
+    ufw_rules: list[str] = field(default_factory=list)
+    #: The controller's address, or its jump host's, as the host sees it.
+    ssh_client: str | None = None
+    #: The text of each of layout.RESOLV_CONFS that exists.
+    resolv_confs: dict[str, str] = field(default_factory=dict)
+    #: What is attached to the pods' bridge.
+    bridge_ports: list[str] = field(default_factory=list)
     addresses: list[str] = field(default_factory=list)
     networks: list[HostAddress] = field(default_factory=list)
     #: The host's time, at the end of the look.
@@ -255,6 +268,10 @@ class HostChange:
     takeover: bool = False
     #: The old pods cannot carry over to the new settings.
     clear_pods: bool = False
+    swap_off: bool = False
+    #: What another pod network has left. The files come back when the host is made blank.
+    set_aside: list[str] = field(default_factory=list)
+    delete_links: list[str] = field(default_factory=list)
     bootstrap: str | None = None
     #: All the images wanted, or None to leave images alone.
     images: list[str] | None = None

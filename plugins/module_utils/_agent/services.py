@@ -18,6 +18,13 @@ class Service:
     unit: str
     #: Takes its part's notes, when it was started, and a timeout. Raises unless it is healthy by then.
     await_health: Callable[[Any, float, float], None]
+    #: A script whose `stop` takes away what the service keeps in the kernel. Stopping the unit leaves that.
+    script: str | None = None
+
+    def retire(self) -> None:
+        system.attempt("systemctl", "disable", "--now", self.unit)
+        if self.script:
+            system.attempt(self.script, "stop")
 
     def start(self, notes: object, timeout: float, verb: str = "restart") -> None:
         since = time.time()
@@ -29,11 +36,12 @@ class Service:
 CONTAINERD = Service("containerd", layout.CONTAINERD, health.runtime)
 KUBELET = Service("kubelet", layout.KUBELET, health.kubelet)
 CLUSTER_SERVICES = tuple(
-    Service(name, f"{name}.service", await_health)
-    for name, await_health in (
-        (layout.API_PROXY, health.api_proxy),
-        (layout.ROUTES, health.stays_up(layout.ROUTES, 0)),
-        (layout.VIRTUAL_IP, health.stays_up(layout.VIRTUAL_IP, 0.5)),
+    Service(name, f"{name}.service", await_health, script)
+    for name, await_health, script in (
+        (layout.FIREWALL, health.stays_up(layout.FIREWALL, 0), layout.KEEP_OPEN),
+        (layout.API_PROXY, health.api_proxy, None),
+        (layout.ROUTES, health.stays_up(layout.ROUTES, 0), layout.KEEP_ROUTES),
+        (layout.VIRTUAL_IP, health.stays_up(layout.VIRTUAL_IP, 0.5), None),
     )
 )
 SERVICES = (CONTAINERD, *CLUSTER_SERVICES, KUBELET)

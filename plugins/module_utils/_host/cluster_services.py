@@ -1,4 +1,7 @@
-"""What a node of a cluster from muster_cluster has beside its kubelet: the API proxy, the routes and the virtual IP."""
+"""What a node of a cluster from muster_cluster has beside its kubelet: the API proxy, the routes and the virtual IP.
+
+The rules in its firewall are kept by such a service too, on a node of any cluster.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from ipaddress import IPv4Address
 
 from .._agent import layout
 from .._values import listed
-from . import parts, routed
+from . import firewall, parts, routed
 from .built import PROXY_URL, BuiltCluster
 from .context import HostContext
 from .model import HostPlan
@@ -62,9 +65,13 @@ def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings:
 def include(plan: HostPlan, context: HostContext, render: Render, findings: Findings) -> None:
     facts = context.facts
     wanted = {each.name: each for each in _wanted(context, render)}
+    if opened := firewall.wanted(plan, context, render, findings):
+        wanted[opened.name] = opened
     for name in layout.CLUSTER_SERVICES:
         if name in wanted:
-            plan.include(parts.compare(wanted[name], facts), facts, notes_differ=False)
+            # Routes and rules stay in the kernel while their service restarts.
+            is_felt = name not in (layout.ROUTES, layout.FIREWALL)
+            plan.include(parts.compare(wanted[name], facts), facts, False, "restart" if is_felt else "quiet")
             plan.packages += [package for package in facts.missing_tools if package == _PACKAGES.get(name)]
         elif name in facts.parts:
             plan.changes.append(parts.removal(name, facts))

@@ -20,6 +20,9 @@ class ClusterView:
     node: dict[str, Any] | None = None
     #: The cluster's shared KubeletConfiguration, with its DNS address.
     config: dict[str, Any] | None = None
+    #: Read only for a host that has a firewall.
+    node_addresses: list[str] = field(default_factory=list)
+    pod_subnets: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
 from typing import Any
 
 from .._agent.model import Facts
@@ -11,7 +13,7 @@ from .._errors import MusterError
 from .._labels import SYSTEM_NAMESPACE
 from .._values import Version
 from .built import RECORD, UPGRADING_FROM, BuiltCluster, read_record
-from .context import ClusterView
+from .context import ClusterView, HostContext
 from .preflight import machine_id
 
 
@@ -20,6 +22,21 @@ def view(cluster: Cluster, node_name: str) -> ClusterView:
     with if_permitted():
         config = _shared_config(cluster)
     return ClusterView(cluster.version(), cluster.find(path("nodes", node_name)), config)
+
+
+def with_network(context: HostContext, cluster: Cluster | None) -> HostContext:
+    """With the addresses to which the host's firewall must be opened, where the cluster's record does not give them."""
+    if not (cluster and context.cluster and context.facts.firewalls) or (context.built and context.built.node_subnet):
+        return context
+    addresses, subnets = list[str](), list[str]()
+    with if_permitted():
+        statuses = [node.get("status", {}) for page in cluster.pages(path("nodes")) for node in page["items"]]
+        addresses = [a["address"] for each in statuses for a in each.get("addresses", []) if a["type"] == "InternalIP"]
+    with if_permitted():
+        stored = cluster.find(path("configmaps", "kubeadm-config", namespace="kube-system")) or {}
+        written = re.search(r"^ +podSubnet: (.+)", (stored.get("data") or {}).get("ClusterConfiguration", ""), re.M)
+        subnets = re.findall(r"[\da-f.:]+/\d+", written[1]) if written else []
+    return replace(context, cluster=replace(context.cluster, node_addresses=addresses, pod_subnets=subnets))
 
 
 def built(cluster: Cluster) -> BuiltCluster | None:

@@ -27,6 +27,11 @@ class HostPlan:
     bootstrap: bool = False
     takeover: bool = False
     clear_pods: bool = False
+    #: What is done to the machine itself so that a kubelet and its pods can work, in a user's words.
+    mends: list[str] = field(default_factory=list)
+    swap_off: bool = False
+    set_aside: list[str] = field(default_factory=list)
+    delete_links: list[str] = field(default_factory=list)
     #: The KubeletConfiguration and the kubelet's notes, as they will be.
     config: dict[str, Any] = field(default_factory=dict, repr=False)
     notes: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -35,22 +40,23 @@ class HostPlan:
     def level(self) -> Disruption:
         return most_disruptive(self.reasons.values())
 
-    def include(self, change: ServiceChange, facts: Facts, notes_differ: bool) -> None:
+    def include(self, change: ServiceChange, facts: Facts, notes_differ: bool, level: Disruption = "restart") -> None:
+        """`level` is how much a restart of the service disturbs the node."""
         unit = f"{change.name}.service"
         self.changes.append(change)
         what = files_changed(change.changed) if change.changed else None
         if change.name not in facts.parts:
-            self.reasons[f"{change.name} is not set up"] = "restart"
+            self.reasons[f"{change.name} is not set up"] = level
         elif change.restart:
             unfinished = "an earlier run was interrupted" if facts.interrupted else "a file that it reads changed"
-            self.reasons[what or f"{change.name}: {unfinished}"] = "restart"
+            self.reasons[what or f"{change.name}: {unfinished}"] = level
         elif what or notes_differ or facts.interrupted:
             self.reasons[what or "the host's record is out of date"] = "quiet"
         answers = {KUBELET: facts.healthy, CONTAINERD: bool(facts.runtime_name)}.get(unit, True)
         down = unit not in facts.active or not answers
         if down and change.name in facts.parts:
             self.reasons[f"{change.name} is not running"] = "restart"
-        if change.restart or down:
+        if (change.restart or down) and unit not in self.restart:
             self.restart.append(unit)
         for name in (unit, TARGET) if unit == KUBELET else (unit,):
             if name not in facts.enabled:

@@ -10,7 +10,7 @@ from .._agent import layout
 from .._agent.layout import KUBELET, TARGET
 from .._agent.model import Facts
 from .._values import Version
-from . import advice, cluster_services, parts, preflight, seeding, versions
+from . import advice, cluster_services, leftovers, parts, preflight, resolvers, seeding, swap, versions
 from . import cni as cni_check
 from .containerd import choice
 from .containerd import config as containerd_config
@@ -101,6 +101,7 @@ def _include_packages(plan: HostPlan, facts: Facts, findings: Findings) -> None:
 
 def _present(context: HostContext, supplies: Supplies, render: Render, findings: Findings) -> HostPlan:
     spec, facts = context.spec, context.facts
+    findings.problems[:0] = preflight.cgroups(facts)
     findings.problems += [*preflight.ownership(context), *preflight.host(context)]
     findings.problems += [] if context.control_plane else preflight.connection(context)
     program, inherited, held, cni = None, None, credentials.Credentials(), []
@@ -127,12 +128,13 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
         cluster=kubelet_files.cluster_config(context),
         inherited=inherited.config if inherited else None,
         credentials=held.config,
-        resolved_stub=facts.resolved_stub,
         findings=findings,
     )
     their_flags = inherited.flags if inherited else []
     arguments = [*their_flags, *spec.extra_args]
-    preflight.swap(context, plan.config, arguments, findings)
+    mending = swap.keep_off(plan, context, arguments, render, findings)
+    mending += resolvers.choose(plan, context, arguments, findings)
+    leftovers.clear(plan, context, cni, findings)
     findings.problems += removals.problems(spec.extra_args, their_flags, plan.config.get("featureGates", {}), version)
     findings.problems += preflight.settings(context, plan.config, version, arguments)
     with findings.collected():
@@ -141,7 +143,7 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
     if not facts.kernel_ready:
         plan.reasons["a kernel module or sysctl is not set"] = "quiet"
     if program:
-        wanted = kubelet_files.wanted(context, program, plan.config, held, inherited, cni, render)
+        wanted = kubelet_files.wanted(context, program, plan.config, held, inherited, [*cni, *mending], render)
         plan.notes = wanted.notes
         plan.include(parts.compare(wanted, facts), facts, _settled(context.notes) != _settled(wanted.notes))
         option = "kubelet_cni_config_dir" if spec.cni_config_dir else "kubelet_cni_config"
@@ -153,6 +155,7 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
         _include_joining(plan, context)
         _include_upgrades(plan, context, findings)
         findings.warnings += advice.warnings(plan, context, version)
+    plan.reasons.update(dict.fromkeys(plan.mends, "quiet"))
     _include_packages(plan, facts, findings)
     if not context.may_take_over:
         conflicts = [path for change in plan.changes for path in change.conflicts]

@@ -11,7 +11,6 @@ from .._agent.model import Facts
 from .._values import Version
 from .context import HostContext
 from .kubelet import credentials, flags
-from .reading import Findings
 
 #: Certificates are backdated by five minutes, and tokens and leases mind less than that.
 MOST_SKEW = 120
@@ -19,11 +18,6 @@ WORKERS_ONLY = "This is a control-plane host, and the role manages workers only.
 _PACKAGES = {
     "debian": {"ip": "iproute2", "nsenter": "util-linux"},
     "redhat": {"ip": "iproute", "nsenter": "util-linux", "mount": "util-linux", "conntrack": "conntrack-tools"},
-}
-_SWAP_REMEDIES = {
-    "fstab": "remove the line for {} from /etc/fstab",
-    "zram": "mask the unit dev-{}.swap, which zram-generator makes",
-    "unit": "mask the unit {}",
 }
 
 
@@ -49,6 +43,18 @@ def edited_config_problem(option: str) -> str:
 
 def conflict_problem(path: str, option: str) -> str:
     return f"{path} is somebody else's file. Use another name, or set {option}: true to replace it."
+
+
+def cgroups(facts: Facts) -> Iterator[str]:
+    """Named before all else, since nothing can work without them."""
+    if facts.missing_cgroups and not facts.healthy:
+        words = " ".join(f"cgroup_enable={name}" for name in facts.missing_cgroups)
+        remedy = (
+            f"Run: sed -i '1s/$/ {words}/' {facts.boot_line} && reboot"
+            if facts.boot_line
+            else "Take cgroup_disable off the kernel's command line, and reboot. A container's host must allow it."
+        )
+        yield f"The kernel's {' and '.join(facts.missing_cgroups)} cgroup is off, so no kubelet can start. {remedy}"
 
 
 def ownership(context: HostContext) -> Iterator[str]:
@@ -107,7 +113,7 @@ def connection(context: HostContext) -> Iterator[str]:
     if "error" in api and context.built and not context.spec.api_server:
         yield (
             f"The host reaches no API server ({api['error']}). Check that the control plane is up, and that "
-            f"{layout.API_PORT}/tcp is open to this host."
+            f"{layout.API_PORT}/tcp is open to this host (kubelet_firewall.nodes, on the control plane's hosts)."
         )
     elif "error" in api:
         yield (
@@ -136,23 +142,6 @@ def connection(context: HostContext) -> Iterator[str]:
 
 def machine_id(node: dict[str, Any]) -> str | None:
     return node.get("status", {}).get("nodeInfo", {}).get("machineID") or None
-
-
-def swap(context: HostContext, config: dict[str, Any], arguments: list[str], findings: Findings) -> None:
-    facts = context.facts
-    if not flags.switch(arguments, "fail-swap-on", otherwise=config.get("failSwapOn", True)):
-        return
-    remedies = [_SWAP_REMEDIES[kind].format(name) for kind, name in facts.swap_at_boot]
-    allow = "or set kubelet_config.failSwapOn: false."
-    if facts.swap:
-        steps = " and ".join(["Run swapoff --all", *remedies])
-        findings.problems.append(f"Swap is on, and the kubelet refuses that. {steps}, {allow}")
-    elif remedies:
-        # To refuse a node that is already in service would only keep every other change from it.
-        (findings.warnings if context.notes else findings.problems).append(
-            "Swap is off now, but the next boot turns it on, and the kubelet will then not start. "
-            f"To keep it off, {' and '.join(remedies)}, {allow}"
-        )
 
 
 def settings(context: HostContext, config: dict[str, Any], version: Version, arguments: list[str]) -> Iterator[str]:

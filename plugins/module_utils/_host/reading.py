@@ -90,6 +90,17 @@ def addresses(value: object, option: str) -> list[str]:
     return [address(item, option) for item in values.sequence(value, option, commas=True)]
 
 
+def subnets(value: object, option: str) -> list[str]:
+    """An address stands for itself alone."""
+    found = []
+    for item in values.sequence(value, option, commas=True):
+        try:
+            found.append(str(ipaddress.ip_network(line(item, option))))
+        except ValueError:
+            raise InputError(option, f"{values.quoted(item)} is not a subnet. Write one such as 10.0.0.0/24.") from None
+    return found
+
+
 def directory(value: object, option: str) -> str:
     written = line(value, option)
     path = posixpath.normpath(written)

@@ -223,6 +223,8 @@ class Host:
     change: Disruption | None = None
     #: Why it would do that, or why the host is unreachable.
     reasons: tuple[str, ...] = ()
+    #: Those that change the machine itself, such as turning swap off.
+    mends: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     #: It holds a change that was never confirmed.

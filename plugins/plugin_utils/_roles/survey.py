@@ -86,6 +86,7 @@ class Surveyor:
             context = replace(context, spec=KubeletSpec.parse(self.variables, context.notes["pool"]))
         if spec.state == "present" and not spec.standalone:
             context = _with_server(cluster_services.in_built_cluster(context, built, findings))
+            context = discovery.with_network(context, cluster)
         survey.context = context
         survey.plan = plan.for_kubelet(context, self.supplies, render, findings)
         findings.problems += _joining_problems(context, survey.plan, cluster)

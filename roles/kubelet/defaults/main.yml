@@ -40,4 +40,5 @@ kubelet_extra_args: []
 kubelet_verbosity: 0
 kubelet_data_dir: /var/lib/kubelet
 kubelet_proxy: {}
+kubelet_firewall: true
 kubelet_health_timeout: 2m

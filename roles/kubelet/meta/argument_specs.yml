@@ -208,6 +208,12 @@ argument_specs:
         description: >-
           C({http_proxy, https_proxy, no_proxy}), for the kubelet and containerd. Loopback and the API server are always
           reached directly.
+      kubelet_firewall:
+        type: raw
+        default: true
+        description: >-
+          Opens the host's firewall, if it has one, to the nodes and pods. C({nodes, pods}) gives their subnets in place
+          of those that the role finds. C(false) leaves the firewall to you.
       kubelet_health_timeout:
         type: raw
         default: 2m

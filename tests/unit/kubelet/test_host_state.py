@@ -1,11 +1,14 @@
-"""What a host's own files hold in store for a kubelet: swap, firewalls, drop-ins and missing modules."""
+"""What a host's own files hold in store for a kubelet: swap, firewalls, resolvers, cgroups and drop-ins."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._agent.inspection import firewalls, foreign, swap
+from ansible_collections.muster.kube.plugins.module_utils._agent import layout, system
+from ansible_collections.muster.kube.plugins.module_utils._agent.inspection import firewalls, foreign, machine, swap
+from ansible_collections.muster.kube.plugins.module_utils._host.parts import digest_of
+from ansible_collections.muster.kube.plugins.module_utils._host.swap import EVERY_SWAP_UNIT
 from support.planning import BLANK
 
 UNITS = "/etc/systemd/system"
@@ -67,21 +70,33 @@ def test_whatever_turns_swap_on_at_boot_is_found_unless_it_was_turned_off(host, 
 
 @pytest.mark.parametrize("on_now", [False, True])
 @pytest.mark.parametrize(
-    ("source", "remedy"),
+    ("source", "drop_ins"),
     [
-        (["fstab", "/swap.img"], "remove the line for /swap.img from /etc/fstab"),
-        (["zram", "zram0"], "mask the unit dev-zram0.swap"),
-        (["unit", "zramswap.service"], "mask the unit zramswap.service"),
+        (["fstab", "/swap.img"], ["swap.d"]),
+        (["zram", "zram0"], ["swap.d"]),
+        (["unit", "dev-sda2.swap"], ["swap.d"]),
+        (["unit", "dphys-swapfile.service"], ["swap.d", "dphys-swapfile.service.d"]),
     ],
 )
-def test_swap_at_boot_is_refused_with_the_lasting_remedy(planner, on_now, source, remedy):
-    (problem,) = planner.plan(replace(BLANK, swap=on_now, swap_at_boot=[source])).findings.problems
-    assert remedy in problem
-    assert ("swapoff" in problem) is on_now
+def test_swap_is_turned_off_for_good_and_only_until_the_machine_is_blank(planner, on_now, source, drop_ins):
+    planned = planner.plan(replace(BLANK, swap=on_now, swap_at_boot=[source]), kubelet_cluster_dns="10.96.0.10")
+    assert (planned.plan.swap_off, planned.warnings) == (on_now, "")
+    assert f"turn swap off for good ({source[1]})" in planned.plan.reasons
+    paths = [f"{UNITS}/{folder}/muster-no-swap.conf" for folder in drop_ins]
+    assert all(f"ConditionPathExists=!{path}\n" in planned.written[path] for path in paths)
+    joined = replace(planned.applied(), swap=False)
+    assert planner.plan(joined, kubelet_cluster_dns="10.96.0.10").plan.reasons == {}
+    assert set(paths) <= set(planner.plan(joined, kubelet_state="absent").removed)
+
+
+def test_swap_that_no_unit_explains_is_turned_off_before_each_start_of_the_kubelet(planner):
+    planned = planner.plan(replace(BLANK, swap=True))
+    assert "ExecStartPre=-/sbin/swapoff --all" in planned.written[f"{UNITS}/kubelet.service.d/muster-no-swap.conf"]
+    assert planner.plan(replace(planned.applied(), swap=False)).plan.reasons == {}
 
 
 @pytest.mark.parametrize(
-    ("config", "arguments", "refused"),
+    ("config", "arguments", "turned_off"),
     [
         ({"failSwapOn": False}, "", False),
         ({}, "--fail_swap_on=False", False),
@@ -89,51 +104,151 @@ def test_swap_at_boot_is_refused_with_the_lasting_remedy(planner, on_now, source
         ({"failSwapOn": False}, "--fail-swap-on", True),
     ],
 )
-def test_swap_is_allowed_when_the_kubelet_would_allow_it(planner, config, arguments, refused):
-    facts = replace(BLANK, swap_at_boot=[["zram", "zram0"]])
-    assert bool(planner.plan(facts, kubelet_config=config, kubelet_extra_args=arguments).problems) is refused
-
-
-def test_a_node_in_service_is_warned_of_swap_at_boot_and_left_as_it_is(planner):
-    planned = planner.plan(replace(planner.joined(), swap_at_boot=[["fstab", "/swap.img"]]))
-    assert (planned.problems, planned.plan.reasons) == ("", {})
-    assert "the next boot turns it on" in planned.warnings
+def test_swap_is_left_on_when_the_kubelet_would_allow_it(planner, config, arguments, turned_off):
+    planned = planner.plan(replace(BLANK, swap=True), kubelet_config=config, kubelet_extra_args=arguments)
+    assert (planned.plan.swap_off, EVERY_SWAP_UNIT in planned.written) == (turned_off, turned_off)
 
 
 @pytest.mark.parametrize(
-    ("active", "files", "found"),
+    ("facts", "words"), [({"container": True}, "host of this container"), ({"swap_fits": False}, "kill processes")]
+)
+def test_swap_that_is_not_safe_to_turn_off_is_refused(planner, facts, words):
+    assert words in planner.plan(replace(BLANK, swap=True, **facts)).problems
+
+
+@pytest.mark.parametrize(("free", "fits"), [(700, True), (699, False)])
+def test_swap_fits_when_what_it_holds_is_no_more_than_the_available_memory(host, free, fits):
+    meminfo = f"MemFree:  1 kB\nMemAvailable:   300 kB\nSwapTotal:  1000 kB\nSwapFree:  {free} kB\n"
+    assert swap.fits_in_memory(host({"/proc/meminfo": meminfo})) is fits
+
+
+def test_a_node_in_service_has_swap_kept_off_without_a_restart(planner):
+    planned = planner.plan(replace(planner.joined(), swap_at_boot=[["fstab", "/swap.img"]]))
+    assert (planned.plan.level, planned.plan.restart, EVERY_SWAP_UNIT in planned.written) == ("quiet", [], True)
+
+
+BOTH = ["input", "forward"]
+CHAINS = "".join(
+    f"table {table} {{\n\tchain {chain} {{\n\t\ttype filter hook input priority filter; policy drop;\n\t}}\n}}\n"
+    for table, chain in (("ip filter", "INPUT"), ("inet firewalld", "filter_INPUT"), ("inet mine", "in"))
+)
+
+
+@pytest.mark.parametrize(
+    ("active", "files", "said", "found"),
     [
-        ([], {"/etc/firewalld/zones/public.xml": ""}, {}),
-        (["firewalld.service"], {}, {"firewalld": []}),
-        (
-            ["firewalld.service"],
-            {"/etc/firewalld/zones/a.xml": '<service name="kubelet"/><port port="1-9" protocol="tcp"/>'},
-            {"firewalld": [[10250, 10250], [1, 9]]},
-        ),
-        ([], {**UFW, "/etc/ufw/ufw.conf": "# ENABLED=yes\nENABLED=no"}, {}),
-        ([], {"/etc/ufw/ufw.conf": "ENABLED=yes"}, {}),
-        ([], {**UFW, "/etc/ufw/user.rules": "-A in --dports 22,80:90 -j ACCEPT"}, {"ufw": [[22, 22], [80, 90]]}),
-        (["nftables.service"], {"/etc/nftables.conf": "chain a { type filter hook input priority 0; }"}, {}),
+        ([], {"/etc/firewalld/zones/public.xml": ""}, {}, {}),
+        (["firewalld.service"], {}, {}, {"firewalld": BOTH}),
+        ([], {**UFW, "/etc/ufw/ufw.conf": "# ENABLED=yes\nENABLED=no"}, {}, {}),
+        ([], {"/etc/ufw/ufw.conf": "ENABLED=yes"}, {}, {}),
+        ([], UFW, {"INPUT": "-P INPUT DROP"}, {"ufw": BOTH}),
+        ([], UFW, {"INPUT": "-P INPUT DROP\n-A INPUT -j REJECT"}, {"ufw": BOTH, "iptables": ["input"]}),
+        ([], {}, {"FORWARD": "-P FORWARD DROP\n-A FORWARD -j DOCKER-USER"}, {"iptables": ["forward"]}),
+        ([], {}, {"INPUT": '-A INPUT -m comment --comment "the rest" -j DROP'}, {"iptables": ["input"]}),
+        ([], {}, {"INPUT": "-P INPUT ACCEPT\n-A INPUT -s 10.9.9.9/32 -j DROP"}, {}),
+        (["nftables.service"], {}, {"chains": CHAINS, "in": "policy accept;\n ip saddr 10.9.9.9 drop"}, {}),
+        (["nftables.service"], {}, {"chains": CHAINS, "in": "\tcounter reject"}, {"nft inet mine in": ["input"]}),
         (
             ["nftables.service"],
-            {"/etc/nftables.conf": "type filter hook input priority 0;\npolicy drop;\ntcp dport { 22, 80 } accept"},
-            {"nftables": [[22, 22], [80, 80]]},
+            {},
+            {"chains": CHAINS, **dict.fromkeys(("in", "INPUT", "filter_INPUT"), "policy drop;")},
+            {"nft inet mine in": ["input"]},
         ),
-        (["iptables.service"], {"/etc/sysconfig/iptables": "*filter\n-A INPUT -j REJECT"}, {"iptables": []}),
     ],
 )
-def test_a_firewall_is_found_only_when_it_is_in_force(host, active, files, found):
+def test_a_firewall_is_found_only_when_it_is_in_force(host, monkeypatch, active, files, said, found):
+    monkeypatch.setattr(system, "attempt", lambda *command: said.get(command[-1]))
     running = {f"/run/systemd/units/invocation:{unit}": Path("0123") for unit in active}
     assert firewalls.found(host({**files, **running})) == found
 
 
-@pytest.mark.parametrize(("name", "command"), [("ufw", "ufw allow 10260/tcp"), ("firewalld", "--add-port=10260/tcp")])
-def test_a_firewall_gets_a_warning_that_names_the_ports_until_the_kubelets_is_open(planner, name, command):
-    shut, opened = {name: [[10250, 10250]]}, {name: [[10000, 11000]]}
-    first = planner.plan(replace(BLANK, firewalls=opened), kubelet_port=10260)
-    assert [word for word in (name, command, "30000-32767", "8472/udp") if word not in first.warnings] == []
-    assert command in planner.plan(replace(first.applied(), firewalls=shut), kubelet_port=10260).warnings
-    assert planner.plan(first.applied(), kubelet_port=10260).warnings == ""
+def test_ufws_rules_are_read_in_the_words_that_make_them(host):
+    ours = " comment=6d75737465722e6b756265"
+    saved = [
+        "allow tcp 22 0.0.0.0/0 any 0.0.0.0/0 in",
+        f"allow tcp 6443,10250 0.0.0.0/0 any 10.0.0.0/24 in{ours}",
+        f"route:allow any any 10.244.0.0/16 any 10.0.0.7 in{ours}",
+        "deny tcp 23 0.0.0.0/0 any 0.0.0.0/0 in",
+    ]
+    assert firewalls.ufw_rules(host({"/etc/ufw/user.rules": "".join(f"### tuple ### {each}\n" for each in saved)})) == {
+        "allow proto tcp from any to any port 22": False,
+        "allow proto tcp from 10.0.0.0/24 to any port 6443,10250": True,
+        "route allow from 10.0.0.7 to 10.244.0.0/16": True,
+    }
+
+
+def test_the_controllers_address_is_found_behind_sudo(host):
+    files = {
+        "/proc/self/status": "PPid:\t7\n",
+        "/proc/7/status": "PPid:\t1\n",
+        "/proc/7/environ": "A=b\0SSH_CONNECTION=192.0.2.9 50000 10.0.0.5 22\0",
+    }
+    assert machine.ssh_client(host(files)) == "192.0.2.9"
+
+
+REAL, DNSMASQ = "search lan\nnameserver 10.0.0.2\n", "/run/dnsmasq/resolv.conf"
+
+
+@pytest.mark.parametrize(
+    ("own", "others", "chosen"),
+    [
+        (f"# nameserver 127.0.0.1\n{REAL}", {layout.RESOLVED: REAL}, None),
+        ("nameserver 127.0.0.53", {layout.RESOLVED: REAL}, layout.RESOLVED),
+        ("nameserver 127.0.0.53", {layout.RESOLVED: ""}, layout.RESOLVED),
+        ("nameserver 127.0.0.53", {layout.RESOLVED: "nameserver 127.0.0.1", DNSMASQ: REAL}, DNSMASQ),
+        ("nameserver 127.0.1.1", {layout.RESOLV_CONFS[2]: REAL}, "/run/NetworkManager/no-stub-resolv.conf"),
+        ("nameserver ::1", {layout.RESOLVED: "", DNSMASQ: REAL}, DNSMASQ),
+    ],
+)
+def test_pods_get_the_servers_behind_a_resolver_on_loopback(planner, own, others, chosen):
+    facts = replace(BLANK, resolv_confs={layout.RESOLV_CONF: own, **others})
+    assert planner.plan(facts).config.get("resolvConf") == chosen
+
+
+def test_pods_get_a_copy_without_the_servers_on_loopback(planner):
+    planned = planner.plan(replace(BLANK, resolv_confs={layout.RESOLV_CONF: f"nameserver 127.0.0.1\n{REAL}"}))
+    assert planned.written[planned.config["resolvConf"]].partition("\n")[2] == REAL
+
+
+def test_a_host_with_only_a_loopback_resolver_is_refused_until_a_file_is_named(planner):
+    facts = replace(BLANK, resolv_confs={layout.RESOLV_CONF: "nameserver 127.0.1.1\n"})
+    assert "names only 127.0.1.1" in planner.plan(facts, shared={"resolvConf": layout.RESOLV_CONF}).problems
+    assert planner.plan(facts, kubelet_config={"resolvConf": "/etc/pods.conf"}).config["resolvConf"] == "/etc/pods.conf"
+
+
+@pytest.mark.parametrize(
+    ("files", "missing"),
+    [
+        ({"/sys/fs/cgroup/cgroup.controllers": "cpuset cpu io pids\n"}, ["memory"]),
+        ({"/sys/fs/cgroup/cgroup.controllers": "cpuset cpu io memory pids\n", "/proc/cgroups": ""}, []),
+        ({"/proc/cgroups": "#subsys_name\ncpu\t2\t9\t1\nmemory\t0\t1\t0\npids\t3\t9\t1\n"}, ["memory"]),
+    ],
+)
+def test_a_cgroup_that_is_off_is_found(host, files, missing):
+    assert machine.missing_cgroups(host(files)) == missing
+
+
+def test_a_raspberry_pis_memory_cgroup_is_named_first_with_the_mend(planner, host):
+    line = machine.boot_line(host({"/boot/firmware/cmdline.txt": "", "/boot/cmdline.txt": "It has moved."}))
+    facts = replace(BLANK, missing_cgroups=["memory"], boot_line=line, ports=[10248], unloadable_modules=["overlay"])
+    assert "sed -i '1s/$/ cgroup_enable=memory/' /boot/firmware/cmdline.txt" in planner.plan(facts).findings.problems[0]
+
+
+def test_a_nodes_name_is_fixed_at_the_join(planner):
+    planned = planner.plan()
+    assert "--hostname-override=worker" in planned.unit
+    assert planner.plan(replace(planned.applied(), hostname="other")).plan.reasons == {}
+
+
+def test_a_node_that_joined_with_no_fixed_name_gets_one_only_when_it_restarts_anyway(planner):
+    planned, path = planner.plan(kubelet_version="1.34.0"), f"{UNITS}/kubelet.service"
+    digest = digest_of(planned.unit.replace(" \\\n  --hostname-override=worker", "").encode())
+    facts = planned.applied()
+    facts.parts["kubelet"]["files"][path].update(digest=digest, essence=digest)
+    facts.files[path]["digest"] = digest
+    assert path not in planner.plan(facts, kubelet_version="1.34.0").written
+    assert "--hostname-override=worker" in planner.plan(facts, kubelet_version="1.34.3").unit
+    assert "--hostname-override=worker" in planner.plan(replace(facts, hostname="other")).unit
 
 
 def test_every_drop_in_that_has_an_effect_and_is_not_ours_is_found(host):

@@ -148,10 +148,6 @@ def test_the_family_comes_from_os_release(os_release, family):
     assert facts.family(os_release) == family
 
 
-def test_only_an_active_stub_line_means_systemd_resolved():
-    assert [facts.uses_stub(text) for text in ("nameserver 127.0.0.53\n", "# nameserver 127.0.0.53\n")] == [True, False]
-
-
 def test_another_kubelets_flags_are_read_in_every_spelling():
     assert foreign.flags(["--a=1", "--b", "2", "-v", "3", "--c_d"]) == {"a": "1", "b": "2", "v": "3", "c-d": None}
 

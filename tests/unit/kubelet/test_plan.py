@@ -128,7 +128,7 @@ def test_each_architecture_gets_its_own_files(planner, arch):
 @pytest.mark.parametrize(
     ("facts", "variables", "words"),
     [
-        ({"swap": True}, {}, "Swap is on"),
+        ({"swap": True, "container": True}, {}, "Swap is on"),
         ({"cgroup_version": 1}, {"server": "1.35.0"}, "cgroup v1"),
         ({"ports": [10248]}, {}, "listens on port 10248"),
         ({"api": {"skew": -400}}, {}, "400 s behind"),
@@ -214,10 +214,6 @@ def test_one_eviction_signal_leaves_the_others_at_their_defaults(planner):
     assert (hard["memory.available"], hard["nodefs.available"], len(hard)) == ("1Gi", "10%", 5)
 
 
-def test_the_resolved_stub_is_bypassed(planner):
-    assert planner.plan(replace(BLANK, resolved_stub=True)).config["resolvConf"] == "/run/systemd/resolve/resolv.conf"
-
-
 def test_the_reference_plugins_give_way_to_other_peoples_and_named_ones_do_not(planner, monkeypatch):
     monkeypatch.setattr(kubelet_files, "OFFICIAL_CNI", Source("kubelet_cni_packages", "cni/{arch}"))
     joined = planner.joined(kubelet_cni_packages=None)
@@ -232,12 +228,6 @@ def test_the_reference_plugins_give_way_to_other_peoples_and_named_ones_do_not(p
 def test_a_config_edited_by_hand_is_put_back_with_a_restart(planner):
     planned = planner.plan(with_file(planner.joined(), layout.CONFIG))
     assert (list(planned.written), planned.plan.restart) == ([layout.CONFIG], [layout.KUBELET])
-
-
-def test_several_network_configs_get_a_warning(planner):
-    facts = with_file(BLANK, f"{layout.CNI_CONFIG}/10-calico.conflist")
-    warnings = planner.plan(facts, kubelet_cni_config=[{"type": "bridge"}]).findings.warnings
-    assert "holds 10-calico.conflist, 11-bridge.conf, and containerd loads only the first" in warnings[0]
 
 
 def test_a_takeover_keeps_the_version_settings_flags_and_sandbox_for_good(planner):

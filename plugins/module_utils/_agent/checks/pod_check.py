@@ -6,13 +6,14 @@ sandbox it goes through the kubelet, and it has a Pod object, which the CNI plug
 
 from __future__ import annotations
 
+import contextlib
 import io
 import json
 import os
 import re
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ..._clock import Deadline
 from ..._errors import MusterError
@@ -26,6 +27,7 @@ _MANIFEST = "muster-pod-check.json"
 _NAME_LABEL = b"io.kubernetes.pod.name"
 # The CRI's states SANDBOX_READY and CONTAINER_RUNNING, as filters.
 _READY, _RUNNING = grpc.encode(2, b""), grpc.encode(2, b"\x08\x01")
+_VERBOSE = b"\x10\x01"
 #: The runtime rereads its CNI config within moments of a change.
 _RELOAD = 2
 
@@ -80,6 +82,12 @@ class _Cri:
         status = grpc.decode(b"".join(self._call("PodSandboxStatus", grpc.encode(1, pod))[1]))
         return any(grpc.decode(b"".join(status[5]))[1])
 
+    def network_namespace(self, pod: bytes) -> str | None:
+        """None where the runtime does not tell, or where the pod's network stack is not the kernel's, as in gVisor."""
+        entries = map(grpc.decode, self._call("PodSandboxStatus", grpc.encode(1, pod) + _VERBOSE)[2])
+        info = json.loads(next((each[2][0] for each in entries if each[1] == [b"info"]), b"{}"))
+        return f"/proc/{info['pid']}/ns/net" if info.get("pid") and "runc" in info.get("runtimeType", "runc") else None
+
     def has_running_container(self, pod: bytes) -> bool:
         return bool(self._call("ListContainers", grpc.encode(1, _RUNNING + grpc.encode(3, pod)))[1])
 
@@ -89,31 +97,48 @@ class _Cri:
 
 
 def check(record: HostRecord, timeout: float, warn: Callable[[str], None], *, new_node: bool) -> None:
+    with running_pod(record, timeout, warn, new_node=new_node):
+        pass
+
+
+@contextlib.contextmanager
+def running_pod(
+    record: HostRecord, timeout: float, warn: Callable[[str], None], *, new_node: bool
+) -> Iterator[str | None]:
+    """Gives the path of its network namespace, if there is one to enter."""
     notes, config = record.kubelet, system.read(layout.CONFIG)
+    directory = _setting(config, "staticPodPath")
     # After a takeover is rolled back, the kubelet is somebody else's again.
-    if not notes:
+    if not notes or not _has_room(_Cri(notes["endpoint"]), notes["node_name"], config, warn):
+        yield None
         return
-    directory, cri = _setting(config, "staticPodPath"), _Cri(notes["endpoint"])
+    cri, name, since = _Cri(notes["endpoint"]), f"muster-check-{uuid.uuid4().hex[:8]}", time.time()
+    image = record.containerd.get("for_kubelet", {}).get("sandbox") or next(iter(record.images), "")
+    # Another's CNI config may still be on its way, and on a new node so may a plugin.
+    settled = not new_node and any(os.path.dirname(path) == layout.CNI_CONFIG for path in record.owned)
+    pod_name = f"{name}-{notes['node_name']}"
+    try:
+        files.write(os.path.join(directory, _MANIFEST), io.BytesIO(json.dumps(manifest(name, image)).encode()), 0o600)
+        _await_start(cri, pod_name, since, timeout, network_is_settled=settled)
+        yield next(map(cri.network_namespace, cri.ready_pods(pod_name)), None)
+    finally:
+        files.discard(os.path.join(directory, _MANIFEST))
+
+
+def _has_room(cri: _Cri, node_name: str, config: str, warn: Callable[[str], None]) -> bool:
+    directory = _setting(config, "staticPodPath")
     if not os.path.isdir(directory):
         warn("No test pod was started on the node, because kubelet_config.staticPodPath names no directory.")
-        return
+        return False
     files.discard(os.path.join(directory, _MANIFEST))
     # The kubelet would evict a pod to make room for a static one.
     if len(cri.ready_pods()) >= most_pods(config):
         before = system.read(layout.LAST_GOOD + layout.CONFIG)
         if before and most_pods(config) < most_pods(before):
             raise MusterError(f"no pod can start on it, because it now has room for only {most_pods(config)}")
-        warn(f"No test pod was started on the node {notes['node_name']}, because it is full.")
-        return
-    name, since = f"muster-check-{uuid.uuid4().hex[:8]}", time.time()
-    image = record.containerd.get("for_kubelet", {}).get("sandbox") or next(iter(record.images), "")
-    # Another's CNI config may still be on its way, and on a new node so may a plugin.
-    settled = not new_node and any(os.path.dirname(path) == layout.CNI_CONFIG for path in record.owned)
-    try:
-        files.write(os.path.join(directory, _MANIFEST), io.BytesIO(json.dumps(manifest(name, image)).encode()), 0o600)
-        _await_start(cri, f"{name}-{notes['node_name']}", since, timeout, network_is_settled=settled)
-    finally:
-        files.discard(os.path.join(directory, _MANIFEST))
+        warn(f"No test pod was started on the node {node_name}, because it is full.")
+        return False
+    return True
 
 
 def _await_start(cri: _Cri, pod_name: str, since: float, timeout: float, *, network_is_settled: bool) -> None:

@@ -19,7 +19,7 @@ from ..containers.runtime import Runtime
 from ..control_plane import member_record, observation, run_lock
 from ..model import Facts, FactsRequest, HostAddress, Seen
 from ..record import HostRecord, locked
-from . import firewalls, foreign, swap
+from . import firewalls, foreign, machine, swap
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _CONTROL_PLANE = (f"{layout.PKI}/ca.key", f"{layout.MANIFESTS}/kube-apiserver.yaml", layout.MEMBER_RECORD)
@@ -58,9 +58,16 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         kernel=os.uname().release,
         glibc=system.glibc(),
         swap=len(system.read("/proc/swaps").splitlines()) > 1,
+        swap_fits=swap.fits_in_memory(),
         swap_at_boot=swap.at_boot(),
         firewalls=firewalls.found(),
-        resolved_stub=uses_stub(system.read("/etc/resolv.conf")) and os.path.exists("/run/systemd/resolve/resolv.conf"),
+        ufw_rules=list(firewalls.ufw_rules()),
+        ssh_client=machine.ssh_client(),
+        container=machine.is_container(),
+        missing_cgroups=machine.missing_cgroups(),
+        boot_line=machine.boot_line(),
+        resolv_confs=machine.resolv_confs(),
+        bridge_ports=machine.bridge_ports(),
         addresses=_addresses(links, request.addresses),
         networks=networks(links or [], system.read("/proc/net/route")),
         ports=_ports(kubelet["MainPID"]),
@@ -103,10 +110,6 @@ def family(os_release: str) -> str:
     if {"debian", "ubuntu"} & set(names):
         return "debian"
     return "redhat" if {"rhel", "fedora", "centos"} & set(names) else "other"
-
-
-def uses_stub(resolv_conf: str) -> bool:
-    return re.search(r"^\s*nameserver\s+127\.0\.0\.53\b", resolv_conf, re.MULTILINE) is not None
 
 
 def _files(record: HostRecord, watch: list[str]) -> dict[str, Seen]:

@@ -41,6 +41,11 @@ def at_boot(root: str = "") -> list[list[str]]:
     return [list(source) for source in sorted(live)]
 
 
+def fits_in_memory(root: str = "") -> bool:
+    sizes = {name: int(size) for name, size in re.findall(r"(\w+): +(\d+)", system.read(f"{root}/proc/meminfo"))}
+    return sizes.get("SwapTotal", 0) - sizes.get("SwapFree", 0) <= sizes.get("MemAvailable", 0)
+
+
 def _unit_of(device: str) -> str:
     """As systemd names a line of fstab."""
     tag, equals, value = device.partition("=")

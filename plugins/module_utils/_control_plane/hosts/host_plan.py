@@ -91,7 +91,7 @@ class HostPlanner:
             cluster=discovery.view(cluster, facts.node_name) if cluster else None,
             control_plane=ControlPlaneHost(self._documents(facts)["KubeletConfiguration"], spec.virtual_ip),
         )
-        return cluster_services.in_built_cluster(context, design.built, self.findings)
+        return discovery.with_network(cluster_services.in_built_cluster(context, design.built, self.findings), cluster)
 
     def _changes_the_node(self, facts: Facts) -> bool:
         """In most rounds it waits, so that it is drained once, at the end."""
@@ -121,7 +121,6 @@ class HostPlanner:
             found, due=renewal.first_due(pems, spec.renew_before, context.now), any_serves=any_serves
         )
         if found.is_new:
-            self.findings.warnings += preflight.firewall_warnings(facts)
             self.findings.problems += preflight.name_is_taken(context)
         if cluster is None or self.findings.problems or not changes_the_node:
             return found

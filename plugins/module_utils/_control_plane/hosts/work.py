@@ -76,7 +76,10 @@ class HostWork:
     @property
     def changes(self) -> list[str]:
         if self.is_new:
-            return ["finish joining the control plane" if self.membership else "join the control plane"]
+            return [
+                "finish joining the control plane" if self.membership else "join the control plane",
+                *self.node.mends,
+            ]
         return [*self.reasons, *self.node.reasons] or (["kubeadm changed"] if self.lacks_kubeadm else [])
 
     @property

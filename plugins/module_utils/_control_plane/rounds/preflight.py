@@ -65,12 +65,3 @@ def name_is_taken(context: HostContext) -> Iterator[str]:
     node, facts = context.node, context.facts
     if node and ROLE_LABEL not in node["metadata"].get("labels", {}) and machine_id(node) != facts.machine_id:
         yield f"The node name {facts.node_name} is taken by another machine. Set kubelet_hostname."
-
-
-def firewall_warnings(facts: Facts) -> Iterator[str]:
-    for name, ranges in facts.firewalls.items():
-        if shut := [port for port in SHARED_PORTS if not any(first <= port <= last for first, last in ranges)]:
-            yield (
-                f"The firewall {name} is active, and its rules do not name {', '.join(map(str, shut))}/tcp. Open "
-                f"{layout.API_PORT} to every node, and etcd's ports to the other control-plane hosts."
-            )

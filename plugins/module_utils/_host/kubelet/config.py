@@ -14,7 +14,6 @@ from .spec import KubeletSpec
 
 Config = dict[str, Any]
 
-RESOLVED = "/run/systemd/resolve/resolv.conf"
 DEFAULTS: Config = {
     "address": "0.0.0.0",
     "port": 10250,
@@ -68,7 +67,7 @@ def cluster_layer(config: Mapping[str, Any]) -> Config:
     """The cluster's shared config, without what was true only of the host on which it was made."""
     layer = as_layer(config)
     layer.pop("providerID", None)
-    return {key: value for key, value in layer.items() if (key, value) != ("resolvConf", RESOLVED)}
+    return {key: value for key, value in layer.items() if (key, value) != ("resolvConf", layout.RESOLVED)}
 
 
 def build(
@@ -78,7 +77,6 @@ def build(
     cluster: Config,
     inherited: Config | None,
     credentials: Config,
-    resolved_stub: bool,
     findings: Findings,
 ) -> Config:
     """From the bottom: our defaults, the cluster's config, a taken-over kubelet's, the variables, kubelet_config."""
@@ -91,7 +89,6 @@ def build(
     layers = [
         DEFAULTS,
         CONFINEMENT if inherited is None else {},
-        {"resolvConf": RESOLVED} if resolved_stub else {},
         {"evictionHard": EVICTION} if sets_eviction else {},
         *below,
         {"registerNode": spec.register_node, "containerRuntimeEndpoint": spec.endpoint},

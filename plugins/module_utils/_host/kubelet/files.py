@@ -13,7 +13,7 @@ from ..._agent.model import Probe
 from ..._errors import InputError
 from .. import routed
 from ..context import HostContext
-from ..parts import File, Render, WantedPart
+from ..parts import File, Render, WantedPart, digest_of
 from ..sources import Source, for_arch
 from ..supplies import Supplies
 from . import config as configs
@@ -29,6 +29,7 @@ _FLAG_FIELDS = {
     "healthz-bind-address": "healthzBindAddress",
     "cgroup-driver": "cgroupDriver",
 }
+_UNIT = f"{layout.UNITS}/{layout.KUBELET}"
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -132,7 +133,7 @@ def wanted(
     config: configs.Config,
     credentials: Credentials,
     inherited: Inheritance | None,
-    cni: list[File],
+    more_files: list[File],
     render: Render,
 ) -> WantedPart:
     spec, facts = context.spec, context.facts
@@ -157,6 +158,15 @@ def wanted(
             environment=layout.KUBELET_ENVIRONMENT if proxy else None,
         )
 
+    if facts.node_name == facts.hostname:
+        # A node that joined without the flag gets it with a change that restarts its kubelet anyway.
+        named, arguments = arguments, [each for each in arguments if not each.startswith("--hostname-override=")]
+        held = facts.parts["kubelet"]["files"].get(_UNIT) if context.notes else None
+        if not (
+            held and held["essence"] == digest_of(unit([]).encode()) and binary.version == context.installed_version
+        ):
+            arguments = named
+
     def config_file(**more: object) -> str:
         return render("kubelet/config.yaml.j2", config={**config, **more})
 
@@ -164,7 +174,7 @@ def wanted(
     config_text = config_file(**({"registerWithTaints": taints} if taints else {}))
     files = [
         File(layout.BINARY, binary.blob, 0o755, restarts=True),
-        File(f"{layout.UNITS}/{layout.KUBELET}", unit_text, 0o600, restarts=True, restart_content=unit([])),
+        File(_UNIT, unit_text, 0o600, restarts=True, restart_content=unit([])),
         File(
             layout.CONFIG,
             config_text,
@@ -179,7 +189,7 @@ def wanted(
         # Named to sort after 99-sysctl.conf, in which hardened images turn forwarding off.
         File("/etc/sysctl.d/99-zz-muster-kubelet.conf", render("kubelet/sysctl.conf.j2", sysctls=layout.SYSCTLS)),
         *credentials.files,
-        *cni,
+        *more_files,
         *(
             File(f"{layout.MANIFESTS}/{name}", json.dumps(pod, indent=2) + "\n", 0o600)
             for name, pod in spec.manifests.items()
@@ -246,7 +256,8 @@ def _own_flags(context: HostContext, credentials: Credentials, node_ips: list[st
         "root-dir": spec.data_dir,
         "kubeconfig": credentials.probe and layout.KUBECONFIG,
         "bootstrap-kubeconfig": credentials.probe and not spec.client_files and layout.BOOTSTRAP_KUBECONFIG,
-        "hostname-override": facts.node_name != facts.hostname and facts.node_name,
+        # cloud-init or DHCP may rename the host at any boot.
+        "hostname-override": facts.node_name,
         "node-ip": ",".join(node_ips),
     }
     return [f"--{name}={value}" for name, value in settings.items() if value]

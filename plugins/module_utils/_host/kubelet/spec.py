@@ -79,6 +79,8 @@ class KubeletSpec:
     extra_args: list[str]
     data_dir: str
     proxy: dict[str, str] = field(repr=False)
+    #: The `nodes` and `pods` to which the host's firewall is opened, where given. None leaves it alone.
+    firewall: dict[str, list[str]] | None
     timeout: int
     pool: dict[str, Any]
 
@@ -99,6 +101,7 @@ class KubeletSpec:
         pool_marks = Marks.of(pooled("labels", parse_labels, {}), pooled("taints", parse_taints, ()))
         seeds: list[Source] = read("seed_images", sources.source_list, [])
         seeds += pooled("seed_images", sources.source_list, list[Source]())
+        firewall: dict[str, list[str]] | None = read("firewall", _firewall, {})
         spec = cls(
             state=pooled("state", _state, read("state", _state, "present")),
             version=pooled("version", Version.parse, read.optional("version", Version.parse)),
@@ -134,6 +137,7 @@ class KubeletSpec:
             extra_args=read("extra_args", flags.extra_args, []),
             data_dir=read("data_dir", reading.directory, layout.KUBELET_HOME),
             proxy=read("proxy", reading.proxy, {}),
+            firewall=firewall,
             timeout=max(read("health_timeout", values.duration, 120), 1),
             pool={key: pool[key] for key in POOL_KEPT if pool.get(key) not in (None, "", [], {})},
         )
@@ -192,6 +196,13 @@ def _binary(read: Reader) -> list[Source]:
     if checksum and len(found) > 1:
         read.problems.append("kubelet_binary_checksum: kubelet_binary lists several files. Give each {src, checksum}.")
     return [replace(each, checksum=checksum or each.checksum) for each in found]
+
+
+def _firewall(value: object, option: str) -> dict[str, list[str]] | None:
+    if not isinstance(value, Mapping) and not str(value).lstrip().startswith("{"):
+        return {} if values.boolean(value, option) else None
+    given = values.mapping(value, option, keys=("nodes", "pods"))
+    return {key: reading.subnets(item, f"{option}.{key}") for key, item in given.items()}
 
 
 def _https(value: object, option: str) -> str:

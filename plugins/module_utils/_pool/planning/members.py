@@ -226,7 +226,8 @@ class MemberStatus:
         member = self.member
         if member.adopted:
             return replace(self._step("join", "", "adopted"), kept=member.kept)
-        step = self._step("join", "apply", "room for the roll" if member.surge else reason)
+        reason = "room for the roll" if member.surge else reason
+        step = self._step("join", "apply", "; ".join([reason, *self.host.mends]))
         return replace(step, wait=wait, surge=member.surge, needs_window=member.surge)
 
     @property

@@ -1,0 +1,149 @@
+"""What a host's plan does about its firewall, and about what another pod network has left there."""
+
+from dataclasses import replace
+
+import pytest
+
+from ansible_collections.muster.kube.plugins.module_utils._agent import layout
+from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
+from ansible_collections.muster.kube.plugins.module_utils._host.built import BuiltCluster
+from ansible_collections.muster.kube.plugins.module_utils._host.cluster_services import in_built_cluster
+from ansible_collections.muster.kube.plugins.module_utils._host.context import ControlPlaneHost
+from ansible_collections.muster.kube.plugins.module_utils._host.plan import for_kubelet
+from ansible_collections.muster.kube.plugins.module_utils._host.reading import Findings
+from ansible_collections.muster.kube.plugins.plugin_utils._roles.templates import render
+from support.planning import BLANK, Planned, elf
+
+ROUTED = BuiltCluster("a", {"cp": "10.0.0.2"}, "routed", "10.244.0.0/16", "10.96.0.0/16", "10.0.0.0/24", "registry")
+ADDON = replace(ROUTED, provider="addon", node_subnet="")
+BOTH = ["input", "forward"]
+
+
+def link(interface, device="eth0"):
+    return {"interface": interface, "device": device, "mtu": 1500, "default": device == "eth0"}
+
+
+HOST = replace(BLANK, networks=[link("10.0.0.5/24")], ssh_client="192.0.2.9")
+UFW = replace(HOST, firewalls={"ufw": BOTH})
+
+
+@pytest.fixture
+def plan(planner):
+    for name in ("host-local", "portmap"):
+        planner.file(f"cni/amd64/{name}", elf(content=name))
+
+    def planned(facts, built=ROUTED, plane=None, seen=None, **variables):
+        findings = Findings()
+        context = replace(planner.context(facts, kubelet_cluster_dns="10.96.0.10", **variables), control_plane=plane)
+        context = in_built_cluster(replace(context, cluster=replace(context.cluster, **seen or {})), built, findings)
+        return Planned(for_kubelet(context, planner.supplies, render, findings), findings, facts)
+
+    return planned
+
+
+def ufw_rules(planned):
+    return planned.written[layout.UFW_RULES].splitlines()[1:]
+
+
+def joined(planned):
+    facts = planned.applied()
+    units = [*facts.active, *(f"{name}.service" for name in facts.parts)]
+    rules = ufw_rules(planned) if layout.UFW_RULES in planned.written else []
+    return replace(facts, active=units, enabled=units, ufw_rules=rules)
+
+
+def test_a_worker_opens_the_kubelets_port_to_nodes_and_pods_and_says_so(plan):
+    planned = plan(UFW, kubelet_port=10260)
+    assert ufw_rules(planned) == [
+        "allow proto tcp from 10.0.0.0/24 to any port 10260",
+        "allow proto tcp from 10.244.0.0/16 to any port 10260",
+        "route allow from 10.244.0.0/16 to any",
+        "route allow from 10.0.0.0/24 to 10.244.0.0/16",
+    ]
+    assert (planned.plan.mends, planned.warnings) == (["open the firewall (ufw) to 10.0.0.0/24, 10.244.0.0/16"], "")
+
+
+def test_a_control_plane_host_opens_etcd_to_no_pod_and_only_the_api_to_its_first_controller(plan):
+    plane = ControlPlaneHost({}, "10.0.0.100")
+    planned = plan(UFW, plane=plane)
+    assert ufw_rules(planned)[:3] == [
+        "allow proto tcp from 10.0.0.0/24 to any port 2379,2380,6443,10250",
+        "allow proto tcp from 10.244.0.0/16 to any port 6443,10250",
+        "allow proto tcp from 192.0.2.9 to any port 6443",
+    ]
+    assert "-A MUSTER-INPUT -s 10.0.0.0/24 -p 112 -j ACCEPT" in planned.written[layout.KEEP_OPEN]
+    assert plan(replace(joined(planned), ssh_client="192.0.2.10"), plane=plane).plan.reasons == {}
+
+
+def test_on_a_public_subnet_only_known_nodes_are_let_in(plan):
+    public = replace(UFW, networks=[link("5.9.0.5/24")])
+    rules = ufw_rules(plan(public, ADDON, seen={"node_addresses": ["5.9.7.7"]}))
+    assert {rule.split()[4] for rule in rules if "8472" in rule} == {"5.9.7.7", "10.0.0.2"}
+
+
+def test_a_rule_that_was_deleted_by_hand_comes_back_quietly(plan):
+    facts = joined(plan(UFW))
+    again = plan(replace(facts, ufw_rules=facts.ufw_rules[1:])).plan
+    assert (again.level, again.restart) == ("quiet", ["muster-firewall.service"])
+
+
+def test_in_a_cluster_that_does_not_tell_its_pod_subnet_a_firewall_is_refused_until_the_variable_does(plan):
+    assert "kubelet_firewall: {pods: [SUBNET]}" in plan(UFW, None).problems
+    assert "route allow from 10.32.0.0/12 to any" in ufw_rules(
+        plan(UFW, None, kubelet_firewall={"pods": "10.32.0.0/12"})
+    )
+    assert not {layout.UFW_RULES, layout.KEEP_OPEN} & set(plan(UFW, None, kubelet_firewall=False).written)
+
+
+@pytest.mark.parametrize("value", [{"nodes": ["10.0.0.0/24; reboot"]}, {"nodes": "10.0.0.5/24"}, {"node": []}, "maybe"])
+def test_a_bad_value_is_refused_by_name(plan, value):
+    with pytest.raises(MusterError, match="kubelet_firewall"):
+        plan(UFW, kubelet_firewall=value)
+
+
+@pytest.mark.parametrize("firewalls", [{}, {"firewalld": BOTH}])
+def test_a_node_from_before_the_firewalls_service_gets_it_and_new_routes_with_no_restart(plan, firewalls):
+    facts = joined(plan(HOST))
+    del facts.parts[layout.FIREWALL]
+    facts.parts[layout.ROUTES]["stamp"] = "of the earlier script"
+    again = plan(replace(facts, firewalls=firewalls)).plan
+    assert (again.level, again.restart) == ("quiet", ["muster-firewall.service", "muster-routes.service"])
+
+
+def with_configs(facts, *names):
+    theirs = {f"{layout.CNI_CONFIG}/{name}": {"digest": "theirs", "mode": 0o644, "root": True} for name in names}
+    return replace(facts, files={**facts.files, **theirs})
+
+
+@pytest.mark.parametrize(
+    ("built", "aside"),
+    [
+        (ROUTED, ["10-flannel.conflist"]),
+        (ADDON, ["10-flannel.conflist", "87-podman.conflist"]),
+        (replace(ADDON, adopted=True), []),
+        (None, []),
+    ],
+)
+def test_a_config_that_would_be_loaded_in_place_of_the_clusters_is_set_aside(plan, built, aside):
+    planned = plan(with_configs(HOST, "10-flannel.conflist", "87-podman.conflist", "01-notes.txt"), built)
+    assert planned.plan.set_aside == [f"{layout.CNI_CONFIG}/{name}" for name in aside]
+    assert (len(planned.plan.mends), planned.problems, planned.warnings) == (len(aside), "", "")
+
+
+def test_on_a_node_in_service_such_a_config_is_only_named(plan):
+    planned = plan(with_configs(joined(plan(HOST)), "00-multus.conf"))
+    assert (planned.plan.reasons, planned.plan.set_aside) == ({}, [])
+    assert "00-multus.conf comes before 10-muster.conflist" in planned.warnings
+
+
+@pytest.mark.parametrize(
+    ("address", "ports", "deleted", "refused"),
+    [
+        ("10.244.1.1/24", [], ["cni0"], False),
+        ("10.244.1.1/24", ["veth1"], [], True),
+        ("10.244.5.1/24", ["veth1"], [], False),
+    ],
+)
+def test_another_networks_bridge_is_deleted_unless_it_is_in_use(plan, address, ports, deleted, refused):
+    planned = plan(replace(HOST, networks=[*HOST.networks, link(address, "cni0")], bridge_ports=ports))
+    assert (planned.plan.delete_links, "ip link delete cni0" in planned.problems) == (deleted, refused)
