@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 
 from ansible.errors import AnsibleConnectionFailure
 
-from ..module_utils._agent.control_plane import image_tags
 from ..module_utils._agent.control_plane.request import API_SERVER, ETCD, MemberRequest
 from ..module_utils._agent.model import Facts, HostChange
 from ..module_utils._cluster.lock import Holder
@@ -176,17 +175,12 @@ class ActionModule(ControlPlaneAction):
         """For every step of an upgrade. The lead also tries each server with the declared flags."""
         if self.host not in self.state.work:
             return {}
-        design, work, steps = self.design, self.work, self.state.images.read()
+        design, work = self.design, self.work
+        steps = upgrade.needed_images(self.state.images.read(), self.seen.tag(ETCD))
         change, commands = self.host_change(work.images), {}
         for release, images in zip(design.releases, steps) if self.host == design.roster.lead else ():
             commands.update(upgrade.commands(self.planner(Findings()).declared(work.context.facts, release), images))
-        # etcd never goes back by itself, so an older one is not needed.
-        needed = [
-            image
-            for images in steps
-            for image in images
-            if "/etcd:" not in image or image_tags.release(image_tags.tag_of(image)) > self.seen.tag(ETCD)
-        ]
+        needed = [image for images in steps for image in images]
         pulls = list(dict.fromkeys([*change.pulls, *(image for image in needed if image not in (change.images or ()))]))
         reply = self.ask(
             replace(self.request("images", commands=commands), change=asdict(replace(change, pulls=pulls)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from .. import _releases as releases
 from .._clients.kubernetes import Cluster
 from .._errors import InputError
 from .._host import versions
@@ -44,3 +45,4 @@ def check_kubelet(cluster: Cluster, spec: PoolSpec, current: PoolSpec | None, pr
                 f"a kubelet of {spec.version} cannot work with an API server of {server}. Use a version from "
                 f"{oldest} to {Version(*server.series)}.",
             )
+        releases.refuse_newer(spec.version, f"{prefix}version")

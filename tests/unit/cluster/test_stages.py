@@ -113,6 +113,14 @@ def test_an_upgrade_brings_the_images_of_etcds_steps_and_none_older_than_what_ru
     assert etcds(3, 7, 0) == ""
 
 
+def test_a_snapshot_comes_back_on_the_series_of_etcd_that_wrote_it():
+    release = Version(1, 36, 3)
+    assert upgrade.etcd_of_a_restore("3.6.11-0", "", release) is None
+    assert upgrade.etcd_of_a_restore("3.7.0-0", "", release) == "3.7.0-0"
+    assert upgrade.etcd_of_a_restore("3.6.8-0", "3.7.0-0", release) == "3.6.8-0"
+    assert upgrade.etcd_of_a_restore("", "", release) is None
+
+
 def test_etcd_is_tried_with_the_users_flags():
     declared = spec(kubeadm_config={"ClusterConfiguration": {"etcd": {"local": {"extraArgs": {"experimental-a": 1}}}}})
     assert upgrade.commands(declared.kubeadm_config, ["k/etcd:3.7.0-0"]) == {

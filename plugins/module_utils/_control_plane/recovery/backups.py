@@ -41,6 +41,8 @@ class BackupArchive:
     ca_text: str = field(repr=False)
     time: int
     release: Version
+    #: The tag of its image.
+    etcd_version: str
     revision: int
     members: dict[str, str]
     nodes: list[str]
@@ -78,7 +80,7 @@ def read(path: Path, option: str) -> tuple[BackupArchive, dict[str, str]]:
         for name in (name for name, wanted in index["sha256"].items() if digests.get(name) != wanted):
             raise ValueError(f"{name} is missing or has changed")
         files = {name.removeprefix(FILES): texts[name] for name in index["sha256"] if name != SNAPSHOT}
-        kept = ("cluster", "ca", "time", "revision", "members", "nodes", "fixed", "adopted", "kubeadm")
+        kept = ("cluster", "ca", "time", "etcd_version", "revision", "members", "nodes", "fixed", "adopted", "kubeadm")
         archive = BackupArchive(
             path,
             ca_text=files[layout.CA],

@@ -234,6 +234,8 @@ class _Chooser:
         archive, originals = restore.archive_of(self.run), self._hosts
         self._hosts = {**originals, **emptied}
         stage = Stage("build", f"restore {archive.path}", archive.release, encryption=encryption_of(archive.kubeadm))
+        declared = upgrade.pinned_etcd(self._spec, archive.adopted)
+        stage = replace(stage, etcd_tag=upgrade.etcd_of_a_restore(archive.etcd_version, declared, archive.release))
         design = self._design(chosen, stage, archive.ca_text)
         if problems := list(
             preflight.problems(self._spec, [originals[host] for host in chosen.members], design.addresses)

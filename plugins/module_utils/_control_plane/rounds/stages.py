@@ -51,18 +51,13 @@ class Stage:
         return self.move.hosts if self.move and self.move.verb == "join" else ()
 
 
-def _pinned_etcd(spec: ClusterSpec, members: Sequence[Candidate]) -> str:
-    """An adopted cluster keeps the tag that it had."""
-    adopted = next(filter(None, (each.membership["adopted"] for each in members if each.membership)), {})
-    return etcd_tag_of(spec.kubeadm_config if "imageTag" in spec.etcd else adopted.get("documents", {}))
-
-
 def of_the_configuration(
     spec: ClusterSpec, members: Sequence[Candidate], releases: Sequence[Version], *, rewritten: bool
 ) -> list[Stage]:
     """All that are left, in order. `releases` are an upgrade's, and `members` those in service."""
     stages, running = list[Stage](), max((each.release for each in members if each.release), key=lambda v: v.order)
-    etcd, pinned = [each.tag(ETCD) for each in members if each.tag(ETCD)], _pinned_etcd(spec, members)
+    adopted = next(filter(None, (each.membership["adopted"] for each in members if each.membership)), {})
+    etcd, pinned = [each.tag(ETCD) for each in members if each.tag(ETCD)], upgrade.pinned_etcd(spec, adopted)
     upgrade.refuse_etcd_downgrade(pinned, etcd)
     # With no upgrade, and no tag that is named or has just been taken out, etcd stays as it is.
     moves = bool(releases or pinned or any(etcd_tag_of(each.applied) for each in members))

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 from ... import _releases
 from ..._agent.control_plane import image_tags
 from ..._errors import InputError
 from ..._host.versions import MOST_MINORS_BEHIND
 from ..._values import Version, listed
-from ..config.kubeadm_config import flags_of
+from ..config.kubeadm_config import etcd_tag_of, flags_of
 from ..config.overrides import Document
-from ..config.spec import OPTION
+from ..config.spec import OPTION, ClusterSpec
 
 EtcdRelease = tuple[int, ...]
 _SERVERS = {
@@ -50,6 +51,17 @@ def refuse_skew(target: Version, kubelets: Mapping[str, Version]) -> None:
             f"than {MOST_MINORS_BEHIND} minor releases behind, which is outside the version skew. Upgrade those "
             f"kubelets first, or go no further than 1.{oldest.minor + MOST_MINORS_BEHIND} in this run.",
         )
+
+
+def pinned_etcd(spec: ClusterSpec, adopted: Mapping[str, Any]) -> str:
+    """The tag, unless that is left to kubeadm. An adopted cluster keeps the one that it had."""
+    return etcd_tag_of(spec.kubeadm_config if "imageTag" in spec.etcd else adopted.get("documents", {}))
+
+
+def etcd_of_a_restore(backed_up: str, pinned: str, release: Version) -> str | None:
+    """A snapshot comes back on the series that wrote it. None if that is the declared one."""
+    series, declared = (image_tags.release(tag)[:2] for tag in (backed_up, pinned or _releases.etcd_tag(release)))
+    return backed_up if series and series != declared else None
 
 
 def refuse_unfit_etcd(pinned: str, release: Version) -> None:
