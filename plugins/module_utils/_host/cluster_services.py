@@ -12,7 +12,7 @@ from ipaddress import IPv4Address
 
 from .._agent import layout
 from .._values import listed
-from . import firewall, parts, routed
+from . import addresses, firewall, parts, routed
 from .built import PROXY_URL, BuiltCluster
 from .context import HostContext
 from .model import HostPlan
@@ -59,6 +59,10 @@ def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings:
                 "network.provider: addon has no such limit."
             )
         spec = replace(spec, node_ips=spec.node_ips or [address])
+    if not (spec.node_ips or facts.foreign):
+        spec = replace(
+            spec, node_ips=addresses.of_a_worker(facts.networks, built.addresses, context.notes.get("node_ips"))
+        )
     return replace(context, spec=spec, built=built, server=spec.api_server or PROXY_URL)
 
 
