@@ -16,51 +16,33 @@
         - name: general
           machines: workers
           size: 1
-      muster_jobs: "{{ (build_and_report if __demo_tarfile.rc == 0 else report_only) + visit }}"
-    build_and_report:
-      - name: compile
-        pool: builders
-        image: localhost/muster/busybox:lab
-        helper_image: localhost/muster/busybox:lab
-        command: [sh, build.sh]
-        working_dir: /src
-        files: [{src: "{{ __lab_files.directory }}/demo-app/", dest: /src}]
-        artifacts: [{path: /src/build}]
-      - name: report
-        pool: general
-        image: localhost/muster/busybox:lab
-        helper_image: localhost/muster/busybox:lab
-        command: [sh, -c, '/inputs/compile/build/greet | tee /reports/greeting.txt']
-        artifacts: [{path: /reports, dest: "{{ __lab_files.directory }}/demo-reports"}]
-        needs: [compile]
-    report_only:
-      - name: report
-        pool: general
-        image: localhost/muster/busybox:lab
-        helper_image: localhost/muster/busybox:lab
-        command: [sh, -c, 'sh build.sh && build/greet && echo "With Python 3.11.4 or newer, the demo also brings a report back."']
-        working_dir: /src
-        files: [{src: "{{ __lab_files.directory }}/demo-app/", dest: /src}]
-    visit:
-      - name: visit
-        pool: builders
-        image: localhost/muster/busybox:lab
-        helper_image: localhost/muster/busybox:lab
-        command: [sh, -c, 'until printf "GET / HTTP/1.0\r\n\r\n" | nc web.default.svc.cluster.local 80 | grep served; do sleep 1; done']
-        timeout: 2m
-        needs: [report]
+      muster_jobs:
+        - name: compile
+          pool: builders
+          image: localhost/muster/busybox:lab
+          helper_image: localhost/muster/busybox:lab
+          command: [sh, build.sh]
+          working_dir: /src
+          files: [{src: "{{ __lab_files.directory }}/demo-app/", dest: /src}]
+          artifacts: [{path: /src/build}]
+        - name: report
+          pool: general
+          image: localhost/muster/busybox:lab
+          helper_image: localhost/muster/busybox:lab
+          command: [sh, -c, '/inputs/compile/build/greet | tee /reports/greeting.txt']
+          artifacts: [{path: /reports, dest: "{{ __lab_files.directory }}/demo-reports"}]
+          needs: [compile]
+        - name: visit
+          pool: builders
+          image: localhost/muster/busybox:lab
+          helper_image: localhost/muster/busybox:lab
+          command: [sh, -c, 'until printf "GET / HTTP/1.0\r\n\r\n" | nc web.default.svc.cluster.local 80 | grep served; do sleep 1; done']
+          timeout: 2m
+          needs: [report]
   roles:
     - role: muster.kube.lab
       lab_blank: true
   tasks:
-    - name: Find out whether this Python can unpack artifacts, which Debian 12's own cannot
-      ansible.builtin.command:
-        argv: ["{{ ansible_playbook_python }}", -c, from tarfile import data_filter]
-      register: __demo_tarfile
-      changed_when: false
-      failed_when: false
-      check_mode: false
-
     - name: Write the web application's manifest
       ansible.builtin.copy:
         src: demo-web.yml

@@ -55,18 +55,15 @@ def snapshot(folder, without):
 
 
 @settings(max_examples=400, phases=[Phase.explicit, Phase.generate])
-@given(st.lists(st.tuples(paths, kinds, paths), max_size=10), st.booleans())
-@example([("loop", tarfile.SYMTYPE, "loop//outside")], True)
-def test_no_entry_is_written_outside_dest_and_no_link_leads_there(members, trusting):
-    """Our own rules must hold by themselves too, since an archive for another job's pod meets no data filter."""
-    with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
+@given(st.lists(st.tuples(paths, kinds, paths), max_size=10))
+@example([("loop", tarfile.SYMTYPE, "loop//outside")])
+def test_no_entry_is_written_outside_dest_and_no_link_leads_there(members):
+    with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch).resolve()
         dest = root / "a/b/c/d/dest"
         dest.parent.mkdir(parents=True)
         for folder in dest.parents[:5]:
             (folder / "outside").write_text("precious")
-        if trusting:
-            patch.setitem(tarfile._NAMED_FILTERS, "data", tarfile.fully_trusted_filter)
         # Every absolute path stays within the scratch folder, should one ever be followed.
         members = [
             (
@@ -87,7 +84,7 @@ def test_no_entry_is_written_outside_dest_and_no_link_leads_there(members, trust
             assert each.is_symlink() or (
                 each.is_dir() or (each.is_file() and each.stat().st_ino != (root / "outside").stat().st_ino)
             )
-            assert trusting or each.is_symlink() or not mode & 0o4002
+            assert each.is_symlink() or not mode & 0o4002
         assert destinations.read_marker(dest) == {"job": "1"}
 
 
@@ -117,11 +114,28 @@ def test_dest_stays_whole_when_an_archive_is_damaged_or_too_large(tmp_path, monk
     assert snapshot(tmp_path, new) == before
 
 
-def test_a_python_without_the_data_filter_is_refused_for_artifacts_only(tmp_path, monkeypatch):
-    monkeypatch.delattr(tarfile, "data_filter")
-    assert destinations.check_all([]) == set()
-    with pytest.raises(InputError, match=r"artifacts\[0\]: needs a Python"):
-        destinations.check_all([artifact(tmp_path / "dest")])
+def test_files_keep_their_content_time_links_and_executable_bit_with_no_help_from_tarfiles_filters(
+    tmp_path, monkeypatch
+):
+    for name in ("extract", "extractall"):
+        monkeypatch.delattr(tarfile.TarFile, name)
+    out, dest = tmp_path / "out", tmp_path / "dest"
+    (out / "bin").mkdir(parents=True)
+    for name, mode in {"bin/tool": 0o6777, "notes": 0o011, destinations.MARKER: 0o644}.items():
+        (out / name).write_text(name)
+        (out / name).chmod(mode | 0o400)
+    (out / "hard").hardlink_to(out / "bin/tool")
+    (out / "old-marker").hardlink_to(out / destinations.MARKER)
+    (out / "soft").symlink_to("bin/tool")
+    for name in ("bin/tool", "bin"):
+        os.utime(out / name, (86400, 86400))
+    with tarfile.open(tmp_path / "pod.tar", "w") as made:
+        made.add(out, ".")
+    assert destinations.save(artifact(dest), {"": tmp_path / "pod.tar"}, {"job": "1"}) == []
+    assert [(dest / name).read_text() for name in ("hard", "soft", "notes")] == ["bin/tool", "bin/tool", "notes"]
+    assert [(dest / name).stat().st_mode & 0o7777 for name in ("bin/tool", "notes")] == [0o755, 0o600]
+    assert [(dest / name).stat().st_mtime for name in ("bin/tool", "bin")] == [86400, 86400]
+    assert destinations.read_marker(dest) == {"job": "1"}
 
 
 @pytest.fixture

@@ -33,8 +33,6 @@ def check_all(artifacts: Iterable[Artifact]) -> set[str]:
     """Before anything is created. Returns every path that saving them may write."""
     places: dict[Path, Artifact] = {}
     for artifact in artifacts:
-        if not hasattr(tarfile, "data_filter"):
-            raise InputError(artifact.option, "needs a Python whose tarfile has the data filter. Use 3.11.4 or newer.")
         if artifact.dest:
             place = place_of(artifact)
             _check(place, f"{artifact.option}.dest")
@@ -85,10 +83,7 @@ def save(artifact: Artifact, archives: Mapping[str, Path], marker: Mapping[str, 
             for folder, source in archives.items():
                 (new / folder).mkdir(exist_ok=True)
                 with tarfile.open(source, "r:") as archive:
-                    members = (
-                        each for each in untrusted.safe_members(archive, skipped) if each.name.split("/")[0] != MARKER
-                    )
-                    archive.extractall(new / folder, members, filter="data")
+                    untrusted.unpack(archive, new / folder, skipped, without=MARKER)
             with open(new / MARKER, "x", encoding="utf-8") as file:
                 json.dump(marker, file)
             _check(place, f"{artifact.option}.dest")

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shutil
 import tarfile
 from collections.abc import Iterator
+from pathlib import Path
 
 from ..._errors import MusterError
 from .options import MOST_BYTES, MOST_ENTRIES, link_stays_inside
@@ -48,3 +51,30 @@ def safe_members(archive: tarfile.TarFile, skipped: list[str]) -> Iterator[tarfi
             continue
         member.name = path
         yield member
+
+
+def unpack(archive: tarfile.TarFile, folder: Path, skipped: list[str], *, without: str) -> None:
+    """Into an empty folder, leaving out what lies under the name `without`.
+
+    Nothing is ever written over or through what exists, so this also holds where names ignore case. tarfile's own
+    filters would do less, and Debian 12's Python lacks them.
+    """
+    folders = []
+    for member in safe_members(archive, skipped):
+        path = folder / member.name
+        if without in (member.name.partition("/")[0], member.islnk() and member.linkname.partition("/")[0]):
+            continue
+        if member.issym():
+            path.symlink_to(member.linkname)
+        elif member.islnk():
+            os.link(folder / member.linkname, path)
+        elif member.isdir():
+            path.mkdir()
+            folders.append((path, member.mtime))
+        elif content := archive.extractfile(member):
+            with path.open("xb") as file:
+                shutil.copyfileobj(content, file, 1 << 20)
+            path.chmod(member.mode & (0o755 if member.mode & 0o100 else 0o644) | 0o600)
+            os.utime(path, (member.mtime, member.mtime))
+    for path, changed in folders:
+        os.utime(path, (changed, changed))
