@@ -18,7 +18,8 @@ from typing import IO, Any
 
 from ...module_utils._errors import InputError
 from ...module_utils._host.sources import Source, qualified, shown
-from .cache import LONGEST_WAIT, hashed
+from .cache import hashed
+from .downloads import LONGEST_WAIT
 
 _ZSTD, _GZIP = b"\x28\xb5\x2f\xfd", b"\x1f\x8b"
 _NAME, _REF_NAME = "io.containerd.image.name", "org.opencontainers.image.ref.name"

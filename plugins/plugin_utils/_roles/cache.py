@@ -5,27 +5,24 @@ from __future__ import annotations
 import contextlib
 import gzip
 import hashlib
-import http.client
 import json
 import os
 import re
 import shutil
-import urllib.error
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from ...module_utils._cache import cache_directory, surplus
-from ...module_utils._clock import Deadline
 from ...module_utils._errors import InputError, MusterError
 from ...module_utils._host.parts import Blob, digest_of
 from ...module_utils._host.sources import Source, is_url, shown
 from ...module_utils._processes import take_lock
+from . import downloads
+from .downloads import LONGEST_WAIT
 
-SILENCE = 30
-LONGEST_WAIT = 3600
-_TRIES = 3
 MOST_BYTES = 5 << 30
 
 
@@ -94,10 +91,21 @@ class DownloadCache:
             return Path(blob.path) if file.read(2) == b"\x1f\x8b" else self.made(["packed", blob.digest], pack)
 
     def download(self, source: Source) -> Path:
-        """Only a file that matches its checksum is kept."""
+        """Only a file that matches its checksum is kept. Hosts that wait for a download share its failure too."""
+        asked = time.time()
 
         def fetch(draft: Path) -> None:
-            _download(source.location, draft, source.option)
+            failure = draft.with_suffix(".failed")
+            with contextlib.suppress(OSError, ValueError):
+                when, cause = json.loads(failure.read_text())
+                if asked < when <= time.time():
+                    raise InputError(source.option, cause)
+            failure.unlink(missing_ok=True)
+            try:
+                downloads.download(source.location, draft)
+            except downloads.DownloadError as error:
+                failure.write_text(json.dumps([time.time(), str(error)]))
+                raise InputError(source.option, str(error)) from None
             self.verify(draft, source)
 
         return self.made(["download", source.location, source.checksum], fetch)
@@ -144,38 +152,3 @@ def _listed(listing: str, source: Source) -> str:
     if not matching:
         raise InputError(source.option, f"its checksum file does not list {name}. Correct the checksum's URL.")
     return str(matching[0]).lower()
-
-
-def _download(url: str, target: Path, option: str) -> None:
-    # Slow to import, and most runs download nothing.
-    from ansible.module_utils.urls import open_url
-
-    parts = urlsplit(url)
-    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    login = (
-        {"url_username": unquote(parts.username), "url_password": unquote(parts.password or "")}
-        if parts.username
-        else {}
-    )
-    cause = ""
-    for attempt in Deadline(LONGEST_WAIT).attempts(first=0.5):
-        try:
-            reply = open_url(
-                bare, timeout=SILENCE, force_basic_auth=bool(login), unredirected_headers=["authorization"], **login
-            )
-            with reply, target.open("wb") as file:
-                shutil.copyfileobj(reply, file, 1 << 20)
-                if file.tell() == int(reply.headers.get("Content-Length") or file.tell()):
-                    return
-            cause = "it was cut short"
-        except urllib.error.HTTPError as error:
-            cause = f"HTTP {error.code}"
-            if error.code < 500 and error.code != 429:
-                break
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            cause = str(getattr(error, "reason", None) or getattr(error, "strerror", None) or type(error).__name__)
-        if attempt + 1 == _TRIES:
-            break
-    raise InputError(
-        option, f"cannot download {shown(url)} ({cause}). Correct the URL, or name a file on the controller instead."
-    )

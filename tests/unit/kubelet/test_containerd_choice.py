@@ -10,7 +10,7 @@ from ansible_collections.muster.kube.plugins.module_utils._agent.inspection impo
 from ansible_collections.muster.kube.plugins.module_utils._host.containerd import choice
 from ansible_collections.muster.kube.plugins.module_utils._host.containerd import config as containerd_config
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
-from ansible_collections.muster.kube.plugins.plugin_utils._roles import cache
+from ansible_collections.muster.kube.plugins.plugin_utils._roles import downloads
 from support import images
 from support.planning import BLANK, elf
 
@@ -42,7 +42,7 @@ def upstream(monkeypatch):
         url = ARCHIVE.format(version)
         files[url] = images.gzipped(images.tar({path[11:]: elf(content=path + version) for path in PROGRAMS}))
         files[f"{url}.sha256sum"] = f"{hashlib.sha256(files[url]).hexdigest()}  {url.rpartition('/')[2]}\n".encode()
-    monkeypatch.setattr(cache, "_download", lambda url, target, _option: target.write_bytes(files[url]))
+    monkeypatch.setattr(downloads, "download", lambda url, target: target.write_bytes(files[url]))
     return files
 
 

@@ -8,12 +8,20 @@ import shutil
 import subprocess
 import tempfile
 
+from ..._clock import Deadline
 from ..._errors import MusterError
 from .. import system
 from . import grpc
 
 PIN_LABEL = "io.cri-containerd.pinned"
 TRANSFER_TIMEOUT = 1800
+#: The pauses grow, and come to about 100 s. containerd keeps the layers that it has, and resumes one that was cut.
+PULL_TRIES, PULL_PAUSE = 9, 2
+#: A registry that is busy, or a transfer that was cut or has stalled. The CRI gives only text.
+_PASSING = re.compile(
+    r"\b(408|429|50[0234]) [A-Z]|toomanyrequests|\bEOF\b|short read|connection reset|stream error|GOAWAY|no progress"
+    r"|handshake timeout|timeout awaiting|read tcp .*: i/o timeout|unexpected commit size|context canceled"
+)
 RUNNING, EXITED = 1, 2
 #: The seconds between SIGTERM and SIGKILL.
 STOP_GRACE = 10
@@ -54,13 +62,23 @@ class Runtime:
 
     def pull(self, name: str) -> None:
         """Through the CRI, so that the runtime's own mirrors and credentials apply."""
-        try:
-            self._call("ImageService/PullImage", grpc.encode(1, grpc.encode(1, name.encode())), TRANSFER_TIMEOUT)
-        except grpc.RpcError as error:
-            raise MusterError(
-                f"The image {name} cannot be pulled ({error}). "
-                "Correct the name or containerd_registries, or give the image as an archive."
-            ) from None
+        request = grpc.encode(1, grpc.encode(1, name.encode()))
+        for attempt in Deadline(TRANSFER_TIMEOUT).attempts(first=PULL_PAUSE, longest=60):
+            try:
+                self._call("ImageService/PullImage", request, TRANSFER_TIMEOUT)
+            except grpc.RpcError as error:
+                failure = f"The image {name} cannot be pulled ({error})."
+                if not _PASSING.search(str(error)):
+                    raise MusterError(
+                        f"{failure} Correct the name or containerd_registries, or give the image as an archive."
+                    ) from None
+                if attempt + 1 == PULL_TRIES:
+                    break
+            else:
+                return
+        raise MusterError(
+            f"{failure} It was tried {attempt + 1} times. Run again later, or name a mirror in containerd_registries."
+        )
 
     def remove_image(self, image_id: str) -> None:
         self._call("ImageService/RemoveImage", grpc.encode(1, grpc.encode(1, image_id.encode())), 120)
