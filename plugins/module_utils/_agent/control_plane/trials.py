@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import re
 import tempfile
 from collections.abc import Iterator
@@ -26,11 +27,14 @@ def unpack_kubeadm(request: MemberRequest, digest: str, path: str) -> None:
 @contextlib.contextmanager
 def _kubeadm(request: MemberRequest, digest: str | None) -> Iterator[str]:
     """The one that came with the request, else the one that is installed."""
-    # /tmp often forbids programs.
-    with tempfile.TemporaryDirectory(dir="/var/lib") as scratch:
-        if digest:
-            unpack_kubeadm(request, digest, f"{scratch}/kubeadm")
-        yield f"{scratch}/kubeadm" if digest else layout.KUBEADM
+    if not digest:
+        yield layout.KUBEADM
+        return
+    # /tmp, /run and /var may all forbid programs. Where it is to be installed cannot.
+    place = layout.BIN_DIR if os.path.isdir(layout.BIN_DIR) else os.path.dirname(layout.BIN_DIR)
+    with tempfile.TemporaryDirectory(prefix=".muster-", dir=place) as scratch:
+        unpack_kubeadm(request, digest, f"{scratch}/kubeadm")
+        yield f"{scratch}/kubeadm"
 
 
 def validate(request: MemberRequest, digest: str | None, documents: dict[str, Any]) -> list[str]:
