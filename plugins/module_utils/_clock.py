@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
+
+#: The most that progress adds to a deadline: so many times its length, and so many seconds.
+MOST_TIMES_MORE, MOST_SECONDS_MORE = 4, 600
 
 
 class Deadline:
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-        self._end = time.monotonic() + seconds
+    def __init__(self, seconds: float, progress: Callable[[], bool] | None = None) -> None:
+        """In `attempts`, the time during which `progress` says yes does not count, up to an outer limit."""
+        self.seconds, self._progress = seconds, progress
+        self._start = time.monotonic()
+        self._end = self._start + seconds
+        self._limit = self._end + min(MOST_TIMES_MORE * seconds, MOST_SECONDS_MORE)
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
 
     @property
     def remaining(self) -> float:
@@ -25,10 +35,13 @@ class Deadline:
         """Yields at once, then after growing pauses, and a last time at the deadline."""
         attempt, pause = 0, first
         while True:
+            began = time.monotonic()
             yield attempt
             if self.passed:
                 return
             time.sleep(min(pause, self.remaining))
+            if self._progress and self._progress():
+                self._end = min(self._end + time.monotonic() - began, self._limit)
             attempt, pause = attempt + 1, min(pause * 1.5, longest)
 
 

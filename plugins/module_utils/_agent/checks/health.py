@@ -12,7 +12,7 @@ from ..._processes import started
 from .. import layout, system
 from ..containers.runtime import Runtime
 from ..model import ContainerdNotes, KubeletNotes
-from . import probe
+from . import probe, progress
 
 # The kubelet answers healthz before its container manager starts, and a bad setting may still kill it there.
 # That manager's last step opens this socket, whatever the root directory.
@@ -46,14 +46,14 @@ def _failure(unit: str, what: str, since: float) -> MusterError:
 def _wait(unit: str, missing: Callable[[], str | None], since: float, timeout: float) -> None:
     """`missing` says what is not true yet. A service that exits meanwhile fails at once."""
     pid = int(system.units([unit])[unit]["MainPID"])
-    lacking = None
-    for _attempt in Deadline(timeout).attempts(first=0.05, longest=0.2):
+    lacking, deadline = None, Deadline(timeout, lambda: progress.is_busy(pid))
+    for _attempt in deadline.attempts(first=0.05, longest=0.2):
         lacking = missing()
         if not pid or not started(pid):
             raise _failure(unit, "exited as it started", since)
         if lacking is None:
             return
-    raise _failure(unit, f"is not healthy after {timeout:.0f} s: {lacking}", since)
+    raise _failure(unit, f"is not healthy after {deadline.elapsed:.0f} s: {lacking}", since)
 
 
 def runtime(notes: ContainerdNotes, since: float, timeout: float) -> None:

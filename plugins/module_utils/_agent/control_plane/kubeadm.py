@@ -14,7 +14,7 @@ from ..._errors import MusterError
 from .. import layout, system
 from .request import COMPONENTS
 
-TIMEOUT = 300
+TIMEOUT = 840
 
 
 class Kubeadm:

@@ -30,3 +30,11 @@ def release(manifest: str) -> tuple[int, ...]:
 
 def flag(manifest: str, name: str) -> str:
     return "".join(re.findall(rf"""--{name}=([^\s"']+)""", manifest)[-1:])
+
+
+def with_time_to_start(manifest: str, running: str) -> str:
+    """kubeadm has the kubelet kill a server after four minutes of starting. This allows it fifteen.
+
+    A manifest that is otherwise the `running` one stays as it is, so that nothing restarts for this alone.
+    """
+    return manifest if manifest == running else re.sub(r"(startupProbe:\s+failureThreshold:) 24\b", r"\1 90", manifest)

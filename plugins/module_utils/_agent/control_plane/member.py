@@ -97,11 +97,16 @@ class ControlPlaneMember:
         if "imageTag" not in local and manifests.release(text) < manifests.release(before):
             local["imageTag"] = manifests.tag(before)
             text = Kubeadm(documents).render("etcd", "local")[ETCD]
-        return text
+        return manifests.with_time_to_start(text, before)
+
+    def _server_manifests(self) -> dict[str, str]:
+        rendered = Kubeadm(self._request.documents).render("control-plane", "all")
+        running = {name: manifests.read(name) or self._record.manifests.get(name, "") for name in rendered}
+        return {name: manifests.with_time_to_start(text, running[name]) for name, text in rendered.items()}
 
     def start_servers(self) -> None:
         """For a new member."""
-        self._pods().change(Kubeadm(self._request.documents).render("control-plane", "all"))
+        self._pods().change(self._server_manifests())
         _restart_kubelet()
         self._note_applied()
         self.confirm()
@@ -110,7 +115,7 @@ class ControlPlaneMember:
         """The manifests for a member in service. Unless they are made `anew`, the last good ones stay."""
         if not anew:
             return dict(self._record.manifests)
-        return {ETCD: self._etcd_manifest(), **Kubeadm(self._request.documents).render("control-plane", "all")}
+        return {ETCD: self._etcd_manifest(), **self._server_manifests()}
 
     def change(self, wanted: dict[str, str], *, is_a_new_step: bool) -> None:
         """For a member in service. The manifests that it had are kept until `confirm` or `revert`.

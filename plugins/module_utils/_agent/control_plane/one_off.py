@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from ..._clock import Deadline
 from ..._errors import MusterError
 from .. import files, layout
-from ..checks import health, pod_check
+from ..checks import health, pod_check, progress
 from ..containers.runtime import EXITED, RUNNING, Runtime
 from .member_record import write_private
 
@@ -51,13 +51,18 @@ def run(runtime: Runtime, node_name: str, commands: Mapping[str, Sequence[str]],
 
 
 def _await_end(runtime: Runtime, pod: str, count: int, since: float) -> list[bytes]:
-    idle = Deadline(START_TIMEOUT)
-    for _attempt in Deadline(TIMEOUT).attempts(longest=0.3):
+    def containers(state: int) -> list[bytes]:
         with contextlib.suppress(MusterError):
-            if len(ended := runtime.containers("kube-system", pod, EXITED)) >= count:
+            return runtime.containers("kube-system", pod, state)
+        return []
+
+    for _attempt in Deadline(TIMEOUT).attempts(longest=0.3):
+        for _look in Deadline(START_TIMEOUT, lambda: progress.any_busy(*progress.POD_STARTERS)).attempts(longest=0.3):
+            if len(ended := containers(EXITED)) >= count:
                 return ended
-            idle = Deadline(START_TIMEOUT) if runtime.containers("kube-system", pod, RUNNING) else idle
-        if idle.passed:
+            if containers(RUNNING):
+                break
+        else:
             said = pod_check.kubelets_reason(health.journal(layout.KUBELET, since), pod) or "see journalctl -u kubelet"
             raise MusterError(f"The kubelet does not start the helper pod {pod} ({said}). Repair that, and run again.")
     raise MusterError(f"The helper pod {pod} did not finish in {TIMEOUT} s. Check the host's disk, and run again.")

@@ -9,15 +9,19 @@ from dataclasses import dataclass, field
 from ..._clock import Deadline
 from ..._errors import MusterError
 from .. import files, layout, system
-from ..checks import health, probe
+from ..checks import health, probe, progress
 from ..containers.runtime import EXITED, RUNNING, Runtime
 from . import manifests, observation
 from .member_record import write_private
 from .request import CONTROLLER_MANAGER, ETCD, SCHEDULER
 
+#: This and the next count only the time in which nothing is busy with the start.
 TIMEOUT = 240
 #: How long a pod may have no container running. The kubelet's first two restarts take 10 s together.
 AFTER_AN_EXIT, BEFORE_THE_FIRST = 15, 60
+#: A server that ran this long has accepted its settings. On a slow machine it may exit for a limit of its own, and
+#: get further the next time.
+LONG_RUN = 45
 #: How long the kubelet gets to stop a pod, which is longer than the pod's own grace period.
 STOP_TIMEOUT = 40
 
@@ -39,7 +43,10 @@ class _Watch:
     had_a_pod: bool = False
     old: set[bytes] = field(default_factory=set)
     crashed: list[bytes] = field(default_factory=list)
-    last_running: float = field(default_factory=time.monotonic)
+    #: When each container was first and last seen running.
+    seen: dict[bytes, tuple[float, float]] = field(default_factory=dict)
+    idle: float = 0
+    last_look: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         self.manifest = manifests.read(self.component)
@@ -53,7 +60,7 @@ class _Watch:
         """Once the manifest is written. If that is as it was, the old containers are the ones to watch."""
         if manifests.read(self.component) == self.manifest:
             self.old = set()
-        self.last_running = time.monotonic()
+        self.idle, self.last_look = 0, time.monotonic()
 
     @property
     def has_exited(self) -> bool:
@@ -65,13 +72,20 @@ class _Watch:
         return self.had_a_pod and (bool(self.old) or not self._containers(RUNNING))
 
     def runs(self, since: float) -> bool:
-        running = set(self._containers(RUNNING))
-        self.crashed += [each for each in self._containers(EXITED) if each not in (*self.old, *self.crashed)]
-        self.last_running = time.monotonic() if running else self.last_running
-        idle = time.monotonic() - self.last_running
-        if (len(self.crashed) > 1 and not running) or (self.crashed and idle > AFTER_AN_EXIT):
+        running, now = set(self._containers(RUNNING)), time.monotonic()
+        self.seen.update({each: (self.seen.get(each, (now,))[0], now) for each in running})
+        lasted = [each for each, (first, last) in self.seen.items() if last - first > LONG_RUN]
+        exited = [each for each in self._containers(EXITED) if each not in self.old]
+        self.crashed += [each for each in exited if each not in (*lasted, *self.crashed)]
+        if running:
+            self.idle = 0
+        elif not progress.any_busy(*progress.POD_STARTERS):
+            self.idle += now - self.last_look
+        self.last_look = now
+        patience = AFTER_AN_EXIT if self.crashed else BEFORE_THE_FIRST
+        if (len(self.crashed) > 1 and not running) or ((exited or self.crashed) and self.idle > patience):
             raise self.failure("exits as it starts")
-        if idle > BEFORE_THE_FIRST:
+        if self.idle > BEFORE_THE_FIRST:
             lines = [line for line in health.journal(layout.KUBELET, since) if self.component in line]
             raise MusterError(f"The kubelet does not start {self.component}. Its journal says:{_quoted(lines)}")
         return bool(running - self.old)
@@ -136,12 +150,13 @@ class StaticPods:
         self._await(last, checks, since)
 
     def _await(self, watches: list[_Watch], checks: Mapping[str, Check], since: float) -> None:
-        for _attempt in Deadline(TIMEOUT).attempts(first=0.2, longest=0.3):
+        deadline = Deadline(TIMEOUT, lambda: progress.any_busy(*(watch.component for watch in watches)))
+        for _attempt in deadline.attempts(first=0.2, longest=0.3):
             lacking = {w.component: checks[w.component]() if w.runs(since) else "it has not started" for w in watches}
             watches = [watch for watch in watches if lacking[watch.component]]
             if not watches:
                 return
-        raise watches[0].failure(f"is not healthy after {TIMEOUT} s: {lacking[watches[0].component]}")
+        raise watches[0].failure(f"is not healthy after {deadline.elapsed:.0f} s: {lacking[watches[0].component]}")
 
     def stop(self, components: Collection[str]) -> None:
         """Through the kubelet if it will, which gives each server its time to see its clients off."""

@@ -11,7 +11,7 @@ from typing import Any
 from ..._clock import Deadline
 from ..._errors import MusterError
 from .. import apply, files, layout, system
-from ..checks import probe
+from ..checks import probe, progress
 from ..containers import images
 from ..containers.runtime import Runtime
 from ..model import HostChange
@@ -20,7 +20,7 @@ from . import leaving, local_api, manifests, network_checks, observation, pki, r
 from .kubeadm import Kubeadm
 from .member import ControlPlaneMember
 from .member_record import MemberRecord, has_etcd_data, write_private
-from .request import COMPONENTS, MemberRequest
+from .request import API_SERVER, COMPONENTS, MemberRequest
 
 Reply = dict[str, Any]
 #: The steps that also run in check mode.
@@ -248,7 +248,7 @@ def _started(request: MemberRequest) -> None:
     """A reboot takes the run's lock away. An API server that starts before its etcd may exit once or twice."""
     with locked():
         run_lock.take(request.holder)
-    for _attempt in Deadline(static_pods.TIMEOUT).attempts(first=0.5):
+    for _attempt in Deadline(static_pods.TIMEOUT, lambda: progress.any_busy(*COMPONENTS)).attempts(first=0.5):
         if all(observation.is_healthy(name, request.address) for name in COMPONENTS):
             return
 
@@ -270,7 +270,8 @@ def _images(request: MemberRequest) -> Reply:
 def _publish(request: MemberRequest) -> Reply:
     """Puts in the cluster what kubeadm keeps there, and returns what the controller puts there itself."""
     arguments, kubeadm = request.arguments, Kubeadm(request.documents)
-    if not any(probe.status("127.0.0.1", layout.API_PROXY_PORT, "/readyz") == 200 for _ in Deadline(60).attempts()):
+    attempts = Deadline(60, lambda: progress.any_busy(API_SERVER)).attempts()
+    if not any(probe.status("127.0.0.1", layout.API_PROXY_PORT, "/readyz") == 200 for _ in attempts):
         raise MusterError(f"No API server answers through the host's proxy. See journalctl -u {layout.API_PROXY}.")
     uploading = Kubeadm(arguments["uploaded"])
     keeps = bool(request.adopted) and os.path.exists(pki.SUPER_ADMIN_KUBECONFIG)

@@ -89,8 +89,8 @@ def _await_ready(cluster: Cluster, names: Collection[str]) -> dict[str, Node]:
 
 def _await_dns_pods(cluster: Cluster, nodes: Mapping[str, Node], lost: Collection[str]) -> dict[str, str]:
     """The node of each that is ready, by its address. A pod on a host that has only just died still seems to be."""
-    pods = []
-    for _attempt in Deadline(READY_TIMEOUT).attempts(longest=0.5):
+    pods, ready = [], {}
+    for _attempt in Deadline(READY_TIMEOUT, lambda: is_pulling(cluster, nodes)).attempts(longest=0.5):
         pods = cluster.list(path("pods", namespace="kube-system"), labels="k8s-app=kube-dns").items
         ready = {
             pod["status"]["podIP"]: pod["spec"]["nodeName"]
@@ -101,14 +101,28 @@ def _await_dns_pods(cluster: Cluster, nodes: Mapping[str, Node], lost: Collectio
             and pod["status"].get("hostIP") not in lost
             and getattr(nodes.get(pod["spec"]["nodeName"]), "ready", False)
         }
-        if ready:
-            return ready
-        if any(each.get("restartCount", 0) > 1 for pod in pods for each in pod["status"].get("containerStatuses", [])):
+        restarts = [each.get("restartCount", 0) for pod in pods for each in pod["status"].get("containerStatuses", [])]
+        # A node whose kube-proxy is still on its way would not reach the Service.
+        if (ready or max(restarts, default=0) > 1) and not is_pulling(cluster, nodes):
             break
+    if ready:
+        return ready
     raise MusterError(
         f"CoreDNS is not ready: {trouble_of(pods) or 'it cannot reach the API through its Service'}. See the logs of "
         "its pods and of kube-proxy's in kube-system, and check muster_cluster.dns.corefile."
     )
+
+
+def is_pulling(cluster: Cluster, nodes: Mapping[str, Node]) -> bool:
+    """Whether a Ready node is at its first pull of the image of CoreDNS or kube-proxy."""
+    pending = {"labels": "k8s-app in (kube-dns,kube-proxy)", "fields": "status.phase=Pending"}
+    for pod in cluster.list(path("pods", namespace="kube-system"), **pending).items:
+        if getattr(nodes.get(pod["spec"].get("nodeName")), "ready", False):
+            about = f"involvedObject.uid={pod['metadata']['uid']}"
+            events = cluster.list(path("events", namespace="kube-system"), fields=about).items
+            if {event.get("reason") for event in events} & {"Pulling", "Pulled", "Failed"} == {"Pulling"}:
+                return True
+    return False
 
 
 def dns_failure(spec: ClusterSpec, node: str, silent: Mapping[str, str]) -> MusterError:

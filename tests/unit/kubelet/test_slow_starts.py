@@ -1,0 +1,111 @@
+"""A wait goes on while there is progress, and no longer than its outer limit."""
+
+import shutil
+import subprocess
+import sys
+import uuid
+
+import pytest
+
+from ansible_collections.muster.kube.plugins.module_utils import _clock
+from ansible_collections.muster.kube.plugins.module_utils._agent.checks import health, progress
+from ansible_collections.muster.kube.plugins.module_utils._agent.containers.runtime import RUNNING
+from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane import manifests, static_pods
+from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
+from support import until
+
+PROBES = "livenessProbe:\n  failureThreshold: 8\nstartupProbe:\n  failureThreshold: 24\n"
+
+
+class Clock:
+    now = 0.0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    made = Clock()
+    for module in (_clock, static_pods):
+        monkeypatch.setattr(module, "time", made)
+    return made
+
+
+@pytest.mark.parametrize(
+    ("seconds", "busy_for", "ends"), [(60, 0, 60), (60, 100, 160), (60, 1e9, 300), (240, 1e9, 840)]
+)
+def test_time_with_progress_does_not_count_up_to_a_limit(clock, seconds, busy_for, ends):
+    list(_clock.Deadline(seconds, lambda: clock.now < busy_for).attempts())
+    assert clock.now == pytest.approx(ends, abs=2)
+
+
+def test_a_process_that_computes_is_busy_and_one_that_sleeps_is_not(tmp_path):
+    name = f"a-long-name-{uuid.uuid4().hex}"
+    shutil.copy(shutil.which("sh"), tmp_path / name)
+    with (
+        subprocess.Popen([tmp_path / name, "-c", "read go; while :; do :; done"], stdin=subprocess.PIPE) as shell,
+        subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as other,
+    ):
+        try:
+            until(lambda: not (progress.any_busy(name) or progress.is_busy(other.pid)), "both sleep")
+            shell.stdin.close()
+            until(lambda: progress.any_busy(name), "the shell computes")
+            assert not progress.is_busy(other.pid)
+        finally:
+            shell.kill()
+            other.kill()
+
+
+class Kubelet:
+    """Runs the API server's containers, each from one time to another."""
+
+    def __init__(self, clock, lives):
+        self.clock, self.lives = clock, lives
+
+    def pods(self, *_):
+        return []
+
+    def containers(self, _namespace, _pod, state):
+        now = self.clock.now
+        return [b"%d" % start for start, end in self.lives if start <= now and (now < end) == (state == RUNNING)]
+
+    def output(self, _container):
+        return ["Error: its last words"]
+
+
+@pytest.mark.parametrize(
+    ("lives", "busy_until", "ready_at", "failure", "ends"),
+    [
+        ([(5, 1e9)], 500, 500, None, 500),
+        ([(200, 1e9)], 330, 330, None, 330),
+        ([(5, 100), (101, 200), (215, 1e9)], 400, 400, None, 400),
+        ([(5, 1e9)], 0, 1e9, "is not healthy after 240 s", 240),
+        ([(5, 1e9)], 1e9, 1e9, "is not healthy after 840 s", 840),
+        ([(5, 6), (7, 8)], 1e9, 1e9, "exits as it starts", 8),
+        ([], 0, 1e9, "The kubelet does not start kube-apiserver", 60),
+    ],
+)
+def test_a_static_pod_is_waited_for_while_it_gets_on(clock, monkeypatch, lives, busy_until, ready_at, failure, ends):
+    monkeypatch.setattr(progress, "any_busy", lambda *_: clock.now < busy_until)
+    monkeypatch.setattr(manifests, "read", lambda _component: "")
+    monkeypatch.setattr(health, "journal", lambda *_: [])
+    kubelet, name = Kubelet(clock, lives), "kube-apiserver"
+    watches = [static_pods._Watch(name, kubelet, "node", last_look=0)]
+    checks, said = {name: lambda: None if clock.now >= ready_at else "it is not ready"}, None
+    try:
+        static_pods.StaticPods(kubelet, "node", "", {})._await(watches, checks, 0)
+    except MusterError as error:
+        said = str(error)
+    assert failure in said if failure else said is None
+    assert clock.now == pytest.approx(ends, abs=1)
+
+
+def test_the_kubelet_gives_a_server_as_long_as_we_do_from_its_next_change_on():
+    patient = PROBES.replace("24", "90")
+    assert [manifests.with_time_to_start(PROBES, running) for running in ("", patient)] == [patient, patient]
+    assert manifests.with_time_to_start(PROBES, PROBES) == PROBES
+    assert manifests.with_time_to_start(PROBES.replace("24", "240"), "") == PROBES.replace("24", "240")
