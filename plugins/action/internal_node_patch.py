@@ -5,7 +5,7 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from ..module_utils._agent.patches.packages import not_installed
+from ..module_utils._agent.patches.packages import PackageRequest, not_installed
 from ..module_utils._errors import MusterError
 from ..module_utils._module import Result
 from ..module_utils._run.waves.wave import Visit
@@ -15,7 +15,7 @@ from ..plugin_utils._run_files import run_state
 
 
 class ActionModule(NodeAction):
-    """What comes before and after Ansible's own apt, dnf and reboot."""
+    """Missing packages, and what comes before and after Ansible's own apt, dnf and reboot in a patch."""
 
     @cached_property
     def _visit(self) -> Visit:
@@ -31,6 +31,10 @@ class ActionModule(NodeAction):
     def _note(self, **fields: object) -> None:
         with run_state().wave.edit() as wave:
             vars(wave.visit(self.host)).update(fields)
+
+    def step_install(self) -> Result:
+        self.call("internal_node_packages", PackageRequest("install", list(self._task.args["packages"])))
+        return {"changed": True}
 
     def step_download(self) -> Result:
         self._ask("download")

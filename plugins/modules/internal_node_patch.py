@@ -5,17 +5,21 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: internal_node_patch
-short_description: Internal. A host's part of a patch, around its package manager and its reboot
+short_description: Internal. A host's missing packages, and its part of a patch
 description:
-  - This action is internal to the playbooks C(muster.kube.patch) and C(muster.kube.roll), and carries no promise.
+  - This action is internal to the collection's roles and playbooks, and carries no promise.
 author: The muster.kube maintainers (!UNKNOWN)
 extends_documentation_fragment: [muster.kube.attributes]
 options:
   step:
-    description: The part of the patch to run.
+    description: C(install) for missing packages, or the part of the patch to run.
     type: str
     required: true
-    choices: [download, before_install, after_install, before_reboot, after_reboot, started]
+    choices: [install, download, before_install, after_install, before_reboot, after_reboot, started]
+  packages:
+    description: The packages to install.
+    type: list
+    elements: str
 """
 
 EXAMPLES = r"""

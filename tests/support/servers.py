@@ -34,6 +34,36 @@ def file_server(directory):
 
 
 @contextlib.contextmanager
+def moody_registry(address, repository, moods):
+    """Plain HTTP, with one image at the tag 1. Each request meets the next mood: a status, "cuts" or "well"."""
+    blobs, manifest = images.oci_blobs(repository)
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+        def do_GET(self):
+            mood = server.moods.pop(0) if server.moods else "well"
+            digest = manifest["digest"] if "/manifests/" in self.path else self.path.rpartition("/")[2]
+            body = b"" if isinstance(mood, int) else blobs[digest]
+            self.send_response(mood if isinstance(mood, int) else 200)
+            self.send_header("Content-Type", manifest["mediaType"])
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Docker-Content-Digest", digest)
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body[: len(body) // 2] if mood == "cuts" else body)
+
+        do_HEAD = do_GET
+
+    with http.server.ThreadingHTTPServer((address, 0), Handler) as server:
+        server.host, server.moods = f"{address}:{server.server_port}", list(moods)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@contextlib.contextmanager
 def registry(directory, address, repositories):
     """A real registry with its own CA and a password, holding each repository at the tag 1. Yields its host and CA."""
     root = directory / "docker/registry/v2"

@@ -7,8 +7,4 @@ galaxy_info:
   platforms:
     - name: Debian
       versions: [bookworm, trixie]
-    - name: Ubuntu
-      versions: [jammy, noble]
-    - name: EL
-      versions: ["9"]
 dependencies: []

@@ -6,10 +6,10 @@
   become: true
   register: __containerd_plan
 
-- name: Install the distribution's containerd or runc
-  ansible.builtin.package:
-    name: "{{ __containerd_plan.packages }}"
-    update_cache: true
+- name: Install the packages that the host lacks
+  muster.kube.internal_node_patch:
+    step: install
+    packages: "{{ __containerd_plan.packages }}"
   become: true
   when: __containerd_plan.packages | length > 0 and not ansible_check_mode
 

@@ -1,8 +1,8 @@
 ---
-- name: Install the container runtime's package and the kubelet's tools
-  ansible.builtin.package:
-    name: "{{ __kubelet_plan.packages }}"
-    update_cache: true
+- name: Install the packages that the host lacks
+  muster.kube.internal_node_patch:
+    step: install
+    packages: "{{ __kubelet_plan.packages }}"
   become: true
 
 - name: Change the host and its Node

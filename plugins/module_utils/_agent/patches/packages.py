@@ -1,4 +1,4 @@
-"""Finds and downloads a host's package updates. Ansible's own apt and dnf modules install them."""
+"""Installs the packages that a host lacks, and finds and downloads its updates, which Ansible's own modules install."""
 
 from __future__ import annotations
 
@@ -25,13 +25,17 @@ _AUTOMATIC = f"{layout.STATE_DIR}/automatic-packages.json"
 _LISTS = "/var/lib/apt/lists"
 _DPKG_LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/cache/apt/archives/lock")
 _KEEP_CONFIG = ("--force-confdef", "--force-confold")
+#: A new machine often updates itself as it first boots.
+_FIRST_BOOT = 600
+#: Debian starts these as it installs them. The roles run the programs under units of their own.
+_UNWANTED_SERVICES = ("haproxy", "keepalived")
 #: dnf check-update exits with this when there are updates.
 _DNF_HAS_UPDATES = 100
 
 
 @dataclass(frozen=True)
 class PackageRequest:
-    #: survey, download, prepare or check; and for a reboot, reboot_need or started.
+    #: install; for a patch, survey, download, prepare or check; and for a reboot, reboot_need or started.
     step: str
     #: `security`, `all`, or names.
     packages: str | list[str] = field(default_factory=list)
@@ -60,7 +64,7 @@ def _holder(path: str) -> int | None:
     return None
 
 
-def _await_locks(paths: Sequence[str], timeout: int) -> None:
+def _await_locks(paths: Sequence[str], timeout: int, otherwise: str = "raise patching.lock_timeout") -> None:
     for _attempt in Deadline(timeout).attempts():
         held = {path: pid for path in paths if (pid := _holder(path)) is not None}
         if not held:
@@ -68,9 +72,13 @@ def _await_locks(paths: Sequence[str], timeout: int) -> None:
     path, pid = next(iter(held.items()))
     command = " ".join(system.read(f"/proc/{pid}/cmdline").split("\0")[:2]).strip()[:100] or "another program"
     raise MusterError(
-        f"{command} (pid {pid}) has held apt's lock {path} for {timeout} s. Let it finish, or raise "
-        "patching.lock_timeout"
+        f"{command} (pid {pid}) has held apt's lock {path} for {timeout} s. Let it finish, or {otherwise}"
     )
+
+
+def _said(error: MusterError) -> str:
+    """A command's own words, without the command."""
+    return str(error).partition("' failed: ")[2] or str(error)
 
 
 def not_installed(printed: str, otherwise: str = "") -> MusterError:
@@ -104,6 +112,23 @@ class Apt:
 
     def _run(self, program: str, *arguments: str) -> str:
         return system.run("env", "DEBIAN_FRONTEND=noninteractive", program, *self._options, *arguments, timeout=TIMEOUT)
+
+    def install(self, names: Sequence[str]) -> None:
+        """Ansible's module would first install python3-apt, with a warning, and stop at any source that is down."""
+        _await_locks([f"{_LISTS}/lock", *_DPKG_LOCKS], _FIRST_BOOT, "stop it")
+        try:
+            self._run("apt-get", "update", "-qq", "-o", "APT::Update::Error-Mode=any")
+            stale = ""
+        except MusterError as error:
+            stale = f" Before that, 'apt-get update' said: {_said(error)}"
+        options = [f"DPkg::Lock::Timeout={_FIRST_BOOT}", *(f"Dpkg::Options::={flag}" for flag in _KEEP_CONFIG)]
+        flags = ["-qq", "--no-remove", "--no-install-recommends", *(f"--option={option}" for option in options)]
+        try:
+            self._run("apt-get", *flags, "install", "--", *names)
+        except MusterError as error:
+            raise MusterError(f"{_said(error)}{stale}") from None
+        for name in set(names) & set(_UNWANTED_SERVICES):
+            system.attempt("systemctl", "disable", "--now", f"{name}.service")
 
     @contextlib.contextmanager
     def fresh_index(self, request: PackageRequest) -> Iterator[None]:
@@ -183,7 +208,7 @@ class Apt:
         try:
             self._run("dpkg", "--configure", "--pending", *_KEEP_CONFIG)
         except MusterError as error:
-            raise not_installed(str(error).partition("' failed: ")[2] or str(error)) from None
+            raise not_installed(_said(error)) from None
         installed = set(self._run("apt-mark", "showmanual").split())
         if automatic := installed & set(json.loads(system.read(_AUTOMATIC) or "[]")):
             self._run("apt-mark", "auto", *sorted(automatic))
@@ -194,6 +219,12 @@ class Apt:
 
 class Dnf:
     name = "dnf"
+
+    def install(self, names: Sequence[str]) -> None:
+        try:
+            system.run("dnf", "--quiet", "--assumeyes", "install", *names, timeout=TIMEOUT)
+        except MusterError as error:
+            raise MusterError(_said(error)) from None
 
     @contextlib.contextmanager
     def fresh_index(self, request: PackageRequest) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""The steps of a patch on a host."""
+"""The steps of a patch on a host, and installing what it lacks."""
 
 from __future__ import annotations
 
@@ -13,12 +13,25 @@ _SERVICES_TIMEOUT = 300
 
 
 def carry_out(request: PackageRequest) -> dict[str, Any]:
+    if request.step == "install":
+        return _install(list(request.packages))
     steps = {"survey": _survey, "download": _download, "prepare": _prepare, "check": _check, "started": _started}
     try:
         found = steps[request.step](request) if request.step in steps else {}
     except OSError as error:
         raise MusterError(f"{error.filename or 'The host'}: {error.strerror}.") from None
     return {**found, "reboot": reboots.need(os.uname().release), "boot_id": reboots.boot_id()}
+
+
+def _install(names: list[str]) -> dict[str, Any]:
+    try:
+        packages.manager().install(names)
+    except MusterError as error:
+        raise MusterError(
+            f"The host lacks {', '.join(names)}, and cannot install that: {' '.join(str(error).split()).rstrip('.')}. "
+            "Mend its package sources, or install that yourself, then run again."
+        ) from None
+    return {}
 
 
 def _survey(request: PackageRequest) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 ---
-- name: Install the container runtime's package, haproxy and the kubelet's tools
-  ansible.builtin.package:
-    name: "{{ __control_plane_host.packages }}"
-    update_cache: true
+- name: Install the packages that the host lacks
+  muster.kube.internal_node_patch:
+    step: install
+    packages: "{{ __control_plane_host.packages }}"
   become: true
   when: __control_plane_host.packages | length > 0
 
