@@ -62,6 +62,12 @@ def pending(csrs: Iterable[Object]) -> list[Object]:
     return [csr for csr in csrs if not csr.get("status", {}).get("conditions")]
 
 
+def is_unsigned(csr: Object) -> bool:
+    """Approved, and neither signed nor failed yet."""
+    status = csr.get("status", {})
+    return [each["type"] for each in status.get("conditions") or []] == ["Approved"] and not status.get("certificate")
+
+
 def issued(csr: Object) -> certificates.Subject | None:
     return certificates.certificate(base64.b64decode(csr.get("status", {}).get("certificate") or "").decode())
 

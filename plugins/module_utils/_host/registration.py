@@ -135,13 +135,18 @@ class Registration:
 
     def _serve(self, cluster: Cluster) -> certificates.Subject:
         """The certificate that the kubelet serves from now on."""
-        for _attempt in Deadline(self.context.spec.timeout).attempts(longest=1):
+        for _attempt in Deadline(self.context.spec.timeout, lambda: self._awaits_signing(cluster)).attempts(longest=1):
             fresh = [serving.approve(cluster, csr) for csr in self._sound_requests(cluster)]
             found = [each for each in (*fresh, self._held or self._issued_by_others(cluster)) if each]
             if found:
                 return max(found, key=lambda certificate: certificate.expires)
         refused = " ".join(dict.fromkeys(self.warnings)) or "Check that the controller manager signs for kubelets."
         raise MusterError(f"The node {self.name} got no serving certificate. {refused}")
+
+    def _awaits_signing(self, cluster: Cluster) -> bool:
+        """In a cluster of ours that is sure to come, though a slow machine's controller manager starts late."""
+        ours = self.context.built and not self.context.built.adopted
+        return bool(ours) and any(map(serving.is_unsigned, serving.requests(cluster).get(self.name, [])))
 
     def _issued_by_others(self, cluster: Cluster) -> certificates.Subject | None:
         """A cluster may run an approver of its own. Older requests than the Node are from its earlier life."""

@@ -1,6 +1,6 @@
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._cluster.serving import objection
+from ansible_collections.muster.kube.plugins.module_utils._cluster.serving import is_unsigned, objection
 from support.csr import serving_request
 
 KNOWN = ["worker", "10.0.0.5", "fd00::5"]
@@ -30,3 +30,12 @@ def test_a_kubelets_own_request_is_sound():
 )
 def test_anything_else_is_objected_to(sans, more, words):
     assert words in objection(serving_request("worker", sans, **more), "worker", KNOWN)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "certificate", "waits"),
+    [([], "", False), (["Approved"], "", True), (["Approved"], "PEM", False), (["Approved", "Failed"], "", False)],
+)
+def test_only_an_approved_request_awaits_the_controller_manager(conditions, certificate, waits):
+    status = {"conditions": [{"type": each} for each in conditions], "certificate": certificate}
+    assert is_unsigned({"status": status}) is waits

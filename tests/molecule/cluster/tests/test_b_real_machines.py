@@ -13,7 +13,7 @@ from support.lab import IMAGE
 pytestmark = pytest.mark.full
 
 NOEXEC = "for place in /var /tmp /run; do mount -o remount,bind,noexec $place; done"
-#: Gives each new API server 2.5% of a processor, within the machine's own cgroups, until the file `fast` exists.
+#: Gives each new API server 1% of a processor, within the machine's own cgroups, until the file `fast` exists.
 THROTTLE = r"""
 limit() {
   for pid in $(pgrep -x kube-apiserver); do
@@ -24,7 +24,7 @@ limit() {
     done
   done
 }
-while [ ! -e /run/fast ]; do limit 2500 2500; sleep 0.2; done
+while [ ! -e /run/fast ]; do limit 1000 1000; sleep 0.2; done
 limit -1 max
 """
 #: Moves Debian's own packages from the machine to a source on it. Its index is from before, and another source is down.
@@ -74,9 +74,11 @@ def test_a_host_that_forbids_programs_in_var_and_starts_its_api_server_in_minute
     lab.sh(host, "systemd-run sh /root/throttle")
     run = site.run("muster.kube.cluster")
     run.wait_for("Start the API server", 600)
-    began = time.monotonic()
-    run.wait_for("Store kubeadm's configuration", 900)
-    assert time.monotonic() - began > 120
+    starting = until(lambda: lab.sh(host, "pgrep -x kube-apiserver", check=False), "the API server runs", 300)
+    # Longer than kubeadm's startup probe allows.
+    time.sleep(270)
+    assert "Store kubeadm's configuration" not in run.output
+    assert (run.rc, lab.sh(host, "pgrep -x kube-apiserver")) == (None, starting)
     lab.sh(host, "touch /run/fast")
     run.succeeds()
     assert site.ready_nodes() == [host]
