@@ -9,7 +9,8 @@ import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils import _clock
 from ansible_collections.muster.kube.plugins.module_utils._agent.checks import health, progress
-from ansible_collections.muster.kube.plugins.module_utils._agent.containers.runtime import RUNNING
+from ansible_collections.muster.kube.plugins.module_utils._agent.containers import grpc
+from ansible_collections.muster.kube.plugins.module_utils._agent.containers.runtime import RUNNING, Runtime
 from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane import manifests, static_pods
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from support import until
@@ -109,3 +110,30 @@ def test_the_kubelet_gives_a_server_as_long_as_we_do_from_its_next_change_on():
     assert [manifests.with_time_to_start(PROBES, running) for running in ("", patient)] == [patient, patient]
     assert manifests.with_time_to_start(PROBES, PROBES) == PROBES
     assert manifests.with_time_to_start(PROBES.replace("24", "240"), "") == PROBES.replace("24", "240")
+
+
+@pytest.mark.parametrize(
+    ("said", "failures", "tries", "words"),
+    [
+        ("unexpected status from HEAD request to https://r/v2/a/manifests/1: 429 Too Many Requests", 3, 4, None),
+        ("failed to copy: short read: expected 2048 bytes but got 1024: unexpected EOF", 1, 2, None),
+        ("unexpected status code https://r/v2/a/blobs/sha256:0: 503 Service Unavailable", 99, 9, "Run again later"),
+        ('failed to resolve reference "r/a:503": r/a:503: not found', 99, 1, "Correct the name"),
+        ("unexpected status from HEAD request to https://r/v2/a/manifests/1: 401 Unauthorized", 99, 1, "Correct the"),
+    ],
+)
+def test_a_pull_is_tried_again_only_for_what_may_pass(clock, monkeypatch, said, failures, tries, words):
+    calls, error = [], ""
+
+    def call(*_):
+        calls.append(clock.now)
+        if len(calls) <= failures:
+            raise grpc.RpcError(said)
+
+    monkeypatch.setattr(grpc, "call", call)
+    try:
+        Runtime("unix:///none").pull("r/a:1")
+    except MusterError as failure:
+        error = str(failure)
+    assert len(calls) == tries
+    assert (said in error and words in error) if words else not error

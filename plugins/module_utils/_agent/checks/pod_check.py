@@ -21,7 +21,7 @@ from .. import files, layout, system
 from ..containers import grpc
 from ..containers.runtime import Runtime
 from ..record import HostRecord
-from . import health
+from . import health, progress
 
 _MANIFEST = "muster-pod-check.json"
 _NAME_LABEL = b"io.kubernetes.pod.name"
@@ -143,7 +143,8 @@ def _has_room(cri: _Cri, node_name: str, config: str, warn: Callable[[str], None
 
 def _await_start(cri: _Cri, pod_name: str, since: float, timeout: float, *, network_is_settled: bool) -> None:
     next_look, lacking = Deadline(_RELOAD), ""
-    for _attempt in Deadline(timeout).attempts(first=0.05, longest=0.1):
+    deadline = Deadline(timeout, lambda: progress.any_busy(*progress.POD_STARTERS))
+    for _attempt in deadline.attempts(first=0.05, longest=0.1):
         try:
             lacking = _lacking(cri, pod_name)
             if not lacking:

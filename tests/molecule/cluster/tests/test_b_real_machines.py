@@ -48,7 +48,7 @@ dpkg --purge haproxy conntrack python3-apt
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", autouse=True)
 def host(site):
     site.declare(control_plane={"size": 1})
     return site.control_planes[0]
