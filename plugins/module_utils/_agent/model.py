@@ -174,6 +174,7 @@ class Facts:
     container: bool = False
     #: The controllers that a kubelet needs and the kernel has turned off.
     missing_cgroups: list[str] = field(default_factory=list)
+    enforces_selinux: bool = False
     #: The file that holds the kernel's command line, on a Raspberry Pi.
     boot_line: str | None = None
     swap: bool = False

@@ -81,6 +81,12 @@ def include(plan: HostPlan, context: HostContext, render: Render, findings: Find
             plan.changes.append(parts.removal(name, facts))
             plan.restart.append(f"{name}.service")
             plan.reasons[f"{name} is to be removed"] = "restart"
+    confined = [program for name, program in _PACKAGES.items() if name in wanted and name not in facts.parts]
+    if confined and facts.enforces_selinux:
+        findings.problems.append(
+            f"SELinux is enforcing, now or from the next boot, and its policy would stop the cluster's "
+            f"{listed(confined)}. Run: setenforce 0 && sed -i 's/^SELINUX=.*/SELINUX=permissive/' /etc/selinux/config"
+        )
     if layout.API_PROXY in wanted and layout.API_PROXY not in facts.parts and layout.API_PROXY_PORT in facts.ports:
         findings.problems.append(
             f"Something else listens on port {layout.API_PROXY_PORT}, where the node's proxy to the API servers "

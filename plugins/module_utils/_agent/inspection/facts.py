@@ -65,6 +65,7 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         ssh_client=machine.ssh_client(),
         container=machine.is_container(),
         missing_cgroups=machine.missing_cgroups(),
+        enforces_selinux=machine.enforces_selinux(),
         boot_line=machine.boot_line(),
         resolv_confs=machine.resolv_confs(),
         bridge_ports=machine.bridge_ports(),

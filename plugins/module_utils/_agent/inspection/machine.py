@@ -25,6 +25,13 @@ def missing_cgroups(root: str = "") -> list[str]:
     return [name for name in _CONTROLLERS if name not in enabled]
 
 
+def enforces_selinux(root: str = "") -> bool:
+    """Now, or from the next boot."""
+    now = system.read(f"{root}/sys/fs/selinux/enforce").strip()
+    at_boot = re.search(r"^\s*SELINUX=\W?enforcing", system.read(f"{root}/etc/selinux/config"), re.MULTILINE | re.I)
+    return now == "1" or bool(now and at_boot)
+
+
 def boot_line(root: str = "") -> str | None:
     return next((path for path in _BOOT_LINES if os.path.exists(root + path)), None)
 
