@@ -24,7 +24,7 @@ from .request import API_SERVER, COMPONENTS, MemberRequest
 
 Reply = dict[str, Any]
 #: The steps that also run in check mode.
-READ_ONLY = ("check", "inspect")
+READ_ONLY = ("check", "inspect", "connect")
 
 
 def carry_out(request: MemberRequest) -> Reply:

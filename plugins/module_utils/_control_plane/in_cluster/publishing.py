@@ -81,7 +81,10 @@ def before_an_upgrade(design: Design, lead: HostWork, stored: Mapping[str, str])
 
 def publish(run: ClusterRun) -> Result:
     """The end of a round's work."""
-    design, this_round, cluster = run.state.design.read(), run.state.round.read(), run.cluster
+    design, this_round = run.state.design.read(), run.state.round.read()
+    if not design.answers:
+        kubeconfig.point_at_members(run, design.addresses, {host: run.seen(host) for host in design.addresses})
+    cluster = run.cluster
     is_whole = not turns.were_postponed(run.state, run.waves)
     kubeconfig.see_to(run, design, now=is_whole)
     work, lead = run.work(design), run.state.work[design.roster.lead]
