@@ -8,13 +8,14 @@ module: addon
 short_description: Keep a manifest or a helm chart installed in a cluster
 description:
   - Sends a manifest by server-side apply, CRDs first, or installs a chart with helm. Then waits until it is ready.
-  - Prunes what has left the manifest or the chart, but never a namespace, a CRD or a PersistentVolumeClaim.
+  - Prunes what has left the manifest or the chart, but never a namespace or a CRD, nor data without O(delete_data).
   - Deletes only what the add-on created. The ConfigMap C(muster-system/addon-<name>) lists its objects.
   - Masks the data of Secrets, and the chart values that are named like a credential or end up in a Secret.
 author: The muster.kube maintainers (!UNKNOWN)
 extends_documentation_fragment: [muster.kube.kubernetes, muster.kube.attributes]
 requirements:
   - helm 3.13 or newer, where the task runs, only for O(chart)
+  - kubectl or kustomize, where the task runs, only for a kustomization
 options:
   name:
     description:
@@ -24,14 +25,20 @@ options:
     required: true
   state:
     description:
-      - V(absent) needs only O(name). It deletes the add-on's namespaces, CRDs and claims too.
-      - A namespace or a CRD stays while it holds objects that the add-on did not apply.
+      - V(absent) needs only O(name). It deletes the add-on's namespaces and CRDs too.
+      - A namespace or a CRD stays while it holds any object that stays.
     type: str
     choices: [present, absent]
     default: present
+  delete_data:
+    description:
+      - Lets pruning and O(state=absent) delete claims, volumes and whatever owns one.
+      - A claim that another pod uses, or that is marked to be kept, stays even so.
+    type: bool
+    default: false
   manifest:
     description:
-      - A YAML or JSON file, a folder of such files, or a URL. Give this or O(chart).
+      - A YAML or JSON file, a folder of such files, a kustomization's folder, or a URL. Give this or O(chart).
       - On the controller, a relative path is looked up beside the inventory, in its parent, then as Ansible would.
         A task that runs on another host reads the path there.
     type: str
@@ -63,7 +70,7 @@ options:
   wait_timeout:
     description:
       - Seconds, or a form such as V(90s) or V(1h30m).
-      - It also bounds the waits that O(wait=false) does not skip, such as for CRDs and a chart's hooks.
+      - It also bounds the waits that O(wait=false) does not skip, such as for CRDs, a chart's hooks and another run.
     type: str
     default: 5m
 """
@@ -127,6 +134,7 @@ ARGUMENT_SPEC = {
     **CONNECTION_OPTIONS,
     "name": {"type": "str", "required": True},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "delete_data": {"type": "bool", "default": False},
     "manifest": {"type": "str"},
     "checksum": {"type": "str"},
     "chart": {"type": "str"},

@@ -6,6 +6,8 @@ import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._addon.api import Api
 from ansible_collections.muster.kube.plugins.module_utils._addon.objects import Ref
+from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
+from support import until
 
 PASSWORD = "correct-horse-battery"
 
@@ -28,6 +30,21 @@ def deployment(name, namespace=None, replicas=1):
     pod = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "main", "image": "localhost/x:1"}]}}
     spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": pod}
     return thing("apps/v1", "Deployment", name, namespace, spec=spec)
+
+
+def job(name, tag, namespace="default", **spec):
+    pod = {"restartPolicy": "Never", "containers": [{"name": "main", "image": f"localhost/x:{tag}"}]}
+    return thing("batch/v1", "Job", name, namespace, spec={"template": {"spec": pod}, **spec})
+
+
+def finish(cluster, body):
+    """Lets the Job's pod succeed, as a kubelet would. Returns the Job."""
+    ref = Ref.of(body)
+    pods = path("pods", namespace=ref.namespace)
+    (pod,) = until(lambda: cluster.list(pods, labels=f"job-name={ref.name}").items, "the Job has a pod")
+    cluster.patch(f"{pods}/{pod['metadata']['name']}/status", {"status": {"phase": "Succeeded"}})
+    until(lambda: live(cluster, body)["status"].get("completionTime"), "the Job is complete")
+    return live(cluster, body)
 
 
 def widget_crd(group, fields=("size",)):

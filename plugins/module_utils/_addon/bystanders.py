@@ -25,7 +25,7 @@ def at_stake(api: Api, live: Object, going: Collection[Ref]) -> str | None:
         for item in inside
         if not is_incidental(item, going) and not _follows_its_owners(api, item, uids, going)
     ]
-    return f"it holds {values.listed(others, 4)}, which the add-on did not apply" if others else None
+    return f"it holds {values.listed(others, 4)}, which would go with it" if others else None
 
 
 def _contents(api: Api, live: Object, going: Collection[Ref]) -> Iterator[Object]:

@@ -21,6 +21,8 @@ class ObjectChange:
     after: Object | None = None
     #: Why it is kept.
     reason: str = ""
+    #: It cannot be edited, so it is deleted and made anew.
+    replaces: bool = False
 
     @classmethod
     def between(cls, ref: Ref, before: Object | None, after: Object) -> ObjectChange:

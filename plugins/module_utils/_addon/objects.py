@@ -20,6 +20,9 @@ MOST_OBJECTS = 2000
 NAMESPACE = ("", "Namespace")
 SECRET = ("", "Secret")
 CLAIM = ("", "PersistentVolumeClaim")
+VOLUME = ("", "PersistentVolume")
+JOB = ("batch", "Job")
+STATEFUL_SET = ("apps", "StatefulSet")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 API_SERVICE = ("apiregistration.k8s.io", "APIService")
 
@@ -102,16 +105,23 @@ def objects_in(document: object, option: str, where: str) -> Iterator[Object]:
     if isinstance(document, list) or (str(document.get("kind")).endswith("List") and "items" in document):
         items = document if isinstance(document, list) else document["items"] or []
         for number, item in enumerate(items if isinstance(items, list) else [items], 1):
-            yield from objects_in(item, option, f"item {number} of {where}")
+            yield from objects_in(_typed(item, document), option, f"item {number} of {where}")
         return
     if problem := _problem(document):
         raise InputError(option, f"{where} {problem}")
     yield _to_send(document)
 
 
+def _typed(item: object, holder: object) -> object:
+    """The API leaves the kind out of the items of a list such as ConfigMapList."""
+    if not (isinstance(item, dict) and item and isinstance(holder, dict) and holder["kind"] != "List"):
+        return item
+    return {"apiVersion": holder.get("apiVersion"), "kind": str(holder["kind"]).removesuffix("List"), **item}
+
+
 def _problem(body: Object) -> str | None:
     if body.get("kind") == "Kustomization" and str(body.get("apiVersion")).startswith("kustomize.config.k8s.io/"):
-        return "is a kustomization, which is not built here. Name the output of kubectl kustomize instead."
+        return "is a kustomization under another name. Call it kustomization.yaml, and name its folder."
     keys: tuple[str, ...]
     for keys in (("apiVersion",), ("kind",), ("metadata", "name")):
         if not isinstance(dig(body, *keys), str) or not dig(body, *keys):

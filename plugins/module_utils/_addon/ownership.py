@@ -6,10 +6,10 @@ from collections.abc import Collection
 
 from .._errors import InputError
 from .._labels import PREFIX
-from .objects import ADDON_LABEL, CLAIM, CRD, NAMESPACE, Object, Ref, dig, kind_of, with_metadata
+from .objects import ADDON_LABEL, CRD, NAMESPACE, Object, Ref, dig, kind_of, with_metadata
 
-#: Deleting one of these deletes data, so only `state: absent` does.
-NEVER_PRUNED = (NAMESPACE, CRD, CLAIM)
+#: Deleting one of these deletes all that it holds, so only `state: absent` does.
+NEVER_PRUNED = (NAMESPACE, CRD)
 RELEASE_NAME = "meta.helm.sh/release-name"
 RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 KEEP_POLICY = "helm.sh/resource-policy"
@@ -38,9 +38,9 @@ def is_ours(live: Object, addon: str, release_namespace: str | None) -> bool:
     return release_namespace is not None and release_of(live) == (release_namespace, addon)
 
 
-def marked(body: Object, live: Object | None, addon: str) -> Object:
+def marked(body: Object, live: Object | None, addon: str, release_namespace: str | None = None) -> Object:
     """What to send. An object that was there before gets its fields, but not the label that makes it ours."""
-    if live is None or addon_of(live) == addon:
+    if live is None or is_ours(live, addon, release_namespace):
         return with_metadata(body, "labels", {ADDON_LABEL: addon})
     ref = Ref.of(body)
     if ref.group_kind != NAMESPACE:
@@ -60,7 +60,7 @@ def marked(body: Object, live: Object | None, addon: str) -> Object:
     return {**body, "metadata": {**body["metadata"], "labels": labels}}
 
 
-def chart_asks_to_keep(live: Object) -> bool:
+def asks_to_be_kept(live: Object) -> bool:
     annotations = live["metadata"].get("annotations") or {}
     return annotations.get(KEEP_POLICY) == "keep" and not SHIELD.keys() <= annotations.keys()
 

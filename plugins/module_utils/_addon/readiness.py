@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .objects import API_SERVICE, CRD, Object, dig, kind_of
+from .objects import API_SERVICE, CRD, JOB, Object, dig, kind_of
 
-_JOB = ("batch", "Job")
 _WORKLOADS = (("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet"))
-_MUST_BE_TRUE = {CRD: "Established", API_SERVICE: "Available", ("", "Pod"): "Ready", _JOB: "Complete"}
+_MUST_BE_TRUE = {CRD: "Established", API_SERVICE: "Available", ("", "Pod"): "Ready", JOB: "Complete"}
 
 
 @dataclass(frozen=True)
@@ -26,9 +25,9 @@ def lack_of(live: Object) -> Lack | None:
         return _of_workload(live)
     if kind == ("", "Pod") and dig(live, "status", "phase") in ("Succeeded", "Failed"):
         return Lack("it has failed", final=True) if live["status"]["phase"] == "Failed" else None
-    if kind == _JOB and dig(live, "spec", "suspend"):
+    if kind == JOB and dig(live, "spec", "suspend"):
         return None
-    if kind == _JOB and (failed := _condition(live, "Failed")).get("status") == "True":
+    if kind == JOB and (failed := _condition(live, "Failed")).get("status") == "True":
         return Lack(f"it has failed{_why(failed)}", final=True)
     if kind == CRD and (names := _condition(live, "NamesAccepted")).get("status") == "False":
         return Lack(f"its names are taken{_why(names)}", final=True)
@@ -69,8 +68,13 @@ def cleans_up_after_itself(body: Object) -> bool:
     return dig(body, "spec", "ttlSecondsAfterFinished") is not None
 
 
+def is_finished_job(live: Object) -> bool:
+    ends = (_condition(live, name).get("status") for name in ("Complete", "Failed"))
+    return kind_of(live) == JOB and "True" in ends
+
+
 def pod_selector(live: Object) -> str | None:
-    labels = dig(live, "spec", "selector", "matchLabels") if kind_of(live) in (*_WORKLOADS, _JOB) else None
+    labels = dig(live, "spec", "selector", "matchLabels") if kind_of(live) in (*_WORKLOADS, JOB) else None
     return ",".join(f"{key}={value}" for key, value in labels.items()) if labels else None
 
 

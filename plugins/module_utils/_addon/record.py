@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from .._errors import MusterError
 from .._formats import Formats
 from .._labels import SYSTEM_NAMESPACE
 from .objects import Ref
 
-ADDON_FORMATS = Formats(migrations={}, keys={1: frozenset({"objects", "release"})})
+ADDON_FORMATS = Formats(migrations={1: dict}, keys={1: frozenset({"objects", "release"})})
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Record:
     #: Whatever a run may have applied and none has deleted. An object is listed before it is sent.
     objects: frozenset[Ref] = frozenset()
     release: ReleaseNote | None = None
+    #: The digest of each Job that has been sent and will delete itself. Since format 2.
+    jobs: Mapping[Ref, str] = field(default_factory=dict)
 
     def including(self, refs: Iterable[Ref]) -> Record:
         return replace(self, objects=self.objects.union(refs))
@@ -43,6 +45,7 @@ def encode(record: Record) -> dict[str, str]:
     document = {
         "objects": [ref._asdict() for ref in sorted(record.objects)],
         "release": vars(record.release) if record.release else None,
+        **({"jobs": [[*ref, digest] for ref, digest in sorted(record.jobs.items())]} if record.jobs else {}),
     }
     return {"format": str(ADDON_FORMATS.lowest_for(document)), "record": json.dumps(document)}
 
@@ -59,7 +62,8 @@ def decode(addon: str, data: Mapping[str, str]) -> Record:
         document = ADDON_FORMATS.migrate(json.loads(data["record"]), written)
         refs = frozenset(Ref(*(str(item[part]) for part in Ref._fields)) for item in document["objects"])
         note = document["release"]
-        return Record(refs, note and ReleaseNote(str(note["namespace"]), int(note["revision"]), str(note["chart"])))
+        release = note and ReleaseNote(str(note["namespace"]), int(note["revision"]), str(note["chart"]))
+        return Record(refs, release, {Ref(*map(str, ref)): str(digest) for *ref, digest in document.get("jobs", ())})
     except (KeyError, TypeError, ValueError):
         raise MusterError(
             f"{subject} is damaged. It was left as it is. Restore it from a backup, or delete it and apply the "

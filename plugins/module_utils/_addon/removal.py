@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
+from . import data
 from .bystanders import at_stake
 from .changes import ObjectChange
 from .objects import CRD, NAMESPACE, Object, Ref, defined_by, in_order
-from .ownership import KEEP_POLICY, NEVER_PRUNED, chart_asks_to_keep, is_going, is_ours
+from .ownership import KEEP_POLICY, NEVER_PRUNED, asks_to_be_kept, is_going, is_ours
 from .record import Record
 from .run import Run
 from .waiting import await_gone
@@ -26,38 +27,44 @@ def still_ours(run: Run, record: Record, but: Iterable[Ref] = ()) -> dict[Ref, O
 
 
 def plan_pruning(run: Run, wanted: Collection[Ref], record: Record) -> list[ObjectChange]:
-    # A namespace that objects are still in is kept without a warning.
+    left = {ref: live for ref, live in still_ours(run, record, but=wanted).items() if not is_going(live)}
+    home = Ref(*NAMESPACE, "", record.release.namespace) if record.release else None
     in_use = {Ref(*NAMESPACE, "", ref.namespace) for ref in wanted}
-    changes = []
-    for ref, live in still_ours(run, record, but=wanted).items():
-        if record.release and ref == Ref(*NAMESPACE, "", record.release.namespace):
-            changes.append(ObjectChange(ref, "unchanged", live))
-        elif ref.group_kind in NEVER_PRUNED and not is_going(live):
-            why = "it has left the add-on, but may hold data. Delete it yourself, or state: absent will."
-            changes.append(ObjectChange(ref, "kept", live, reason="" if ref in in_use else why))
-        elif not is_going(live):
-            changes.append(ObjectChange(ref, "kept" if _chart_keeps(record, live) else "deleted", live))
-    return changes
+    why = "it has left the add-on, but deleting it would delete all that it holds. Do that yourself, if it is meant."
+    # What stays by the user's own wish needs no warning.
+    kept = {ref: "" if ref in in_use else why for ref in left if ref.group_kind in NEVER_PRUNED}
+    kept |= {ref: "" for ref, live in left.items() if asks_to_be_kept(live)}
+    kept |= _for_data(run, left, kept, pruning=True)
+    return [
+        ObjectChange(ref, "unchanged", live) if ref == home else _change(ref, live, kept) for ref, live in left.items()
+    ]
 
 
-def plan_removal(run: Run, ours: dict[Ref, Object], also_going: Collection[Ref] = ()) -> list[ObjectChange]:
-    staying = {ref for ref, live in ours.items() if _chart_keeps(run.store.record, live)}
-    going = {*ours, *also_going} - staying
-    changes = []
-    for ref, live in ours.items():
-        if is_going(live):
-            continue
-        if ref in staying:
-            changes.append(ObjectChange(ref, "kept", live, reason=f"its chart asks for that with {KEEP_POLICY}."))
-        elif why := at_stake(run.api, live, going):
-            changes.append(ObjectChange(ref, "kept", live, reason=f"{why}. Once that is settled, a rerun deletes it."))
-        else:
-            changes.append(ObjectChange(ref, "deleted", live))
-    return changes
+def plan_removal(run: Run, ours: Mapping[Ref, Object], also_going: Collection[Ref] = ()) -> list[ObjectChange]:
+    left = {ref: live for ref, live in ours.items() if not is_going(live)}
+    kept = {ref: f"it is marked with {KEEP_POLICY}: keep." for ref, live in left.items() if asks_to_be_kept(live)}
+    kept |= _for_data(run, left, kept, pruning=False)
+    going = {*ours, *also_going} - kept.keys()
+    for ref, live in left.items():
+        if ref not in kept and (why := at_stake(run.api, live, going)):
+            kept[ref] = f"{why}. Once that is settled, a rerun deletes it."
+    return [_change(ref, live, kept) for ref, live in left.items()]
 
 
-def _chart_keeps(record: Record, live: Object) -> bool:
-    return record.release is not None and chart_asks_to_keep(live)
+def _for_data(run: Run, left: Mapping[Ref, Object], kept: Collection[Ref], *, pruning: bool) -> dict[Ref, str]:
+    leaving = {ref: live for ref, live in left.items() if ref not in kept}
+    return data.must_stay(run.api, leaving, delete_data=run.spec.delete_data, pruning=pruning)
+
+
+def _change(ref: Ref, live: Object, kept: Mapping[Ref, str]) -> ObjectChange:
+    return ObjectChange(ref, "kept" if ref in kept else "deleted", live, reason=kept.get(ref, ""))
+
+
+def make_room(run: Run, change: ObjectChange) -> None:
+    """For an object that is made anew."""
+    if change.replaces and change.before:
+        run.api.delete(change.before)
+        await_gone(run, [change.before])
 
 
 def carry_out(run: Run, changes: list[ObjectChange]) -> None:
@@ -74,6 +81,7 @@ def carry_out(run: Run, changes: list[ObjectChange]) -> None:
         deleted = []
         for change in group:
             if change.action == "deleted" and change.before:
+                run.store.lock()
                 run.api.delete(change.before)
                 deleted.append(change.before)
             run.note([change])

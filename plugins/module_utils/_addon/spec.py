@@ -15,7 +15,7 @@ from .._host.sources import is_url
 from .._labels import is_dns_label
 
 KEYS = (
-    *("name", "state", "namespace", "wait", "wait_timeout"),
+    *("name", "state", "namespace", "wait", "wait_timeout", "delete_data"),
     *("manifest", "checksum"),
     *("chart", "repo", "version", "values"),
 )
@@ -56,6 +56,7 @@ class AddonSpec:
     namespace: str
     wait: bool
     timeout: int
+    delete_data: bool = False
 
     @classmethod
     def parse(cls, entry: object) -> AddonSpec:
@@ -71,6 +72,7 @@ class AddonSpec:
             namespace=_name(given.get("namespace", "default"), "namespace", 63),
             wait=values.boolean(given.get("wait", True), "wait"),
             timeout=timeout,
+            delete_data=values.boolean(given.get("delete_data", False), "delete_data"),
         )
 
 

@@ -5,6 +5,8 @@ To apply an add-on now and wait for it later, ensure it with `wait` off and then
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from .._clients.kubernetes import Cluster
@@ -14,18 +16,29 @@ from . import removal
 from .api import Api
 from .changes import ObjectChange
 from .chart import charts
+from .lock import AddonLock
+from .manifest import jobs
 from .manifest.manifests import apply_manifest
 from .manifest.sources import read_manifest
+from .objects import Object, Ref
 from .run import Run
 from .sensitive import secret_values, secrets_in_objects
 from .spec import AddonSpec, Chart, Manifest
-from .store import Store
+from .store import Overtaken, Store
 from .waiting import await_gone, await_ready
 
 
 def ensure(cluster: Cluster, spec: AddonSpec, check_mode: bool, report: Reporter) -> Result:
     objects = read_manifest(spec.source, spec.timeout) if isinstance(spec.source, Manifest) else []
-    run = Run(spec, Api(cluster), Store(cluster, spec.name), report, check_mode)
+    with AddonLock(cluster, spec, report) as lock:
+        while True:
+            # It looks with no lock, so that a rerun only reads. Once it holds the lock, none can overtake it.
+            with contextlib.suppress(Overtaken):
+                return _ensure(Run(spec, Api(cluster), Store(cluster, spec.name, lock), report, check_mode), objects)
+
+
+def _ensure(run: Run, objects: Sequence[Object]) -> Result:
+    spec = run.spec
     try:
         if spec.source is None:
             _remove(run)
@@ -36,39 +49,47 @@ def ensure(cluster: Cluster, spec: AddonSpec, check_mode: bool, report: Reporter
         else:
             charts.refuse_if_installed(run)
             applied = apply_manifest(run, objects)
-        if spec.wait and not check_mode:
-            await_ready(run, applied)
+        if spec.wait and not run.check_mode:
+            _await(run, applied)
     except MusterError as error:
         result = _result(run)
         raise MusterError(run.secrets.scrub(str(error)), **result, **error.result) from None
     return _result(run)
 
 
+def _await(run: Run, applied: Mapping[Ref, Object]) -> None:
+    try:
+        await_ready(run, applied)
+    except MusterError as error:
+        if run.store.record.jobs:
+            run.store.save(jobs.forgetting(run.store.record, error.result.get("not_ready", ())))
+        raise
+
+
 def _remove(run: Run) -> None:
     if not run.store.exists:
         return
-    record = run.store.record
-    by_helm = charts.plan_uninstalling(run, record.release) if record.release else None
-    helms = [change.ref for change in by_helm or ()]
-    if record.release and by_helm is not None:
-        helms += charts.revisions(run, record.release.namespace)
-    elif record.release and charts.revisions(run, record.release.namespace):
-        run.warn(f"the helm release {record.release.namespace}/{run.spec.name} is someone else's now, and is kept")
-        record = replace(record, release=None)
-    ours = removal.still_ours(run, record, but=helms)
-    changes = removal.plan_removal(run, ours, helms)
-    if record.release and by_helm is not None:
-        charts.uninstall(run, record.release)
-        run.note(by_helm)
-    removal.carry_out(run, changes)
+    record, note = run.store.record, run.store.record.release
+    helms = charts.deleted_by_uninstalling(run, note) if note else None
+    revisions = charts.revisions(run, note.namespace) if note else {}
+    if note and revisions and helms is None:
+        run.warn(f"the helm release {note.namespace}/{run.spec.name} is someone else's now, and is kept")
+        record, revisions = replace(record, release=None), {}
+    record = record.including(helms or ())
+    ours = removal.still_ours(run, record)
+    changes = removal.plan_removal(run, ours, revisions)
+    by_helm = {change.ref: change for change in changes if change.action == "deleted" and change.ref in (helms or ())}
+    if note and helms is not None:
+        charts.uninstall(run, record, note, helms, by_helm)
+        run.note(by_helm.values())
+    removal.carry_out(run, [change for change in changes if change.ref not in by_helm])
     if run.check_mode:
         return
     kept = frozenset(change.ref for change in changes if change.action == "kept")
     if run.spec.wait:
-        going = [live for ref, live in ours.items() if ref not in kept]
-        await_gone(run, [*going, *(change.before for change in by_helm or () if change.before)])
+        await_gone(run, [live for ref, live in ours.items() if ref not in kept])
     if kept:
-        run.store.save(replace(record, objects=kept))
+        run.store.save(replace(record, objects=kept, jobs={}))
     else:
         run.store.remove()
 

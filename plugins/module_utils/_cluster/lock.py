@@ -1,4 +1,4 @@
-"""One Lease over all pools, which keeps two runs apart. Its times are by the API server's clock."""
+"""A Lease that keeps two runs apart, over all pools or one add-on. Its times are by the API server's clock."""
 
 from __future__ import annotations
 
@@ -20,13 +20,16 @@ from .._processes import UNKNOWN_START, started
 LEASE = "pools"
 #: Covers the time between two steps, on top of what a step asks for.
 MARGIN = 120
-_PATH = path("leases", LEASE, namespace=SYSTEM_NAMESPACE)
 _CHECK_EVERY = 2
 _RENEWAL_PATIENCE = 30
 
 
 class Locked(MusterError):
     """Another run holds the lock."""
+
+    def __init__(self, message: str, holder: str = "another run") -> None:
+        super().__init__(message)
+        self.holder = holder
 
 
 class LockLost(MusterError):
@@ -59,6 +62,8 @@ class Holder:
     #: Tells apart controllers that share a name but cannot see each other's processes, such as two containers.
     machine: str
     birth: str
+    #: Tells apart the runs of one process, where each must take the lock for itself.
+    run: str = ""
 
     @classmethod
     def of(cls, pid: int) -> Holder:
@@ -70,10 +75,10 @@ class Holder:
         parts = identity.rsplit("/", 3)
         if len(parts) != 4 or not parts[1].isascii() or not parts[1].isdigit():
             return None
-        return cls(parts[0], int(parts[1]), parts[2], parts[3])
+        return cls(parts[0], int(parts[1]), parts[2], *parts[3].split(".", 1))
 
     def __str__(self) -> str:
-        return f"{self.controller}/{self.pid}/{self.machine}/{self.birth}"
+        return f"{self.controller}/{self.pid}/{self.machine}/{self.birth}" + (self.run and f".{self.run}")
 
     def outlived(self, other: Holder) -> bool:
         same_controller = (self.controller, self.machine) == (other.controller, other.machine)
@@ -81,13 +86,14 @@ class Holder:
 
 
 class Lock:
-    def __init__(self, cluster: Cluster, holder: Holder) -> None:
-        self._cluster, self._holder = cluster, holder
+    def __init__(self, cluster: Cluster, holder: Holder, name: str = LEASE, subject: str = "the pools") -> None:
+        self._cluster, self._holder, self._name, self._subject = cluster, holder, name, subject
+        self._path = path("leases", name, namespace=SYSTEM_NAMESPACE)
         self._next_check = Deadline(0)
 
     def check_free(self) -> bool:
         """Raises Locked if a live run holds the lock. True if a dead one left its Lease behind."""
-        lease = self._cluster.find(_PATH)
+        lease = self._cluster.find(self._path)
         if lease:
             self._refuse_if_held(lease)
         return lease is not None
@@ -100,19 +106,19 @@ class Lock:
 
     def acquire(self, *, force: bool = False) -> None:
         for _ in range(5):
-            lease = self._cluster.find(_PATH)
+            lease = self._cluster.find(self._path)
             if lease and not force:
                 self._refuse_if_held(lease)
             if self._write(lease, 0):
                 return
-        raise Locked("Other runs keep taking the lock on the pools. Run again when they have ended.")
+        raise Locked(f"Other runs keep taking the lock on {self._subject}. Run again when they have ended.")
 
     def renew(self, seconds: int) -> None:
         """Confirms that the lock is still this run's, and keeps it for the next step's `seconds`."""
         for _ in Deadline(_RENEWAL_PATIENCE).attempts():
             if self._write(self._own_lease(), seconds):
                 return
-        raise MusterError(f"The Lease {SYSTEM_NAMESPACE}/{LEASE} keeps changing. Stop what edits it, and run again.")
+        raise MusterError(f"The Lease {SYSTEM_NAMESPACE}/{self._name} keeps changing. Stop what edits it, and rerun.")
 
     def check(self) -> None:
         """For loops that wait. Asks the API server only now and then."""
@@ -120,11 +126,11 @@ class Lock:
             self._own_lease()
 
     def release(self) -> None:
-        lease = self._cluster.find(_PATH)
+        lease = self._cluster.find(self._path)
         if lease and lease["spec"].get("holderIdentity") == str(self._holder):
             version = {"resourceVersion": lease["metadata"]["resourceVersion"]}
             try:
-                self._cluster.request("DELETE", _PATH, body={"preconditions": version})
+                self._cluster.request("DELETE", self._path, body={"preconditions": version})
             except ApiError as error:
                 if error.status not in (404, 409):
                     raise
@@ -140,11 +146,13 @@ class Lock:
             raise
 
     def _own_lease(self) -> Object:
-        lease = self._cluster.find(_PATH)
+        lease = self._cluster.find(self._path)
         identity = lease["spec"].get("holderIdentity") if lease else None
         if lease is None or identity != str(self._holder):
             taker = f"{_describe(identity)} has it now" if identity else "its Lease is gone"
-            raise LockLost(f"This run has lost the lock on the pools ({taker}), so it stops. Run again to finish.")
+            raise LockLost(
+                f"This run has lost the lock on {self._subject} ({taker}), so it stops. Run again to finish."
+            )
         self._next_check = Deadline(_CHECK_EVERY)
         return lease
 
@@ -163,7 +171,8 @@ class Lock:
             return
         raise Locked(
             f"The pools are locked by another run: {_describe(identity)}, until {format_time(expiry)} unless it "
-            "renews the lock. Wait for it to end; if it is dead, set muster_force_unlock=true."
+            "renews the lock. Wait for it to end; if it is dead, set muster_force_unlock=true.",
+            _describe(identity),
         )
 
     def _write(self, lease: Object | None, seconds: int) -> bool:
@@ -174,9 +183,9 @@ class Lock:
         }
         try:
             if lease:
-                self._cluster.replace(_PATH, {**lease, "spec": spec})
+                self._cluster.replace(self._path, {**lease, "spec": spec})
             else:
-                create_in_system_namespace(self._cluster, "leases", {"metadata": {"name": LEASE}, "spec": spec})
+                create_in_system_namespace(self._cluster, "leases", {"metadata": {"name": self._name}, "spec": spec})
         except ApiError as error:
             if error.status == 409 or (lease and error.status == 404):
                 return False

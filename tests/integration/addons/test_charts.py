@@ -1,10 +1,10 @@
 import base64
+import json
 import subprocess
 
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._addon.api import Api
-from ansible_collections.muster.kube.plugins.module_utils._addon.chart import charts
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from support import until
 from support.addons import (
@@ -13,11 +13,15 @@ from support.addons import (
     config_map,
     create,
     done,
+    finish,
+    job,
     live,
     record,
     refusal,
     text_of,
     thing,
+    widget,
+    widget_crd,
     write,
     write_chart,
 )
@@ -73,7 +77,8 @@ def test_a_chart_is_foreseen_installed_changed_pruned_and_removed(addon, chart, 
     assert not live(cluster, claim("data", name))["metadata"].get("deletionTimestamp")
     assert not addon(**options)["changed"]
 
-    results += [record(cluster, name), addon(state="absent", check_mode=True), addon(state="absent", wait=False)]
+    gone = {"state": "absent", "delete_data": True, "wait": False}
+    results += [record(cluster, name), *(addon(**gone, check_mode=check) for check in (True, False))]
     assert done(results[-2]) == done(results[-1])
     assert list(done(results[-1]).values()) == ["deleted"] * 5
     assert (revisions(cluster, name), record(cluster, name)) == ([], None)
@@ -130,7 +135,7 @@ def test_someone_elses_release_is_left_alone_until_it_is_handed_over(addon, api,
     assert revisions(cluster, name) == []
 
 
-def test_a_helm_that_was_killed_is_finished_by_the_next_run(addon, api, chart, cluster, helm, name, monkeypatch):
+def test_a_helm_that_was_killed_is_finished_by_the_next_run(addon, api, chart, cluster, helm, name):
     options = {"name": name, "chart": chart, "namespace": name, "kubeconfig": str(api.kubeconfig)}
     if "4.2" in str(helm):
         # So one helm is killed in an upgrade, and the other in the first installation.
@@ -145,15 +150,11 @@ def test_a_helm_that_was_killed_is_finished_by_the_next_run(addon, api, chart, c
             with open(f"/proc/{pid}/cmdline") as command:
                 assert PASSWORD not in command.read()
         if "4.2" in str(helm):
-            monkeypatch.setattr(charts, "SILENCE", 60)
-            monkeypatch.setattr(charts, "PATIENCE", 0)
-            assert "Another run is installing" in refusal(addon(**options))
-            monkeypatch.setattr(charts, "PATIENCE", 30)
+            assert "is still changing the add-on" in refusal(addon(**options, wait_timeout=1))
     finally:
         run.kill()
     assert revisions(cluster, name)[-1].startswith("pending")
 
-    monkeypatch.setattr(charts, "SILENCE", 1)
     foreseen = addon(**options, check_mode=True)
     assert done(addon(**options)) == done(foreseen)
     assert revisions(cluster, name)[-1] == "deployed"
@@ -191,8 +192,55 @@ def test_a_namespace_in_the_chart_is_not_uninstalled_with_what_others_put_in_it(
     write(tmp_path / "own/templates/all.yaml", thing("v1", "Namespace", name), config_map("ours"))
     assert len(done(addon(chart=str(tmp_path / "own"), namespace=name))) == 2
     theirs = create(cluster, config_map("theirs", name))
-    assert f"helm would delete Namespace {name}, but it holds ConfigMap {name}/theirs," in refusal(
-        addon(state="absent")
-    )
+    assert done(addon(state="absent")) == {"ConfigMap ours": "deleted", f"Namespace {name}": "kept"}
+    assert (live(cluster, theirs), revisions(cluster, name)) == (theirs, [])
     Api(cluster).delete(theirs)
-    assert list(done(addon(state="absent", wait=False)).values()) == ["deleted"] * 2
+    assert done(addon(state="absent", wait=False)) == {f"Namespace {name}": "deleted"}
+
+
+@pytest.mark.parametrize("helm", ["3.19", pytest.param("4.2", marks=pytest.mark.full)], indirect=True)
+def test_an_edit_of_a_hidden_file_a_crd_or_a_finished_job_is_applied(addon, cluster, helm, name, tmp_path):
+    group, folder = f"{name}.example", tmp_path / "shop"
+    options = {"chart": str(folder), "namespace": name, "wait": False}
+    off = {"name": "off", "version": "1.0.0"}
+    about = {"apiVersion": "v2", "name": "shop", "version": "1.0.0", "dependencies": [off | {"condition": "extra"}]}
+    write(folder / "Chart.yaml", about)
+    write(folder / "values.yaml", {"extra": False})
+    write(folder / "charts/off/Chart.yaml", {"apiVersion": "v2", **off})
+    write(folder / "charts/off/crds/off.yaml", widget_crd(f"off.{group}"))
+    write(folder / "crds/widgets.yaml", widget_crd(group), widget_crd(f"theirs.{group}"))
+    write(folder / "templates/all.yaml", config_map("env", env='{{ .Files.Get "files/.env" }}'), job("once", "1", name))
+    (folder / "files").mkdir()
+    (folder / "files/.env").write_text("A=1")
+    (folder / ".helmignore").write_text(".notes\n")
+    theirs = create(cluster, widget_crd(f"theirs.{group}", ["newer"]))
+    done(addon(**options))
+
+    def forget_hidden_files():
+        """The record as it was written while digests left them out."""
+        stored = json.loads(record(cluster, name)["data"]["record"])
+        stored["release"]["chart"] = stored["release"]["chart"].partition("+")[0]
+        where = path("configmaps", f"addon-{name}", namespace="muster-system")
+        cluster.patch(where, {"data": {"record": json.dumps(stored)}})
+
+    (folder / ".notes").write_text("ignored")
+    forget_hidden_files()
+    assert not addon(**options)["changed"]
+    for value in ("A=2", "A=3"):
+        (folder / "files/.env").write_text(value)
+        assert done(addon(**options)) == {"ConfigMap env": "updated"}
+        assert live(cluster, config_map("env", name))["data"] == {"env": value}
+        forget_hidden_files()
+
+    old = finish(cluster, job("once", "1", name))
+    write(folder / "crds/widgets.yaml", widget_crd(group, ["depth"]), widget_crd(f"theirs.{group}"))
+    write(folder / "crds/more.yaml", widget_crd(f"more.{group}"))
+    things = widget(group, "deep", depth=2), widget(f"more.{group}", "more", size=1), job("once", "2", name)
+    write(folder / "templates/all.yaml", *things)
+    foreseen = addon(**options, check_mode=True)
+    assert done(addon(**options)) == done(foreseen)
+    assert done(foreseen)[f"CustomResourceDefinition widgets.{group}"] == "updated"
+    assert live(cluster, widget(group, "deep", name))["spec"] == {"depth": 2}
+    assert live(cluster, old)["metadata"]["uid"] != old["metadata"]["uid"]
+    assert (live(cluster, theirs)["spec"], live(cluster, widget_crd(f"off.{group}"))) == (theirs["spec"], None)
+    assert not addon(**options)["changed"]

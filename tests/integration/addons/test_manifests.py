@@ -1,6 +1,7 @@
 import base64
 import hashlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -14,6 +15,8 @@ from support.addons import (
     create,
     deployment,
     done,
+    finish,
+    job,
     live,
     record,
     refusal,
@@ -98,9 +101,9 @@ def test_a_manifest_is_foreseen_applied_changed_pruned_and_removed(addon, cluste
     assert not live(cluster, first)
 
     writes.clear()
-    foreseen = addon(state="absent", check_mode=True)
+    foreseen = addon(state="absent", delete_data=True, check_mode=True)
     assert (set(done(foreseen).values()), writes) == ({"deleted"}, [])
-    assert done(addon(state="absent")) == done(foreseen)
+    assert done(addon(state="absent", delete_data=True)) == done(foreseen)
     assert not any(live(cluster, each) for each in (home, crd, data))
     assert not record(cluster, name)
     assert not addon(state="absent")["changed"]
@@ -264,8 +267,8 @@ def test_a_run_that_is_killed_after_any_write_is_finished_by_the_next(addon, clu
         return {item["metadata"]["name"] for item in found}
 
     monkeypatch.setattr(Cluster, "request", mortal)
-    # The record, two objects, one pruned, and the record again.
-    for writes in range(1, 6):
+    # The lock, the record, two objects, one pruned, and the record again.
+    for writes in range(1, 7):
         addon(manifest=manifest(config_map("old")))
         left[0] = writes
         with pytest.raises(Killed):
@@ -273,16 +276,79 @@ def test_a_run_that_is_killed_after_any_write_is_finished_by_the_next(addon, clu
         # The next run need not even have the same manifest.
         done(addon(manifest=manifest(config_map("new-2"), config_map("last"))))
         assert names() == {"new-2", "last"}
-        left[0] = min(writes, 3)
+        left[0] = min(writes, 4)
         with pytest.raises(Killed):
             addon(state="absent")
         done(addon(state="absent"))
         assert (names(), record(cluster, name)) == (set(), None)
 
 
+@pytest.mark.parametrize("first_is_done", [False, True], ids=["it holds the lock", "it came and went"])
+def test_of_two_runs_at_once_one_waits_and_all_objects_are_the_later_ones(
+    addon, cluster, name, tmp_path, monkeypatch, first_is_done
+):
+    def run(*values, **options):
+        objects = (config_map(f"{name}-{number}", who=value) for number, value in enumerate(values))
+        return done(addon(manifest=write(tmp_path / f"{''.join(values)}.yml", *objects), **options))
+
+    run("b", "x")
+    hold, held, lines, request = threading.Event(), threading.Event(), [], Cluster.request
+
+    def pausing(self, method, url_path, **more):
+        """The other thread stops before it takes the lock, or else before it sends its first object."""
+        is_real = method == "PATCH" and not (more.get("query") or {}).get("dryRun")
+        is_the_place = "/leases/" in url_path if first_is_done else is_real
+        if is_the_place and threading.current_thread() is not threading.main_thread() and not held.is_set():
+            held.set()
+            assert hold.wait(60)
+        return request(self, method, url_path, **more)
+
+    monkeypatch.setattr(Cluster, "request", pausing)
+    with ThreadPoolExecutor() as threads:
+        early = threads.submit(run, *("bb" if first_is_done else "aa"))
+        assert held.wait(60)
+        if first_is_done:
+            run("a", "a")
+        else:
+            assert "Another run (pid " in refusal(addon(state="absent", wait_timeout=1))
+            late = threads.submit(run, "b", "b", lines=lines)
+            until(lambda: lines, "the second run waits")
+        hold.set()
+        early.result()
+        assert first_is_done or late.result()
+    assert [live(cluster, config_map(f"{name}-{number}", "default"))["data"]["who"] for number in (0, 1)] == ["b", "b"]
+    assert not cluster.find(path("leases", f"addon-{name}", namespace="muster-system"))
+
+
+def test_a_job_with_a_new_template_is_replaced_once_it_has_finished(addon, cluster, manifest, name):
+    addon(manifest=manifest(job(name, "1.11.2")), wait=False)
+    options = {"manifest": manifest(job(name, "1.12.1")), "wait": False}
+    assert "is replaced once it has finished" in refusal(addon(**options))
+    old = finish(cluster, job(name, "1.11.2"))
+    assert done(addon(**options, check_mode=True)) == {f"Job {name}": "updated"}
+    broken = job(name, "1.12.1", parallelism=-1)
+    assert "greater than or equal to 0" in refusal(addon(manifest=manifest(broken), wait=False))
+    assert live(cluster, old)["metadata"]["uid"] == old["metadata"]["uid"]
+    assert done(addon(manifest=manifest(job(name, "1.12.1")), wait=False)) == {f"Job {name}": "updated"}
+    assert live(cluster, old)["spec"]["template"]["spec"]["containers"][0]["image"].endswith("1.12.1")
+    assert not addon(**options)["changed"]
+
+
+def test_a_job_that_deleted_itself_runs_again_only_if_it_changed_or_did_not_succeed(addon, cluster, manifest, name):
+    def runs(tag, **options):
+        body = job(name, tag, ttlSecondsAfterFinished=0)
+        result = addon(manifest=manifest(body), **{"wait": False, **options})
+        if found := live(cluster, body):
+            Api(cluster).delete(found)
+        return result["changed"]
+
+    assert [runs("1"), runs("1"), runs("1", wait=True)] == [True, False, False]
+    assert [runs("2", wait=True, wait_timeout=1), runs("2"), runs("2")] == [True, True, False]
+
+
 def test_a_record_of_a_newer_release_is_left_alone(addon, cluster, manifest, name):
     addon(manifest=manifest(config_map(name)))
-    cluster.patch(path("configmaps", f"addon-{name}", namespace="muster-system"), {"data": {"format": "2"}})
+    cluster.patch(path("configmaps", f"addon-{name}", namespace="muster-system"), {"data": {"format": "99"}})
     assert "Upgrade the muster.kube collection" in refusal(addon(state="absent"))
     assert live(cluster, config_map(name, "default"))
 

@@ -23,6 +23,15 @@ def test_a_record_of_format_1_opens_whole_and_is_written_the_same():
     assert record.encode(found) == FORMAT_1
 
 
+def test_a_record_of_format_2_opens_whole_and_is_written_the_same():
+    stored = {
+        "format": "2",
+        "record": '{"objects": [], "release": null, "jobs": [["batch", "Job", "shop", "a", "00"]]}',
+    }
+    found = record.decode("shop", stored)
+    assert (found.jobs, record.encode(found)) == ({Ref("batch", "Job", "shop", "a"): "00"}, stored)
+
+
 @pytest.mark.parametrize("data", [{}, {**FORMAT_1, "record": "[]"}, {**FORMAT_1, "record": '{"objects": [1]}'}])
 def test_a_damaged_record_is_refused(data):
     with pytest.raises(MusterError, match="muster-system/addon-shop, is damaged"):

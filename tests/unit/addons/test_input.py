@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._addon.manifest import documents, sources
+from ansible_collections.muster.kube.plugins.module_utils._addon.manifest import documents, repeats, sources
 from ansible_collections.muster.kube.plugins.module_utils._addon.spec import AddonSpec, Chart, Manifest
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
 
@@ -38,6 +38,27 @@ def test_scalars_mean_what_they_mean_to_kubectl():
     assert body["modes"] == [420, 420, "0o644"]
 
 
+def merged(**pod):
+    body = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": pod}
+    repeats.merge_repeats(body)
+    return body["spec"]
+
+
+def test_repeated_entries_are_merged_so_that_a_container_sees_the_same():
+    env = [("A", "/bin"), ("B", "$(A) $$(A) $(C)"), ("A", "$(A):/opt"), ("C", "$(A)")]
+    pod = merged(
+        containers=[{"name": "a", "env": [{"name": name, "value": value} for name, value in env]}],
+        hostAliases=[{"ip": "192.0.2.1", "hostnames": [name]} for name in "ab"],
+        imagePullSecrets=[{"name": "a"}, {"name": "a"}],
+    )
+    values = [(each["name"], each["value"]) for each in pod["containers"][0]["env"]]
+    assert values == [("B", "/bin $$(A) $(C)"), ("A", "/bin:/opt"), ("C", "$(A)")]
+    assert (pod["hostAliases"][0]["hostnames"], pod["imagePullSecrets"]) == (["a", "b"], [{"name": "a"}])
+    with pytest.raises(InputError, match="sets the variable A twice, and refers to the first"):
+        merged(containers=[{"name": "a", "env": [{"name": "A", "valueFrom": {}}, {"name": "A", "value": "$(A)"}]}])
+    assert merged(containers=[1], hostAliases="x") == {"containers": [1], "hostAliases": "x"}
+
+
 def test_the_rules_of_an_aggregated_role_are_left_to_its_controller():
     role = "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: a}\nrules: []\n"
     assert "rules" in parse(role)[0]
@@ -57,7 +78,7 @@ def test_the_rules_of_an_aggregated_role_are_left_to_its_controller():
         (ONE.replace("one", "../secrets"), "does not allow"),
         (ONE.replace("one", "one, labels: {a: 1}"), "Quote numbers"),
         (ONE.replace("ConfigMap", "Secret") + "stringData: {a: [hunter2]}", "stringData that are not a map of text"),
-        ("apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization", "kubectl kustomize"),
+        ("apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization", "Call it kustomization.yaml"),
         (f"{ONE}x: .inf", "JSON cannot"),
         (f"{ONE}x: &x [*x]", "nested more than 100"),
         pytest.param("x: " + "[" * 500 + "]" * 500, "nested more than 100", id="deep"),

@@ -4,43 +4,40 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..._clients.kubernetes import path
-from ..._clock import Deadline
 from ..._errors import InputError, MusterError
 from .. import removal
-from ..bystanders import at_stake
 from ..changes import ObjectChange
 from ..manifest import documents
 from ..manifest.placement import by_ref
-from ..objects import ADDON_LABEL, NAMESPACE, Object, Ref, namespace_object, with_metadata
+from ..objects import ADDON_LABEL, CLAIM, JOB, NAMESPACE, VOLUME, Object, Ref, dig, namespace_object, with_metadata
 from ..ownership import (
     NEVER_PRUNED,
     RELEASE_NAME,
     RELEASE_NAMESPACE,
     SHIELD,
-    chart_asks_to_keep,
+    asks_to_be_kept,
     is_going,
     is_ours,
     marked,
     release_of,
 )
-from ..readiness import cleans_up_after_itself
+from ..readiness import cleans_up_after_itself, is_finished_job
 from ..record import Record, ReleaseNote
 from ..run import Run
 from ..sensitive import secret_values, secrets_in_objects
 from ..spec import Chart
 from ..waiting import await_gone
-from .helm import Helm, HelmFailed, chart_digest
-from .release import Release
+from . import crds
+from .helm import Helm, HelmFailed
+from .release import Release, with_manifest
 
-#: A helm whose run has given no sign of life for this many seconds is dead.
-SILENCE = 10
-#: How long to wait for that silence.
-PATIENCE = SILENCE + 5
+#: How helm's dry run fails while the cluster lacks a CRD, or a CRD's new field.
+_MISSES_A_CRD = ("no matches for kind", "unknown field", "field not declared")
 
 
 @dataclass(frozen=True)
@@ -52,6 +49,8 @@ class _Plan:
     known: Record
     #: The release's namespace, if it must be created.
     home: Mapping[Ref, Object]
+    #: Those that helm would leave as they are.
+    crds: list[Object]
     wanted: Mapping[Ref, Object]
     changes: list[ObjectChange]
     leaving: list[ObjectChange]
@@ -63,22 +62,34 @@ def apply_chart(run: Run, chart: Chart) -> Mapping[Ref, Object]:
     with _helm(run, namespace) as helm:
         _check_record(run)
         file = helm.fetch(chart)
-        digest = chart_digest(file)
+        files = helm.files(file)
         release = _own_release(run)
         installed = _objects(run, release.manifest, namespace, release.values) if release else {}
         present = {ref: body for ref, body in installed.items() if _is_present(run, ref, body)}
-        if release and release.is_current(record.release, digest, chart.values) and present == installed:
+        note = record.release
+        if release and note and release.is_current(note, files, chart.values) and present == installed:
             run.note(ObjectChange(ref, "unchanged") for ref in installed)
-            run.note(change for change in removal.plan_pruning(run, installed, record) if not change.changes)
+            leaving = removal.plan_pruning(run, installed, record)
+            removal.carry_out(run, leaving)
+            if not run.check_mode:
+                objects = record.objects - {change.ref for change in leaving if change.changes}
+                run.store.save(Record(objects, replace(note, chart=files.digest)))
             return installed
-        wanted, crds = _render(run, helm, file, chart, release)
+        shipped = _objects(run, helm.crds(file, _api_versions(run)), namespace, None)
+        of_crds = crds.foresee(run, shipped)
+        wanted = _render(run, helm, file, chart, release, {change.ref: shipped[change.ref] for change in of_crds})
         home = _namespace_to_create(run, wanted)
         changes = [
-            ObjectChange.between(ref, present.get(ref), body) for ref, body in {**home, **crds, **wanted}.items()
+            *(ObjectChange(ref, "created", None, body) for ref, body in home.items() if ref not in wanted),
+            *of_crds,
+            *(_change(run, ref, present.get(ref), body) for ref, body in wanted.items()),
         ]
+        first = release is None or release.is_leaving or (release.is_pending and release.revision == 1)
+        due = [shipped[change.ref] for change in of_crds if change.before or not first]
         known = replace(record, release=ReleaseNote(namespace)).including(installed)
-        plan = _Plan(file, digest, known, home, wanted, changes, removal.plan_pruning(run, wanted, known))
+        plan = _Plan(file, files.digest, known, home, due, wanted, changes, removal.plan_pruning(run, wanted, known))
         if not run.check_mode:
+            run.store.lock()
             return _carry_out(run, helm, plan, _clear_the_way(run, helm, release))
     run.ran_helm = True
     run.note([*plan.changes, *plan.leaving])
@@ -92,8 +103,10 @@ def _carry_out(run: Run, helm: Helm, plan: _Plan, release: Release | None) -> Ma
     for body in plan.home.values():
         run.api.apply(body, run.manager)
     _shield(run, plan.leaving)
-    run.store.beat()
-    helm.upgrade(plan.file, run.store.beat)
+    crds.apply(run, plan.crds)
+    for change in plan.changes:
+        removal.make_room(run, change)
+    helm.upgrade(plan.file)
     run.note(plan.changes)
     run.api.forget()
     # helm has pruned these already, but for what a killed revision left.
@@ -106,6 +119,16 @@ def _carry_out(run: Run, helm: Helm, plan: _Plan, release: Release | None) -> Ma
     return applied
 
 
+def _change(run: Run, ref: Ref, before: Object | None, after: Object) -> ObjectChange:
+    """helm fails on a Job whose pod has changed, so one that has finished is deleted first."""
+    if ref.group_kind == JOB and before and dig(before, "spec", "template") != dig(after, "spec", "template"):
+        live = run.api.find(ref)
+        if live and is_finished_job(live) and is_ours(live, run.spec.name, run.spec.namespace):
+            metadata = {**before["metadata"], "uid": live["metadata"]["uid"]}
+            return ObjectChange(ref, "updated", {**before, "metadata": metadata}, after, replaces=True)
+    return ObjectChange.between(ref, before, after)
+
+
 def _is_present(run: Run, ref: Ref, body: Object) -> bool:
     return cleans_up_after_itself(body) or run.api.find(ref, body["apiVersion"]) is not None
 
@@ -116,29 +139,30 @@ def refuse_if_installed(run: Run) -> None:
         raise InputError("manifest", f"'{run.spec.name}' is installed as a chart. Remove it first, with state: absent.")
 
 
-def plan_uninstalling(run: Run, note: ReleaseNote) -> list[ObjectChange] | None:
-    """What helm will delete, or None if there is no release of ours. helm spares nothing, so this refuses instead."""
+def deleted_by_uninstalling(run: Run, note: ReleaseNote) -> dict[Ref, Object] | None:
+    """What helm would delete, or None if there is no release of ours."""
     release = _latest(run, note.namespace)
     if release is None or release.addon != run.spec.name:
         return None
     if release.is_pending:
-        _await_death(run, release, note)
+        _refuse_unless_killed(run, release)
     objects = _objects(run, release.manifest, note.namespace, release.values)
-    found = {ref: run.api.find(ref) for ref, body in reversed(objects.items()) if not chart_asks_to_keep(body)}
-    doomed = {ref: live for ref, live in found.items() if live and not is_going(live)}
-    going = {*doomed, *run.store.record.objects, *revisions(run, note.namespace)}
-    for ref, live in doomed.items():
-        ours = is_ours(live, run.spec.name, note.namespace)
-        if why := at_stake(run.api, live, going) if ours else "it is no longer the release's":
-            raise InputError(
-                "state",
-                f"helm would delete {ref}, but {why}. Settle that first, or run helm uninstall yourself.",
-            )
-    return [ObjectChange(ref, "deleted", live) for ref, live in doomed.items()]
+    return {ref: body for ref, body in objects.items() if not asks_to_be_kept(body)}
 
 
-def uninstall(run: Run, note: ReleaseNote) -> None:
+def uninstall(
+    run: Run, record: Record, note: ReleaseNote, objects: Mapping[Ref, Object], going: Collection[Ref]
+) -> None:
+    """helm deletes all that its last revision lists, whatever the objects say. So those that stay are struck out."""
     with _helm(run, note.namespace) as helm:
+        if not run.check_mode:
+            # With no digest, a run that wants the add-on after all upgrades it, and so makes the revision whole.
+            run.store.save(replace(record, release=replace(note, chart="")))
+            run.store.lock()
+            secret = _latest_secret(run, note.namespace)
+            if secret and any(run.api.find(ref) for ref in objects if ref not in going):
+                where = path("secrets", secret["metadata"]["name"], namespace=note.namespace)
+                run.api.cluster.patch(where, with_manifest(secret, (objects[ref] for ref in objects if ref in going)))
         run.ran_helm = True
         if not run.check_mode:
             helm.uninstall()
@@ -159,7 +183,7 @@ def _helm(run: Run, namespace: str) -> Iterator[Helm]:
 def _check_record(run: Run) -> None:
     note, name = run.store.record.release, run.spec.name
     # What a removal had to keep is no obstacle.
-    if not note and any(ref.group_kind not in NEVER_PRUNED for ref in run.store.record.objects):
+    if not note and any(ref.group_kind not in (*NEVER_PRUNED, CLAIM, VOLUME) for ref in run.store.record.objects):
         raise InputError("chart", f"'{name}' is installed from a manifest. Remove it first, with state: absent.")
     if note and note.namespace != run.spec.namespace and revisions(run, note.namespace):
         raise InputError(
@@ -169,13 +193,15 @@ def _check_record(run: Run) -> None:
         )
 
 
-def _latest(run: Run, namespace: str) -> Release | None:
+def _latest_secret(run: Run, namespace: str) -> Object | None:
     secrets = revisions(run, namespace).values()
     # Their names differ only in the revision's number.
-    latest = max(
-        secrets, key=lambda secret: (len(secret["metadata"]["name"]), secret["metadata"]["name"]), default=None
-    )
-    return Release.of(latest) if latest else None
+    return max(secrets, key=lambda secret: (len(secret["metadata"]["name"]), secret["metadata"]["name"]), default=None)
+
+
+def _latest(run: Run, namespace: str) -> Release | None:
+    secret = _latest_secret(run, namespace)
+    return Release.of(secret) if secret else None
 
 
 def _own_release(run: Run) -> Release | None:
@@ -188,23 +214,20 @@ def _own_release(run: Run) -> Release | None:
             f"over: kubectl label secrets -n {namespace} -l owner=helm,name={name} {ADDON_LABEL}={name}",
         )
     if release and release.is_pending:
-        _await_death(run, release, run.store.record.release)
+        _refuse_unless_killed(run, release)
     return release
 
 
-def _await_death(run: Run, release: Release, note: ReleaseNote | None) -> None:
-    """Returns only if the pending revision is that of a run of ours that was killed."""
+def _refuse_unless_killed(run: Run, release: Release) -> None:
+    """For a pending revision. A run of ours that is still at work on it holds the lock."""
+    if not run.check_mode:
+        run.store.lock()
+    note = run.store.record.release
     if note is None or note.chart or note.revision != release.revision:
         raise MusterError(
             f"Someone's own helm has left revision {release.revision} of '{run.spec.name}' {release.status}. Let it "
             "end, or if it was killed undo it with helm rollback. Then run again."
         )
-    for _attempt in Deadline(PATIENCE).attempts(longest=1):
-        if run.store.seconds_since_beat() > SILENCE:
-            if release == _latest(run, note.namespace):
-                return
-            break
-    raise MusterError(f"Another run is installing the add-on '{run.spec.name}'. Let it end, then run again.")
 
 
 def _objects(run: Run, manifest: bytes, namespace: str, chart_values: object) -> dict[Ref, Object]:
@@ -213,27 +236,25 @@ def _objects(run: Run, manifest: bytes, namespace: str, chart_values: object) ->
     return by_ref(run.api, objects, namespace)
 
 
+def _api_versions(run: Run) -> list[str]:
+    return [version for versions in run.api.groups().values() for version in versions]
+
+
 def _render(
-    run: Run, helm: Helm, file: Path, chart: Chart, release: Release | None
-) -> tuple[dict[Ref, Object], dict[Ref, Object]]:
-    """The release's objects, and the CRDs that helm will install before them."""
-    namespace = run.spec.namespace
-    first = release is None or release.is_leaving or (release.is_pending and release.revision == 1)
-    crds = _objects(run, helm.crds(file), namespace, None) if first else {}
-    crds = {ref: body for ref, body in crds.items() if not run.api.find(ref)}
+    run: Run, helm: Helm, file: Path, chart: Chart, release: Release | None, new_crds: Mapping[Ref, Object]
+) -> dict[Ref, Object]:
     manifest = None
     if not release or not (release.is_pending or release.is_leaving):
         try:
             manifest = helm.rehearse(file)
         except HelmFailed as error:
-            # helm's dry run does not install the chart's CRDs, and then misses them.
-            if not crds or "no matches for kind" not in error.cause:
+            if not new_crds or not any(words in error.cause for words in _MISSES_A_CRD):
                 raise
     if manifest is None:
-        manifest = helm.template(file, [version for versions in run.api.groups().values() for version in versions])
-    objects = [*crds.values(), *documents.parse(manifest, "chart", "what helm rendered")]
+        manifest = helm.template(file, _api_versions(run))
+    objects = [*new_crds.values(), *documents.parse(manifest, "chart", "what helm rendered")]
     run.secrets.add(*secrets_in_objects(objects, chart.values))
-    return {ref: body for ref, body in by_ref(run.api, objects, namespace).items() if ref not in crds}, crds
+    return {ref: body for ref, body in by_ref(run.api, objects, run.spec.namespace).items() if ref not in new_crds}
 
 
 def _namespace_to_create(run: Run, wanted: Mapping[Ref, Object]) -> dict[Ref, Object]:
@@ -265,7 +286,7 @@ def _clear_the_way(run: Run, helm: Helm, release: Release | None) -> Release | N
 
 
 def _shield(run: Run, leaving: list[ObjectChange]) -> None:
-    """helm would prune a namespace, a CRD or a claim like anything else."""
+    """helm would prune a namespace, a CRD or what holds data like anything else."""
     for change in leaving:
-        if not change.changes and change.before and release_of(change.before) and not chart_asks_to_keep(change.before):
+        if not change.changes and change.before and release_of(change.before) and not asks_to_be_kept(change.before):
             run.api.cluster.patch(run.api.path_of(change.before), {"metadata": {"annotations": SHIELD}})

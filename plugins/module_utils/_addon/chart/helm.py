@@ -11,13 +11,12 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from ..._clients.kubernetes import Cluster
-from ..._clock import Deadline
 from ..._errors import InputError, MusterError
 from ..._secrets import Secrets
 from ..manifest.sources import files_below
@@ -25,14 +24,15 @@ from ..objects import ADDON_LABEL
 from ..sensitive import all_text
 from ..spec import AddonSpec, Chart
 from .helm_kubeconfig import kubeconfig_for
+from .release import ChartFiles, is_hidden
 
 #: The first with --labels and --dry-run=server.
 OLDEST = (3, 13)
 #: How much longer than its own timeout helm may run, in seconds.
 GRACE = 60
-BEAT = 2
 # These would point helm at another cluster or store than the task's.
 _OVERRIDING = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DRIVER", "HELM_DEBUG", "KUBERNETES_")
+_IN_CRDS = re.compile(rb"(?:[^/]+/(?:charts/[^/]+/)*)?crds/")
 
 
 class HelmFailed(MusterError):
@@ -102,18 +102,39 @@ class Helm:
         )
         return str(json.loads(reply).get("manifest") or "").encode()
 
-    def template(self, chart: Path, api_versions: list[str]) -> bytes:
+    def template(self, chart: Path, api_versions: list[str], *more: str) -> bytes:
         """The same, unchecked, for when helm cannot rehearse."""
         flags = [f"--kube-version={self._cluster.version()}", *(f"--api-versions={each}" for each in api_versions)]
-        words = ["template", "--values=-", "--no-hooks", *flags, "--", self._spec.name, str(chart)]
-        return self._on_cluster(words, "render it").encode()
+        words = ["template", "--values=-", "--no-hooks", *flags, *more]
+        return self._on_cluster([*words, "--", self._spec.name, str(chart)], "render it").encode()
 
-    def crds(self, chart: Path) -> bytes:
-        """Those in the chart's folder crds, which helm installs first and then never touches."""
-        return self._run(["show", "crds", "--", str(chart)], "read it", "Correct the chart.").encode()
+    def crds(self, chart: Path, api_versions: list[str]) -> bytes:
+        """Those in the folders crds of the chart and of the subcharts that its values enable."""
+        everything = self._run(["show", "crds", "--", str(chart)], "read it", "Correct the chart.").encode()
+        if not everything.strip():
+            return b""
+        try:
+            rendered = self.template(chart, api_versions, "--include-crds")
+        except HelmFailed:
+            # A chart may insist on what only a lookup in the cluster gives. Any other fault shows in the rehearsal.
+            return everything
+        _, *parts = re.split(rb"(?m)^---\n# Source: (.*)\n", rendered)
+        return b"\n---\n".join(text for source, text in zip(parts[::2], parts[1::2]) if _IN_CRDS.match(source))
 
-    def upgrade(self, chart: Path, beat: Callable[[], None]) -> None:
-        self._on_cluster([*self._upgrade(), "--", self._spec.name, str(chart)], "install it", beat)
+    def files(self, chart: Path) -> ChartFiles:
+        listed = _digests(chart)
+        if not chart.is_dir():
+            return ChartFiles(listed)
+        if not any(is_hidden(file.relative_to(chart).as_posix()) for file in files_below(chart, hidden=True)):
+            return ChartFiles(listed, {})
+        # Only helm can tell which of them .helmignore leaves in.
+        packed = self._scratch / "packed"
+        self._run(["package", f"--destination={packed}", "--", str(chart)], "read it", "Correct the chart.")
+        found = _digests(next(packed.glob("*.tgz")))
+        return ChartFiles(listed, {name: digest for name, digest in found.items() if is_hidden(name)})
+
+    def upgrade(self, chart: Path) -> None:
+        self._on_cluster([*self._upgrade(), "--", self._spec.name, str(chart)], "install it")
 
     def uninstall(self) -> None:
         words = ["uninstall", "--ignore-not-found", f"--timeout={self._spec.timeout}s", "--", self._spec.name]
@@ -126,7 +147,7 @@ class Helm:
         # helm 4 stops at a field that someone has edited, where helm 3 overwrites it.
         return [*words, "--server-side=true", "--force-conflicts"] if self._version >= (4, 0) else words
 
-    def _on_cluster(self, words: list[str], doing: str, beat: Callable[[], None] | None = None) -> str:
+    def _on_cluster(self, words: list[str], doing: str) -> str:
         # A request of our own renews the credentials if that is due.
         self._cluster.version()
         return self._run(
@@ -134,7 +155,6 @@ class Helm:
             doing,
             "Correct the chart, its values or what helm names, then run again.",
             files={"--kubeconfig": kubeconfig_for(self._cluster.access)},
-            beat=beat,
         )
 
     def _run(
@@ -144,11 +164,10 @@ class Helm:
         remedy: str,
         *,
         files: Mapping[str, Any] | None = None,
-        beat: Callable[[], None] | None = None,
     ) -> str:
         environment = {name: value for name, value in os.environ.items() if not name.startswith(_OVERRIDING)}
         environment.update(KUBECONFIG=os.devnull, KUBECACHEDIR=str(self._scratch / "discovery"))
-        deadline = Deadline(self._spec.timeout + GRACE)
+        limit = self._spec.timeout + GRACE
         with contextlib.ExitStack() as stack:
             given = {flag: stack.enter_context(self._private(content)) for flag, content in (files or {}).items()}
             stdin, _name = stack.enter_context(self._private(self._values))
@@ -166,14 +185,10 @@ class Helm:
                 raise HelmFailed("be started", f"{self._program}: {error.strerror}", "Install it again.") from None
             stack.enter_context(process)
             stack.callback(process.kill)
-            while True:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    output, errors = (part.decode(errors="replace") for part in process.communicate(timeout=BEAT))
-                    break
-                if deadline.passed:
-                    raise HelmFailed(doing, f"it took over {deadline.seconds} s", "Raise wait_timeout, and run again.")
-                if beat:
-                    beat()
+            try:
+                output, errors = (part.decode(errors="replace") for part in process.communicate(timeout=limit))
+            except subprocess.TimeoutExpired:
+                raise HelmFailed(doing, f"it took over {limit} s", "Raise wait_timeout, and run again.") from None
         if process.returncode:
             raise HelmFailed(doing, self._cause(output, errors), remedy)
         return output
@@ -199,8 +214,7 @@ class Helm:
             yield file.fileno(), f"/proc/self/fd/{file.fileno()}" if nameless else file.name
 
 
-def chart_digest(chart: Path) -> str:
-    """Of the files' names and contents, so that packing a chart again does not change it."""
+def _digests(chart: Path) -> dict[str, str]:
     digests = {}
     try:
         if chart.is_dir():
@@ -216,4 +230,4 @@ def chart_digest(chart: Path) -> str:
         raise InputError("chart", f"cannot read {chart}: {cause}. Name a chart's folder or its .tgz file.") from None
     if "Chart.yaml" not in digests:
         raise InputError("chart", f"{chart} has no Chart.yaml. Name a chart's folder or its .tgz file.")
-    return "sha256:" + hashlib.sha256(json.dumps(digests, sort_keys=True).encode()).hexdigest()
+    return digests

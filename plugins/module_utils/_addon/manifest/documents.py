@@ -53,11 +53,25 @@ def check_count(count: int, option: str) -> None:
 def _documents(content: bytes) -> Iterator[Any]:
     import yaml
 
+    # Files that were joined with cat have a byte-order mark each.
+    text = re.sub("(?m)^\ufeff", "", content.decode(json.detect_encoding(content)))
     # JSON may be indented with tabs, which YAML forbids.
     with contextlib.suppress(ValueError, RecursionError):
-        return iter([json.loads(content)])
+        return iter(list(_json_values(text)))
 
-    class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader), yaml.composer.Composer):  # type: ignore[misc]
+        # libyaml's own composer refuses an anchor that is defined again.
+        check_node, get_node = yaml.composer.Composer.check_node, yaml.composer.Composer.get_node
+
+        def __init__(self, stream: str) -> None:
+            super().__init__(stream)
+            self.anchors = {}
+
+        def compose_node(self, parent: Any, index: Any) -> Any:
+            if not isinstance(event := self.peek_event(), yaml.AliasEvent):
+                self.anchors.pop(event.anchor, None)
+            return super().compose_node(parent, index)
+
         def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
             """To kubectl 2026-01-31, 10:30 and = are text, and 0o644 is a number."""
             tag = super().resolve(kind, value, implicit)
@@ -75,8 +89,16 @@ def _documents(content: bytes) -> Iterator[Any]:
                 raise _Unusable(f"has two objects in the document at line {line}. Put --- between them.")
             return super().construct_document(node)
 
-    _check_size(yaml.parse(content, Loader))
-    return yaml.load_all(content, Loader)
+    _check_size(yaml.parse(text, Loader))
+    return yaml.load_all(text, Loader)
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    """One after another, as jq prints them."""
+    decoder, start, end = json.JSONDecoder(), re.compile(r"\S"), 0
+    while found := start.search(text, end):
+        value, end = decoder.raw_decode(text, found.start())
+        yield value
 
 
 def _check_size(events: Iterator[Any]) -> None:
@@ -120,6 +142,8 @@ def _as_json(value: Any, depth: int = 0) -> Any:
         return [_as_json(item, depth + 1) for item in value]
     if isinstance(value, bytes):
         return value.decode()
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
     if value is None or isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value)):
         return value
     raise _Unusable("holds a value that JSON cannot, such as .inf or a set. Write it as quoted text.")

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ..._clients.kubernetes import ApiError
 from ..._errors import InputError, MusterError
 from .. import removal
 from ..api import is_malformed
 from ..changes import ObjectChange
-from ..objects import CRD, NAMESPACE, Object, Ref, defined_by, namespace_object
+from ..objects import CRD, JOB, NAMESPACE, Object, Ref, defined_by, namespace_object
 from ..ownership import addon_of, is_going, marked
+from ..readiness import is_finished_job
 from ..record import Record
 from ..run import Run
 from ..sensitive import secrets_in_objects
 from ..waiting import await_gone, await_ready
+from . import jobs
 from .placement import by_ref, check_manifest
 
 #: How long the control plane may take to act on an earlier object, in seconds.
@@ -28,18 +31,23 @@ def apply_manifest(run: Run, objects: Sequence[Object]) -> dict[Ref, Object]:
     wanted = by_ref(run.api, objects, run.spec.namespace)
     wanted = by_ref(run.api, [*_namespace_to_add(run, wanted), *wanted.values()], run.spec.namespace)
     live = _observe(run, wanted)
-    wanted = {ref: marked(body, live[ref], run.spec.name) for ref, body in wanted.items()}
+    record = run.store.record
+    home = record.release.namespace if record.release else None
+    wanted = {ref: marked(body, live[ref], run.spec.name, home) for ref, body in wanted.items()}
     changes: list[ObjectChange] = []
     for ref, body in wanted.items():
         changes.append(_foresee(run, body, live[ref], [change for change in changes if change.changes]))
-    leaving = removal.plan_pruning(run, wanted, run.store.record)
+    changes = jobs.without_repeats(changes, jobs.digests(wanted, live), record)
+    leaving = removal.plan_pruning(run, wanted, record)
     if run.check_mode:
         run.note([*changes, *leaving])
         return wanted
-    run.store.save(run.store.record.including(wanted))
+    run.store.save(record.including(wanted))
     _send_all(run, wanted, changes)
     removal.carry_out(run, leaving)
-    run.store.save(Record().including([*wanted, *(change.ref for change in leaving if change.action == "kept")]))
+    sent = jobs.digests(wanted, {change.ref: change.before for change in changes if not change.replaces})
+    kept = [change.ref for change in leaving if change.action == "kept"]
+    run.store.save(Record(jobs=sent).including([*wanted, *kept]))
     return wanted
 
 
@@ -100,8 +108,18 @@ def _foresee(run: Run, body: Object, live: Object | None, earlier: Sequence[Obje
         lacks_another = bool(earlier) and error.status in (403, 404) and " cannot " not in error.detail
         if new_schema or lacks_another or _webhook_is_down(error):
             return guess
-        raise _refused(ref, error) from None
+        if live and is_finished_job(live) and addon_of(live) == run.spec.name and "immutable" in error.detail:
+            return _in_place_of_a_job(run, guess, body)
+        raise refused(ref, error) from None
     return ObjectChange.between(ref, live, after if live else body)
+
+
+def _in_place_of_a_job(run: Run, change: ObjectChange, body: Object) -> ObjectChange:
+    try:
+        _validate_elsewhere(run, body)
+    except ApiError as error:
+        raise refused(change.ref, error) from None
+    return replace(change, replaces=True)
 
 
 def _validate_elsewhere(run: Run, body: Object) -> None:
@@ -127,6 +145,8 @@ def _send_all(run: Run, wanted: Mapping[Ref, Object], changes: Sequence[ObjectCh
             await_ready(run, crds)
             crds = {}
         if change.changes:
+            run.store.lock()
+            removal.make_room(run, change)
             after = _send(run, wanted[change.ref])
             run.note([ObjectChange.between(change.ref, change.before, after if change.before else wanted[change.ref])])
         else:
@@ -145,7 +165,7 @@ def _send(run: Run, body: Object) -> Object:
         try:
             return run.api.apply(body, run.manager, warn=run.warn)
         except ApiError as error:
-            failure = _refused(ref, error)
+            failure = refused(ref, error)
             # Both come a moment after their cause: a new namespace's service account, and a changed CRD's schema.
             soon = "serviceaccount" in error.detail and "not found" in error.detail
             soon = soon or (is_malformed(error) and _has_new_schema(run, ref))
@@ -163,11 +183,13 @@ def _webhook_is_down(error: ApiError) -> bool:
     return "failed calling webhook" in error.detail
 
 
-def _refused(ref: Ref, error: ApiError) -> MusterError:
+def refused(ref: Ref, error: ApiError, option: str = "manifest") -> MusterError:
     if error.status not in (400, 413, 422) and not is_malformed(error):
         return error
     fixed = "immutable" in error.detail or "cannot change" in error.detail
     remedy = "Delete the object so that it is made anew, or undo the change." if fixed else "Correct it."
+    if fixed and ref.group_kind == JOB:
+        remedy = "A Job of the add-on's own is replaced once it has finished. Wait for that, or delete it."
     # For an immutable field, the server may quote a whole pod template.
     detail = error.detail if len(error.detail) < 2000 or not fixed else "a field that changed is immutable"
-    return InputError("manifest", f"the API server refuses {ref}: {detail.rstrip('.')}. {remedy}")
+    return InputError(option, f"the API server refuses {ref}: {detail.rstrip('.')}. {remedy}")

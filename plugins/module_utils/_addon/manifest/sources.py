@@ -15,7 +15,8 @@ from ..._errors import InputError
 from ..._host.sources import is_url, shown
 from ..objects import Object
 from ..spec import Manifest
-from . import documents
+from . import documents, kustomize
+from .repeats import merge_repeats
 
 LARGEST = 32 << 20
 SILENCE = 30
@@ -28,15 +29,22 @@ def read_manifest(manifest: Manifest, timeout: int) -> list[Object]:
     for where, content in _contents(manifest, timeout):
         if manifest.checksum:
             _verify(content, manifest.checksum, where)
-        found += documents.parse(content, "manifest", where)
+        if not (objects := documents.parse(content, "manifest", where)):
+            raise _empty(where, "Restore it, or delete the file if its objects are to go")
+        found += objects
         documents.check_count(len(found), "manifest")
     if not found:
-        raise InputError(
-            "manifest",
-            f"{shown(manifest.location)} holds no object, so everything would be pruned. Name YAML or JSON files; "
-            "to remove the add-on, set state: absent.",
-        )
+        raise _empty(shown(manifest.location), "Name YAML or JSON files")
+    for body in found:
+        merge_repeats(body)
     return found
+
+
+def _empty(where: str, remedy: str) -> InputError:
+    return InputError(
+        "manifest",
+        f"{where} holds no object, so what it held would be pruned. {remedy}; to remove the add-on, set state: absent.",
+    )
 
 
 def _contents(manifest: Manifest, timeout: int) -> list[tuple[str, bytes]]:
@@ -44,9 +52,14 @@ def _contents(manifest: Manifest, timeout: int) -> list[tuple[str, bytes]]:
         return [(shown(manifest.location), _download(manifest.location, Deadline(max(timeout, SILENCE))))]
     path = Path(os.path.expanduser(manifest.location))
     try:
+        path = path.parent if path.name in kustomize.FILE_NAMES and path.is_file() else path
         if path.is_dir() and manifest.checksum:
             raise InputError("checksum", "is for one file or a URL, and manifest is a folder. Leave it out.")
-        files = [file for file in files_below(path) if file.suffix.lower() in _ENDINGS] if path.is_dir() else [path]
+        if path.is_dir() and any((path / name).exists() for name in kustomize.FILE_NAMES):
+            rendered = kustomize.render(path, max(timeout, SILENCE))
+            _check_size(len(rendered))
+            return [(f"the rendered kustomization {path}", rendered)]
+        files = _manifests_below(path) if path.is_dir() else [path]
         _check_size(sum(file.stat().st_size for file in files))
         for file in files:
             if not file.is_file():
@@ -58,12 +71,23 @@ def _contents(manifest: Manifest, timeout: int) -> list[tuple[str, bytes]]:
         ) from None
 
 
-def files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """By name, without hidden ones. A folder that cannot be read is an error: its objects would else be pruned."""
+def _manifests_below(folder: Path) -> list[Path]:
+    files = list(files_below(folder))
+    for file in (file for file in files if file.name in kustomize.FILE_NAMES):
+        raise InputError(
+            "manifest",
+            f"{file.parent} is a kustomization, whose files cannot be applied as they are. Name that folder, or put "
+            f"a kustomization.yaml in {folder}.",
+        )
+    return [file for file in files if file.suffix.lower() in _ENDINGS]
+
+
+def files_below(folder: Path, above: tuple[Path, ...] = (), *, hidden: bool = False) -> Iterator[Path]:
+    """By name. A folder that cannot be read is an error: its objects would else be pruned."""
     real = folder.resolve()
     for entry in () if real in above else sorted(folder.iterdir()):
-        if not entry.name.startswith("."):
-            yield from files_below(entry, (*above, real)) if entry.is_dir() else [entry]
+        if hidden or not entry.name.startswith("."):
+            yield from files_below(entry, (*above, real), hidden=hidden) if entry.is_dir() else [entry]
 
 
 def _check_size(size: int) -> None:
