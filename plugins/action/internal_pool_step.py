@@ -18,6 +18,7 @@ from ..plugin_utils._connection import connection_options, named_cluster
 from ..plugin_utils._extra_work import extra_work, only
 from ..plugin_utils._job_paths import declared_jobs
 from ..plugin_utils._pool_action import PoolAction, display
+from ..plugin_utils._roles.updates import fail_if_kept_back
 from ..plugin_utils._run_files import cluster_state, run_state
 
 
@@ -42,7 +43,10 @@ class ActionModule(PoolAction):
             return {}
         if check_mode and cluster_state().awaits_building:
             return run.foresee() if step == "declare" else {}
-        return {"declare": run.declare, "plan": run.plan, "finish": run.finish}[step]()
+        result = {"declare": run.declare, "plan": run.plan, "finish": run.finish}[step]()
+        if step == "finish":
+            fail_if_kept_back(check_mode=check_mode, **result)
+        return result
 
     def visible_hosts(self) -> Iterable[str]:
         first = self._task.args["step"] in ("declare", "status")

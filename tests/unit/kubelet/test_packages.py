@@ -1,5 +1,9 @@
 """What a patch finds on a host. A script stands in for dnf, with the exit codes that dnf(8) documents."""
 
+import itertools
+import shutil
+import subprocess
+
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._agent import system
@@ -17,6 +21,7 @@ Obsoleting Packages
 grub2-tools.x86_64                       1:2.06-92.el9              baseos
     grub2-tools.x86_64                   1:2.06-80.el9              @baseos
 """
+ERRATA = "i RLSA-2024:3339 Important/Sec. glibc-2.34-100.el9_4.2.x86_64"
 
 
 @pytest.fixture
@@ -24,9 +29,10 @@ def program(tmp_path, monkeypatch):
     """Puts a program on a path that has no other. Returns a function that gives its calls."""
     monkeypatch.setattr(system, "PATH", str(tmp_path))
 
-    def write(name, rc, stdout="", stderr=""):
+    def write(name, rc, stdout="", stderr="", errata=ERRATA):
         script = (
-            f"echo \"$*\" >> {tmp_path}/calls; [ \"$2\" = makecache ] && exit; echo '{stdout}'; echo '{stderr}' >&2"
+            f'echo "$*" >> {tmp_path}/calls; [ "$2" = makecache ] && exit; '
+            f"[ \"$2\" = updateinfo ] && echo '{errata}' && exit; echo '{stdout}'; echo '{stderr}' >&2"
         )
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}; exit {rc}\n")
         (tmp_path / name).chmod(0o755)
@@ -67,6 +73,28 @@ def test_any_other_exit_of_dnf_is_an_error_and_not_an_empty_list(program, rc):
         survey("all")
 
 
+@pytest.mark.parametrize("errata", ["", "i FEDORA-EPEL-2024-1 bugfix systemd-networkd-253.4-1.el9.x86_64"])
+def test_security_is_refused_where_dnf_has_no_errata_for_the_system(program, errata):
+    program("dnf", 100, UPDATES, errata=errata)
+    with pytest.raises(MusterError, match=r"carry no errata .* Set patching.packages: all"):
+        survey("security")
+    assert "kernel-core" in survey("all")
+
+
+@pytest.mark.skipif(not shutil.which("apt-get"), reason="needs apt")
+@pytest.mark.parametrize(
+    ("source", "has_fixes"),
+    [("debian sid", False), ("ubuntu noble-security", True), ("debian-security buster/updates", True)],
+)
+def test_apt_shows_fixes_only_with_a_security_suite(tmp_path, monkeypatch, source, has_fixes):
+    (tmp_path / "sources.list").write_text(f"deb http://127.0.0.1:1/{source} main\n")
+    (tmp_path / "apt.conf").write_text(
+        f'Dir::Etc "{tmp_path}"; Dir::State::lists "{tmp_path}"; Dir::Cache "{tmp_path}";'
+    )
+    monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
+    assert (packages.Apt().why_no_fixes_show() == "") == has_fixes
+
+
 def test_a_host_with_neither_apt_nor_dnf_is_told_of_roll(program):
     with pytest.raises(MusterError, match=r"muster\.kube\.roll"):
         survey("all")
@@ -96,10 +124,34 @@ def test_needs_restarting_says_yes_with_1_and_its_errors_are_no_yes(program, tmp
         ("6.8.0-51-generic", ["6.8.0-100-generic"], "6.8.0-100-generic"),
         ("5.14.0-427.13.1.el9_4.x86_64", ["5.14.0-503.16.1.el9_5.x86_64"], "5.14.0-503.16.1.el9_5.x86_64"),
         ("6.1.0-9-amd64", [], None),
+        ("6.6.51+rpt-rpi-v8", ["6.6.51+rpt-rpi-2712", "6.6.62+rpt-rpi-2712"], None),
+        ("6.6.51+rpt-rpi-v8", ["6.6.62+rpt-rpi-2712", "6.6.62+rpt-rpi-v8"], "6.6.62+rpt-rpi-v8"),
+        ("6.1.0-rpi7-rpi-v8", ["6.1.0-rpi8-rpi-2712", "6.6.20+rpt-rpi-v8"], "6.6.20+rpt-rpi-v8"),
+        ("6.8.0-51-generic", ["6.8.0-51-generic-64k", "6.8.0-52-generic.old"], None),
+        ("6.13-amd64", ["6.13-rc7-amd64"], None),
+        ("4.18.0-553.5.1.el8_10.x86_64", ["4.18.0-553.el8_10.x86_64"], None),
+        ("4.18.0-553.el8_10.x86_64", ["4.18.0-553.5.1.el8_10.x86_64"], "4.18.0-553.5.1.el8_10.x86_64"),
+        ("4.18.0-553.el8_10.x86_64", ["4.18.0-553.rt7.342.el8_10.x86_64", "5.4.17-2136.el8uek.x86_64"], None),
+        ("5.14.0-427.el9.aarch64", ["5.14.0-503.el9.aarch64+64k", "5.14.0-503.el9.aarch64+debug"], None),
     ],
 )
 def test_only_a_newer_kernel_of_the_same_flavour_counts(running, installed, newer):
     assert reboots.newer_kernel(running, installed) == newer
+
+
+@pytest.mark.skipif(not shutil.which("dpkg"), reason="needs dpkg")
+def test_debians_kernels_are_in_dpkgs_own_order():
+    versions = ["6.1.0-0.deb11.7", "6.1.0-9", "6.1.0-10", "6.12+bpo", "6.12.9+bpo", "6.12.9+deb13", "6.12.9+deb13+1"]
+    for running, other in itertools.permutations(versions, 2):
+        is_newer = not subprocess.run(["dpkg", "--compare-versions", other, "gt", running], check=False).returncode
+        assert bool(reboots.newer_kernel(f"{running}-amd64", [f"{other}-amd64"])) == is_newer, (running, other)
+
+
+def test_the_kernels_decide_when_needs_restarting_fails(program, tmp_path):
+    program("needs-restarting", 1, stderr="Error: rpmdb open failed")
+    (tmp_path / "boot").mkdir()
+    (tmp_path / "boot/vmlinuz-5.14.0-2.el9.x86_64").touch()
+    assert reboots.need("5.14.0-1.el9.x86_64", str(tmp_path)).startswith("kernel 5.14.0-2.el9.x86_64 is installed")
 
 
 def test_a_fix_counts_when_a_point_release_has_overtaken_it_and_not_once_it_is_installed():

@@ -164,6 +164,11 @@ class Apt:
             names = {name for name in names if name.partition(":")[0] in request.packages}
         return sorted(names - set(request.excluded))
 
+    def why_no_fixes_show(self) -> str:
+        sources = self._run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)")
+        found = re.search(r"^\S*security|^\S+ \S*-security\b", sources, re.MULTILINE)
+        return "" if found else "none of apt's sources is a security suite, such as bookworm-security"
+
     def pending(self, request: PackageRequest) -> dict[str, str]:
         wanted = self._wanted(set(re.findall(r"^Inst (\S+) \[", self._simulated_upgrade, re.MULTILINE)), request)
         return simulated(self._run("apt-get", "--simulate", "--no-remove", "install", *wanted))
@@ -231,6 +236,12 @@ class Dnf:
         """dnf's cache is its own, and any query may renew it."""
         system.run("dnf", "--quiet", "makecache", "--refresh", timeout=TIMEOUT)
         yield
+
+    def why_no_fixes_show(self) -> str:
+        """It takes the system's own packages to tell, since EPEL has errata on CentOS Stream too."""
+        errata = system.run("dnf", "--quiet", "updateinfo", "list", "--all", timeout=TIMEOUT)
+        found = re.search(r"\s(?:glibc|kernel|kernel-core|openssl-libs|systemd)-\d", errata)
+        return "" if found else "dnf's sources carry no errata for the system's own packages, as on CentOS Stream"
 
     def pending(self, request: PackageRequest) -> dict[str, str]:
         chosen = {"security": ["--security"], "all": []}.get(str(request.packages), list(request.packages))

@@ -37,6 +37,8 @@ def _install(names: list[str]) -> dict[str, Any]:
 def _survey(request: PackageRequest) -> dict[str, Any]:
     manager = packages.manager()
     with manager.fresh_index(request):
+        if request.packages == "security" and (why := manager.why_no_fixes_show()):
+            raise MusterError(f"packages: security would never find a fix, since {why}. Set patching.packages: all")
         pending, kept_back = manager.pending(request), manager.kept_back(request)
         unknown = [] if isinstance(request.packages, str) or not request.packages else manager.unknown(request.packages)
     for name in sorted(set(pending) & set(request.excluded)):

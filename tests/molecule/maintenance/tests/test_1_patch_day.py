@@ -86,6 +86,7 @@ def test_only_nodes_with_updates_are_drained_after_their_download_and_one_reboot
     assert f"{C} has nothing to install, and needs no reboot." in foreseen
     assert re.findall(r"apt keeps back (\S+) on ([\w-]+)", " ".join(foreseen.split())) == [("lab-stuck", C)]
     assert (site.on(WORKERS, index), versions(site, "lab-tool")) == (before, ["1", "1", ""])
+    lab.sh(C, "apt-mark hold lab-stuck")
 
     downloads, at_the_reboot, own_pod = [], [], {pod for pod, node in apps.serving("web").items() if node == C}
     repository.on_download = lambda address: downloads.append(address in map(lab.address, site.cordoned()))
@@ -103,6 +104,13 @@ def test_only_nodes_with_updates_are_drained_after_their_download_and_one_reboot
     assert own_pod <= set(apps.serving("web"))
     assert site.fingerprint([C]) == bystander
     assert patch(site).succeeds().changed == 0
+
+
+@pytest.mark.full
+def test_a_fix_that_apt_keeps_back_fails_the_run(site, lab, apps):
+    lab.sh(C, "apt-mark unhold lab-stuck")
+    patch(site).fails(f"The patch has done the rest, but apt keeps back lab-stuck on {C}")
+    lab.sh(C, "apt-mark hold lab-stuck")
 
 
 @pytest.mark.full
