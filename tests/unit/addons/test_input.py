@@ -70,6 +70,10 @@ def test_the_rules_of_an_aggregated_role_are_left_to_its_controller():
     [
         (f"{ONE}data: [hunter2\nx: y", "not valid YAML near line 5"),
         (f"{ONE}data: {{{{ hunter2 }}}}", "a template is not rendered"),
+        (f"```yaml\n{ONE}```", "Markdown fence"),
+        (f"{ONE}data:\n\ta: hunter2", "line 5. Indent with spaces"),
+        (ONE.replace("kind: ", "kind:\xa0"), "no-break space"),
+        ('{\n// hunter2\n"kind": "List"\n}', "Take out the comment"),
         (b"\x80\x81hunter2", "not valid YAML"),
         (ONE + ONE, "Put --- between them"),
         ("<html>hunter2</html>", "document 1 of a.yml is text"),

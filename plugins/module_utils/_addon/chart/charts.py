@@ -49,8 +49,8 @@ class _Plan:
     known: Record
     #: The release's namespace, if it must be created.
     home: Mapping[Ref, Object]
-    #: Those that helm would leave as they are.
-    crds: list[Object]
+    #: Those of its folder crds that are missing or differ.
+    crds: Mapping[Ref, Object]
     wanted: Mapping[Ref, Object]
     changes: list[ObjectChange]
     leaving: list[ObjectChange]
@@ -77,15 +77,14 @@ def apply_chart(run: Run, chart: Chart) -> Mapping[Ref, Object]:
             return installed
         shipped = _objects(run, helm.crds(file, _api_versions(run)), namespace, None)
         of_crds = crds.foresee(run, shipped)
-        wanted = _render(run, helm, file, chart, release, {change.ref: shipped[change.ref] for change in of_crds})
+        due = {change.ref: shipped[change.ref] for change in of_crds}
+        wanted = _render(run, helm, file, chart, release, due)
         home = _namespace_to_create(run, wanted)
         changes = [
             *(ObjectChange(ref, "created", None, body) for ref, body in home.items() if ref not in wanted),
             *of_crds,
             *(_change(run, ref, present.get(ref), body) for ref, body in wanted.items()),
         ]
-        first = release is None or release.is_leaving or (release.is_pending and release.revision == 1)
-        due = [shipped[change.ref] for change in of_crds if change.before or not first]
         known = replace(record, release=ReleaseNote(namespace)).including(installed)
         plan = _Plan(file, files.digest, known, home, due, wanted, changes, removal.plan_pruning(run, wanted, known))
         if not run.check_mode:

@@ -1,10 +1,11 @@
-"""Keeps the CRDs in a chart's folder crds up to date. helm only creates them, and only as it first installs."""
+"""Keeps the CRDs in a chart's folder crds up to date. helm itself sends them only as it first installs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from ..._clients.kubernetes import ApiError
+from ..._errors import InputError
 from ..changes import ObjectChange
 from ..manifest.manifests import refused
 from ..objects import Object, Ref
@@ -18,15 +19,25 @@ def foresee(run: Run, crds: Mapping[Ref, Object]) -> list[ObjectChange]:
     changes = []
     for ref, body in crds.items():
         live = run.api.find(ref, body["apiVersion"])
-        if live is None:
+        if ref.kind not in run.api.resources(body["apiVersion"]):
+            if live is None:
+                raise InputError("chart", f"the cluster does not serve the apiVersion of {ref}. Use a newer chart.")
+        elif live is None:
             changes.append(ObjectChange(ref, "created", None, body))
         elif _came_with_a_chart(run, live):
             changes.append(ObjectChange.between(ref, live, _send(run, body, dry_run=True)))
     return [change for change in changes if change.changes]
 
 
-def apply(run: Run, crds: Iterable[Object]) -> None:
-    await_ready(run, {Ref.of(body): _send(run, body, dry_run=False) for body in crds})
+def apply(run: Run, crds: Mapping[Ref, Object]) -> None:
+    for ref, body in crds.items():
+        if run.api.find(ref):
+            _send(run, body, dry_run=False)
+        else:
+            # Unlike an apply, this passes over the stray fields that helm does.
+            collection = run.api.path_of(body).rpartition("/")[0]
+            run.api.cluster.request("POST", collection, body=body, query={"fieldManager": run.manager})
+    await_ready(run, crds)
 
 
 def _came_with_a_chart(run: Run, live: Object) -> bool:

@@ -143,7 +143,8 @@ class Helm:
     def _upgrade(self) -> list[str]:
         # Without --reset-values, helm keeps the old values when there are no new ones.
         words = ["upgrade", "--install", "--values=-", "--reset-values", f"--timeout={self._spec.timeout}s"]
-        words.append(f"--labels={ADDON_LABEL}={self._spec.name}")
+        # helm 4 would overwrite a CRD that someone else has installed.
+        words += ["--skip-crds", f"--labels={ADDON_LABEL}={self._spec.name}"]
         # helm 4 stops at a field that someone has edited, where helm 3 overwrites it.
         return [*words, "--server-side=true", "--force-conflicts"] if self._version >= (4, 0) else words
 

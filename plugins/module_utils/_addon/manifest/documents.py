@@ -16,6 +16,12 @@ DEEPEST = 100
 #: Keys and values in one document, with its aliases expanded. Ten times what the API server's largest object has.
 MOST_NODES = 1_000_000
 _TAG = "tag:yaml.org,2002:"
+_REMEDIES = {
+    r"^```": "Take out the Markdown fence around it.",
+    r"^ *\t": "Indent with spaces, not tabs.",
+    r"^\s*\xa0|:\xa0": "Replace the no-break space there with an ordinary one.",
+    r"^\s*(//|/\*)": "Take out the comment, which JSON does not allow.",
+}
 
 
 class _Unusable(Exception):
@@ -41,8 +47,16 @@ def parse(content: bytes, option: str, where: str) -> list[Object]:
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         near = f" near line {mark.line + 1}" if mark else ""
-        raise InputError(option, f"{where} is not valid YAML{near}. Correct it; a template is not rendered.") from None
+        remedy = _remedy(content, mark.line if mark else None)
+        raise InputError(option, f"{where} is not valid YAML{near}. {remedy}") from None
     return found
+
+
+def _remedy(content: bytes, line: int | None) -> str:
+    """A parser may notice a fault only on the line after it."""
+    lines = content.decode(errors="replace").splitlines()[max(line - 1, 0) : line + 1] if line is not None else []
+    found = (remedy for pattern, remedy in _REMEDIES.items() if any(re.search(pattern, each) for each in lines))
+    return next(found, "Correct it; a template is not rendered.")
 
 
 def check_count(count: int, option: str) -> None:
