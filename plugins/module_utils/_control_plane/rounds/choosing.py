@@ -12,6 +12,7 @@ from ..._agent.control_plane import quorum
 from ..._agent.model import Facts
 from ..._cluster import rolls
 from ..._cluster.nodes import list_nodes
+from ..._cluster.volumes import read_local_volumes
 from ..._errors import InputError, MusterError
 from ..._host import discovery
 from ..._host.built import BuiltCluster
@@ -296,6 +297,8 @@ class _Chooser:
         members = Members(
             heeded, chosen, self._hosts, own, phases, now, self._heals_only, run.declaration.in_maintenance
         )
+        if answers and members.leaving:
+            members = replace(members, volumes=read_local_volumes(run.cluster, nodes))
         design = self._next_stage(design, members, records.proxies(nodes, recorded), now)
         if design.stage.needs_everyone and chosen.down:
             causes = "; ".join(f"{host}: {self._hosts[host].unseen}" for host in chosen.down)
@@ -405,6 +408,8 @@ class _Chooser:
         self.progress.obstacle = ""
         if not (move and members.leaving):
             return move
+        if objection := members.why_they_must_stay():
+            raise MusterError(f"{listed(members.leaving)} cannot leave the control plane, because {objection}")
         after = [design.built.servers[host] for host in (*members.kept, *members.arriving)]
         leaving = [name for host in members.leaving for name in (design.addresses[host], self._hosts[host].login.name)]
         kubeconfig.refuse_losing_its_server(self.run, leaving)
