@@ -17,8 +17,8 @@ from ..plugin_utils._action import plain
 from ..plugin_utils._connection import connection_options, named_cluster
 from ..plugin_utils._extra_work import extra_work, only
 from ..plugin_utils._job_paths import declared_jobs
+from ..plugin_utils._kept_back import fail_if_kept_back
 from ..plugin_utils._pool_action import PoolAction, display
-from ..plugin_utils._roles.updates import fail_if_kept_back
 from ..plugin_utils._run_files import cluster_state, run_state
 
 
@@ -45,7 +45,7 @@ class ActionModule(PoolAction):
             return run.foresee() if step == "declare" else {}
         result = {"declare": run.declare, "plan": run.plan, "finish": run.finish}[step]()
         if step == "finish":
-            fail_if_kept_back(check_mode=check_mode, **result)
+            fail_if_kept_back(result, check_mode=check_mode)
         return result
 
     def visible_hosts(self) -> Iterable[str]:

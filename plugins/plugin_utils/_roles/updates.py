@@ -4,11 +4,9 @@ import json
 from typing import Any
 
 from ...module_utils._agent.patches.packages import PackageRequest
-from ...module_utils._errors import MusterError
 from ...module_utils._pool.planning.patching import KUBERNETES_PACKAGES, Patching, Updates
-from ...module_utils._run.state import Parts
 from ...module_utils._values import listed
-from .._run_files import run_directory
+from .._kept_back import note_kept_back
 from .action import NodeAction
 
 
@@ -25,28 +23,11 @@ def find(action: NodeAction, policy: Patching) -> Updates:
             f"patching.packages names {listed(found['unknown'])}, which {action.host} has never heard of."
         )
     if policy.packages != "all":
-        _kept_back()[action.host] = found["kept_back"]
+        # Not with `all`, since Ubuntu keeps its phased updates back for days.
+        note_kept_back(action.host, found["kept_back"])
     if found["kept_back"]:
         action.report.warn(
             f"apt keeps back {listed(found['kept_back'])} on {action.host}, so the patch does not update that. "
             "`apt-get --simulate dist-upgrade` there shows what it would take."
         )
     return Updates(tuple(sorted(found["pending"].items())), found["reboot"])
-
-
-def _kept_back() -> Parts[list[str]]:
-    """By host. `all` is left out, since Ubuntu keeps its phased updates back for days."""
-    return Parts(run_directory() / "kept-back")
-
-
-def fail_if_kept_back(*, check_mode: bool, **result: Any) -> None:
-    """At the end of a run, so that one stuck package holds up no other fix."""
-    found = dict(_kept_back())
-    _kept_back().clear()
-    left = [f"{name} on {host}" for host, names in sorted(found.items()) for name in names]
-    if left and not check_mode:
-        raise MusterError(
-            f"The patch has done the rest, but apt keeps back {listed(left)}. Install that with muster.kube.roll, or "
-            "put it on hold with apt-mark to go without the fix.",
-            **result,
-        )

@@ -10,6 +10,7 @@ from ansible_collections.muster.kube.plugins.module_utils._agent import system
 from ansible_collections.muster.kube.plugins.module_utils._agent.patches import packages, patching, reboots
 from ansible_collections.muster.kube.plugins.module_utils._agent.patches.packages import PackageRequest
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
+from ansible_collections.muster.kube.plugins.plugin_utils._kept_back import fail_if_kept_back, note_kept_back
 
 UPDATES = """
 kernel-core.x86_64                       5.14.0-503.16.1.el9_5      baseos
@@ -93,6 +94,17 @@ def test_apt_shows_fixes_only_with_a_security_suite(tmp_path, monkeypatch, sourc
     )
     monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
     assert (packages.Apt().why_no_fixes_show() == "") == has_fixes
+
+
+def test_a_fix_that_is_kept_back_fails_the_end_of_a_real_run_once():
+    note_kept_back("b", ["openssl"])
+    fail_if_kept_back({}, check_mode=True)
+    note_kept_back("a", [])
+    note_kept_back("b", ["openssl"])
+    with pytest.raises(MusterError, match=r"apt keeps back openssl on b\.") as caught:
+        fail_if_kept_back({"changed": True}, check_mode=False)
+    assert caught.value.result == {"changed": True}
+    fail_if_kept_back({}, check_mode=False)
 
 
 def test_a_host_with_neither_apt_nor_dnf_is_told_of_roll(program):

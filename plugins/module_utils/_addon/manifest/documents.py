@@ -73,13 +73,15 @@ def _documents(content: bytes) -> Iterator[Any]:
     with contextlib.suppress(ValueError, RecursionError):
         return iter(list(_json_values(text)))
 
-    class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader), yaml.composer.Composer):  # type: ignore[misc]
+    base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+    class Loader(base, yaml.composer.Composer):  # type: ignore[misc]
         # libyaml's own composer refuses an anchor that is defined again.
         check_node, get_node = yaml.composer.Composer.check_node, yaml.composer.Composer.get_node
 
         def __init__(self, stream: str) -> None:
-            super().__init__(stream)
-            self.anchors = {}
+            base.__init__(self, stream)
+            yaml.composer.Composer.__init__(self)
 
         def compose_node(self, parent: Any, index: Any) -> Any:
             if not isinstance(event := self.peek_event(), yaml.AliasEvent):
