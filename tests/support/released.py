@@ -1,8 +1,6 @@
 """The collection as an earlier release had it, taken from git."""
 
-import io
 import subprocess
-import tarfile
 
 import yaml
 
@@ -20,8 +18,9 @@ def _git(*args):
 
 def collections_path(commit, directory):
     """What to set ANSIBLE_COLLECTIONS_PATH to."""
-    with tarfile.open(fileobj=io.BytesIO(_git("archive", commit))) as archive:
-        archive.extractall(directory / "ansible_collections/muster/kube", filter="data")
+    directory.mkdir(parents=True, exist_ok=True)
+    archive = _git("archive", "--prefix=ansible_collections/muster/kube/", commit)
+    subprocess.run(["tar", "-x", "--no-same-owner", "-C", directory], input=archive, check=True)
     return directory
 
 
