@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from ..module_utils._control_plane import status
-from ..module_utils._control_plane.hosts import teardown
+from ..module_utils._control_plane.hosts import first_workers, teardown
 from ..module_utils._control_plane.in_cluster import finish, publishing
 from ..module_utils._control_plane.recovery import restore
 from ..module_utils._control_plane.rounds import choosing, planning
@@ -14,12 +14,13 @@ from ..module_utils._errors import MusterError
 from ..module_utils._module import Result
 from ..module_utils._pool.options.names import OWN
 from ..module_utils._pool.options.spec import PoolSpec
-from ..module_utils._run.declared import parse_declared
+from ..module_utils._run.declared import narrowed, parse_declared
 from ..plugin_utils._action import plain
 from ..plugin_utils._cluster_declaration import DeclarationReader
+from ..plugin_utils._extra_work import only
 from ..plugin_utils._pool_action import PoolAction, display
 from ..plugin_utils._roles.supplies import ControllerSupplies
-from ..plugin_utils._run_files import cluster_state
+from ..plugin_utils._run_files import cluster_state, run_state
 
 
 class ActionModule(PoolAction):
@@ -31,6 +32,10 @@ class ActionModule(PoolAction):
             return self._declare(state, self._task.args["playbook"])
         if step == "note_failure":
             return self._note_failure(state)
+        if step == "first_workers":
+            problems = {host: state.problems.get(host, []) for host in state.plays["first_workers"]}
+            first_workers.refuse_unfit(self._own_pools(), problems)
+            return {}
         if step == "report":
             if state.progress.exists() and (failure := state.progress.read().failure):
                 raise MusterError(failure)
@@ -74,12 +79,19 @@ class ActionModule(PoolAction):
         everyone = [*members, *(host for host in declaration.nodes if host in visible)]
         state.plays["controller"], state.plays["everyone"] = first, everyone or first
         state.plays["candidates"] = (members if declaration.spec.present else everyone) or first
+        workers = first_workers.to_look_at(declaration, self._own_pools() if declaration.with_pools else [])
+        state.plays["first_workers"] = list(workers)
+        run_state().survey_settings.update(workers)
         return {}
 
     def _note_failure(self, state: ClusterState) -> Result:
         with state.progress.edit() as progress:
             progress.failure = "The control plane could not be seen to; its error is above."
         return {}
+
+    def _own_pools(self) -> list[PoolSpec]:
+        pools = narrowed(parse_declared(self.variables.anywhere("muster_pools"), self.inventory), only(self))
+        return [pool.spec(None) for pool in pools if pool.provider == OWN and pool.present]
 
     def _declared_pool(self, name: str) -> PoolSpec | None:
         pools = parse_declared(self.variables.anywhere("muster_pools"), self.inventory)

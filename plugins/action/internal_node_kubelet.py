@@ -8,12 +8,17 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 
 from ..module_utils._agent import layout
-from ..module_utils._agent.model import HostChange
+from ..module_utils._agent.model import FactsRequest, HostChange
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster import tokens
 from ..module_utils._errors import MusterError
+from ..module_utils._host import foresight
+from ..module_utils._host.built import BuiltCluster
+from ..module_utils._host.containerd.spec import ContainerdSpec
+from ..module_utils._host.context import HostContext
 from ..module_utils._host.kubelet import files as kubelet_files
-from ..module_utils._host.kubelet.spec import REMOVED_VARIABLES
+from ..module_utils._host.kubelet.spec import REMOVED_VARIABLES, KubeletSpec
+from ..module_utils._host.reading import Findings
 from ..module_utils._host.registration import Registration
 from ..module_utils._module import Result
 from ..module_utils._pool.model import Host
@@ -26,7 +31,7 @@ from ..plugin_utils._roles.action import NodeAction, blobs_of, display
 from ..plugin_utils._roles.supplies import ControllerSupplies
 from ..plugin_utils._roles.survey import Survey, Surveyor, claim
 from ..plugin_utils._roles.templates import render
-from ..plugin_utils._run_files import run_directory, run_state
+from ..plugin_utils._run_files import cluster_state, run_directory, run_state
 
 
 class ActionModule(NodeAction):
@@ -56,6 +61,26 @@ class ActionModule(NodeAction):
         if self._task.check_mode and self._task.diff and survey.context and survey.context.notes:
             return {**self.outcome(survey.plan, survey.context.facts), **summary}
         return summary
+
+    def step_foresee(self) -> Result:
+        """Before there is a cluster to ask. A host that cannot be reached is left to its pool, which may wake it."""
+        state, findings = cluster_state(), Findings()
+        cluster = state.declaration.read().spec
+        with contextlib.suppress(AnsibleConnectionFailure), findings.collected():
+            variables = {**self.role_variables("kubelet", *REMOVED_VARIABLES), **self.role_variables("containerd")}
+            spec = KubeletSpec.parse(variables, self._pool)
+            bound = [spec.settings.get(key) for key in ("address", "healthzBindAddress")]
+            facts = self.look(FactsRequest(endpoint=spec.endpoint, addresses=[*spec.node_ips, *filter(None, bound)]))
+            net = cluster.network
+            built = BuiltCluster(cluster.name, {}, net.provider, net.pod_subnet, net.service_subnet, "", "")
+            context = HostContext(spec, ContainerdSpec.parse(variables), facts, facts.clock, built=built)
+            shared = cluster.kubeadm_config.get("KubeletConfiguration", {})
+            mends = foresight.mends(context, shared, spec.version or cluster.version, render, findings)
+            # A real run has these in its pool's plan, which a check cannot make without the cluster.
+            if mends and self._task.check_mode:
+                display.display(self.report.shown(f"{self.host}, if it joins: {'; '.join(mends)}"))
+        state.problems[self.host] = findings.problems
+        return {}
 
     def _updates(self) -> tuple[Updates | None, str]:
         """For a patch: what it would do here, or else why that cannot be found out."""

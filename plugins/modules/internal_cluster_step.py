@@ -17,6 +17,7 @@ options:
     required: true
     choices:
       - declare
+      - first_workers
       - choose
       - plan
       - publish

@@ -58,6 +58,6 @@ def clear(plan: HostPlan, context: HostContext, cni: list[File], findings: Findi
 
 def _suits(address: str, context: HostContext) -> bool:
     built, place = context.built, routed.own_place(context)
-    if built and place:
+    if built and built.node_subnet and place:
         return ip_address(address) in routed.pods_of(routed.address_of(place), built.node_subnet, built.pod_subnet)
     return not built or any(ip_address(address) in ip_network(each) for each in built.pod_subnet.split(","))

@@ -1,16 +1,19 @@
 """What a host's plan does about its firewall, and about what another pod network has left there."""
 
+import contextlib
 from dataclasses import replace
 
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.hosts.first_workers import refuse_unfit
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._host.built import BuiltCluster
 from ansible_collections.muster.kube.plugins.module_utils._host.cluster_services import in_built_cluster
 from ansible_collections.muster.kube.plugins.module_utils._host.context import ControlPlaneHost
 from ansible_collections.muster.kube.plugins.module_utils._host.plan import for_kubelet
 from ansible_collections.muster.kube.plugins.module_utils._host.reading import Findings
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import PoolSpec
 from ansible_collections.muster.kube.plugins.plugin_utils._roles.templates import render
 from support.planning import BLANK, Planned, elf
 
@@ -147,3 +150,10 @@ def test_on_a_node_in_service_such_a_config_is_only_named(plan):
 def test_another_networks_bridge_is_deleted_unless_it_is_in_use(plan, address, ports, deleted, refused):
     planned = plan(replace(HOST, networks=[*HOST.networks, link(address, "cni0")], bridge_ports=ports))
     assert (planned.plan.delete_links, "ip link delete cni0" in planned.problems) == (deleted, refused)
+
+
+@pytest.mark.parametrize(("size", "refused"), [(1, False), (2, True)])
+def test_a_new_cluster_waits_for_an_unfit_machine_only_if_its_pool_has_no_other(size, refused):
+    pool = PoolSpec.parse({"name": "a", "size": size, "machines": ["One", "two"]}, "", current=None, whole=True)
+    with pytest.raises(MusterError, match="One: No memory") if refused else contextlib.nullcontext():
+        refuse_unfit([pool], {"One": ["No memory."], "two": [], "other": ["Not of this pool."]})

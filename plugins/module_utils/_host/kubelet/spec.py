@@ -101,7 +101,6 @@ class KubeletSpec:
         pool_marks = Marks.of(pooled("labels", parse_labels, {}), pooled("taints", parse_taints, ()))
         seeds: list[Source] = read("seed_images", sources.source_list, [])
         seeds += pooled("seed_images", sources.source_list, list[Source]())
-        firewall: dict[str, list[str]] | None = read("firewall", _firewall, {})
         spec = cls(
             state=pooled("state", _state, read("state", _state, "present")),
             version=pooled("version", Version.parse, read.optional("version", Version.parse)),
@@ -137,7 +136,7 @@ class KubeletSpec:
             extra_args=read("extra_args", flags.extra_args, []),
             data_dir=read("data_dir", reading.directory, layout.KUBELET_HOME),
             proxy=read("proxy", reading.proxy, {}),
-            firewall=firewall,
+            firewall=read("firewall", _firewall, _firewall(True, "")),
             timeout=max(read("health_timeout", values.duration, 120), 1),
             pool={key: pool[key] for key in POOL_KEPT if pool.get(key) not in (None, "", [], {})},
         )
