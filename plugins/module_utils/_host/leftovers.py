@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterable
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 
 from .._agent import layout
 from . import routed
@@ -44,20 +45,18 @@ def clear(plan: HostPlan, context: HostContext, cni: list[File], findings: Findi
         return
     plan.set_aside = theirs
     plan.mends += [f"set {path} aside" for path in theirs]
-    addresses = {each["device"]: routed.address_of(each) for each in facts.networks if each["device"] in _LINKS}
+    # A node that joins again may still have its own.
+    wanted = re.findall(r'"subnet": *"([^"]+)"', "".join(str(file.content) for file in cni if file.path in ours))
+    links = {each["device"]: routed.subnet_of(each) for each in facts.networks if each["device"] in _LINKS}
+    links = {name: subnet for name, subnet in links.items() if str(subnet) not in wanted}
     if not facts.bridge_ports:
-        plan.delete_links = sorted(addresses)
-        plan.mends += [f"delete the unused {name} ({addresses[name]})" for name in plan.delete_links]
-    elif layout.BRIDGE in addresses and not _suits(addresses[layout.BRIDGE], context):
-        findings.problems.append(
-            f"The bridge {layout.BRIDGE} has the address {addresses[layout.BRIDGE]} of another pod network, and "
-            f"{len(facts.bridge_ports)} containers are still attached to it. Stop them, then run: ip link delete "
-            f"{layout.BRIDGE}"
-        )
-
-
-def _suits(address: str, context: HostContext) -> bool:
-    built, place = context.built, routed.own_place(context)
-    if built and built.node_subnet and place:
-        return ip_address(address) in routed.pods_of(routed.address_of(place), built.node_subnet, built.pod_subnet)
-    return not built or any(ip_address(address) in ip_network(each) for each in built.pod_subnet.split(","))
+        plan.delete_links = sorted(links)
+        plan.mends += [f"delete the unused {name} ({links[name]})" for name in plan.delete_links]
+    elif built and (subnet := links.get(layout.BRIDGE)):
+        # An add-on gives the node its share of the pod subnet only later.
+        may_suit = not wanted and any(subnet.overlaps(ip_network(each)) for each in built.pod_subnet.split(","))
+        if not may_suit:
+            findings.problems.append(
+                f"The bridge {layout.BRIDGE} is on {subnet}, of another pod network, and containers are still attached "
+                f"to it. Stop them, then run: ip link delete {layout.BRIDGE}"
+            )

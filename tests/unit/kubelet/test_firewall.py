@@ -145,6 +145,7 @@ def test_on_a_node_in_service_such_a_config_is_only_named(plan):
         ("10.244.1.1/24", [], ["cni0"], False),
         ("10.244.1.1/24", ["veth1"], [], True),
         ("10.244.5.1/24", ["veth1"], [], False),
+        ("10.244.5.1/24", [], [], False),
     ],
 )
 def test_another_networks_bridge_is_deleted_unless_it_is_in_use(plan, address, ports, deleted, refused):
