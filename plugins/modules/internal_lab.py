@@ -19,7 +19,7 @@ options:
     description: The part of the lab to see to.
     type: str
     required: true
-    choices: [host, binaries, image, cluster_images, machines, files, advice, down]
+    choices: [host, binaries, image, cluster_images, upstream, machines, files, advice, down]
 """
 
 EXAMPLES = r"""
@@ -47,7 +47,6 @@ hosts:
 """
 
 from ..module_utils._lab import inventory, machines
-from ..module_utils._lab.cluster_images import ClusterImages
 from ..module_utils._lab.spec import Lab
 from ..module_utils._lab.steps import STEPS
 from ..module_utils._module import Module, Params, Reporter, Result
@@ -64,7 +63,7 @@ def run(params: Params, check_mode: bool, report: Reporter) -> Result:
         report.progress(line)
     result = {"changed": bool(work.changes), "changes": work.changes, "diff": {"prepared": "\n".join(work.changes)}}
     if params["step"] == "files":
-        hosts = inventory.flatten(inventory.build(lab)) if ClusterImages(lab.cache).present else []
+        hosts = inventory.flatten(inventory.build(lab)) if inventory.is_known(lab) else []
         result.update(hosts=hosts, directory=str(lab.directory))
     return result
 

@@ -30,7 +30,7 @@ OFFLINE_SANITY = (
 )
 #: Imports that need no line in meta/requirements.txt, and why.
 PROVIDED = {
-    **dict.fromkeys(("ansible", "cryptography", "jinja2", "yaml"), "comes with ansible-core"),
+    **dict.fromkeys(("ansible", "jinja2", "yaml"), "comes with ansible-core"),
     "urllib3": "comes with kubernetes",
 }
 

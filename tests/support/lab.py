@@ -186,7 +186,7 @@ class RunningLab:
         """Makes workers (all the tests' own, by default) blank, and removes their Nodes and pods from the cluster."""
         chosen = [self._machines[name] for name in names or self.workers]
         suite = suite or self.spec.suite
-        machine_image.build(suite, self.spec.cache)
+        machine_image.recipe(suite, stock=self.spec.internet).build(self.spec.cache)
         machines.remove(self.spec, chosen)
         for machine in chosen if self.kubeconfig.exists() else ():
             self.cluster.delete(path("nodes", machine.name))

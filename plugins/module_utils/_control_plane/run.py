@@ -66,7 +66,7 @@ class ClusterRun:
     def stop_at_problems(self) -> None:
         """Hosts with one problem share one line."""
         hosts: dict[str, list[str]] = {}
-        for host in (*self.declaration.candidates, *self.declaration.former, *self.declaration.nodes):
+        for host in dict.fromkeys((*self.declaration.candidates, *self.declaration.former, *self.declaration.nodes)):
             for problem in self.state.problems.get(host, []):
                 hosts.setdefault(problem, []).append(host)
         if hosts:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._values import merged
 from . import packages
 from .cluster_images import ClusterImages
 from .spec import IMAGE_REPOSITORY, KUBELET_SETTINGS, RELEASES, Lab
@@ -21,10 +22,14 @@ COREFILE = """.:53 {
 #: A privileged pod would get the host's /proc/sys and /sys, writable.
 _UNPRIVILEGED = {"name": "kube-proxy", "securityContext": {"privileged": False, "capabilities": {"add": ["NET_ADMIN"]}}}
 _KUBE_PROXY = {
-    "mode": "nftables",
     "oomScoreAdj": 0,
     # Zeros leave the kernel's settings alone.
     "conntrack": {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
+}
+#: Without these, a cluster in containers would endanger its host.
+IN_CONTAINERS = {
+    "network": {"kube_proxy": {"spec": {"template": {"spec": {"containers": [_UNPRIVILEGED]}}}}},
+    "kubeadm_config": {"KubeProxyConfiguration": _KUBE_PROXY},
 }
 
 
@@ -43,7 +48,7 @@ def declaration(lab: Lab) -> dict[str, Any]:
         "etcd": {"local": {"imageTag": images.etcd_tag, "extraArgs": {"unsafe-no-fsync": "true"}}},
         "dns": {"imageTag": f"v{packages.COREDNS}"},
     }
-    return {
+    offline = {
         "name": lab.name,
         "version": RELEASES[-1],
         "control_plane": {
@@ -56,7 +61,6 @@ def declaration(lab: Lab) -> dict[str, Any]:
             "node_subnet": lab.node_subnet,
             "pod_subnet": lab.pod_subnet,
             "service_subnet": lab.service_subnet,
-            "kube_proxy": {"spec": {"template": {"spec": {"containers": [_UNPRIVILEGED]}}}},
         },
         "dns": {"corefile": COREFILE},
         "image_repository": IMAGE_REPOSITORY,
@@ -64,6 +68,7 @@ def declaration(lab: Lab) -> dict[str, Any]:
         "kubeadm_config": {
             "ClusterConfiguration": kubeadm,
             "KubeletConfiguration": KUBELET_SETTINGS,
-            "KubeProxyConfiguration": _KUBE_PROXY,
+            "KubeProxyConfiguration": {"mode": "nftables"},
         },
     }
+    return merged(IN_CONTAINERS, offline)

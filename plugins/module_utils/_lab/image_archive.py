@@ -10,6 +10,8 @@ import tarfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+
 
 @dataclass(frozen=True)
 class Image:
@@ -19,6 +21,17 @@ class Image:
     path: str = "/bin"
     #: Whether a pod's `args` are added to the command, or replace it.
     takes_arguments: bool = False
+
+    @property
+    def config(self) -> bytes:
+        start = {"Entrypoint" if self.takes_arguments else "Cmd": list(self.command)}
+        config = {
+            "architecture": ARCHITECTURE,
+            "os": "linux",
+            "config": {"Env": [f"PATH={self.path}"], **start, "Labels": {"name": self.name}},
+            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(self.layer).hexdigest()}"]},
+        }
+        return json.dumps(config).encode()
 
 
 def tar(files: Mapping[str, bytes], links: Mapping[str, str] | None = None, directories: Sequence[str] = ()) -> bytes:
@@ -40,14 +53,7 @@ def tar(files: Mapping[str, bytes], links: Mapping[str, str] | None = None, dire
 def archive(*images: Image) -> bytes:
     manifest, files = [], {}
     for number, image in enumerate(images):
-        start = {"Entrypoint" if image.takes_arguments else "Cmd": list(image.command)}
-        config = {
-            "architecture": {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine()),
-            "os": "linux",
-            "config": {"Env": [f"PATH={image.path}"], **start, "Labels": {"name": image.name}},
-            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(image.layer).hexdigest()}"]},
-        }
-        config_bytes = json.dumps(config).encode()
+        config_bytes = image.config
         config_name, layer_name = f"{hashlib.sha256(config_bytes).hexdigest()}.json", f"layer{number or ''}.tar"
         manifest.append({"Config": config_name, "RepoTags": [image.name], "Layers": [layer_name]})
         files.update({config_name: config_bytes, layer_name: image.layer})

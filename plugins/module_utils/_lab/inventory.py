@@ -9,6 +9,13 @@ from . import cluster, packages
 from .cluster_images import ClusterImages
 from .spec import CONTAINERD_SERVICE, CRI_SETTINGS, KUBELET_SETTINGS, Lab, LabMachine
 
+#: The roles' variables without which a node in a container would endanger its host, or could not run.
+IN_CONTAINERS = {
+    "kubelet_config": {name: value for name, value in KUBELET_SETTINGS.items() if name != "resolvConf"},
+    "containerd_config": {"plugins": {"io.containerd.grpc.v1.cri": CRI_SETTINGS}},
+    "containerd_service_overrides": CONTAINERD_SERVICE,
+}
+
 
 def ssh_options(lab: Lab) -> list[str]:
     return ["-o", f'UserKnownHostsFile="{lab.ssh / "known_hosts"}"', "-o", "IdentitiesOnly=yes", "-F", "/dev/null"]
@@ -22,28 +29,37 @@ def build(lab: Lab) -> dict[str, Any]:
         "ansible_pipelining": True,
         "ansible_python_interpreter": "/usr/bin/python3",
     }
-    roles = {
+    groups = {
+        "control_plane": (lab.control_planes, packages.server(lab.cache, "{version}")),
+        "workers": (lab.workers, packages.node(lab.cache, "{version}")),
+    }
+    shared: dict[str, Any] = {"muster_kubeconfig": str(lab.kubeconfig)}
+    shared["lab_cluster"] = cluster.IN_CONTAINERS if lab.internet else cluster.declaration(lab)
+
+    def group(machines: list[LabMachine], kubelets: packages.Bundle) -> dict[str, Any]:
+        hosts = {each.name: {"ansible_host": each.address, "kubelet_node_ip": each.address} for each in machines}
+        roles = IN_CONTAINERS if lab.internet else {**IN_CONTAINERS, **_with_no_downloads(lab, kubelets)}
+        return {"vars": {**connection, **roles}, "hosts": hosts}
+
+    return {"all": {"vars": shared, "children": {name: group(*each) for name, each in groups.items()}}}
+
+
+def _with_no_downloads(lab: Lab, kubelets: packages.Bundle) -> dict[str, Any]:
+    return {
+        "kubelet_binary": str(kubelets.bin / "kubelet"),
         "kubelet_cni_packages": [str(lab.files / "cni")],
         # With kube-proxy and CoreDNS, which a host must have whatever its own kubelet_seed_images are.
         "kubelet_sandbox_image": str(ClusterImages(lab.cache).of_every_node),
         "kubelet_seed_images": [str(lab.files / "busybox.tar")],
         "kubelet_config": KUBELET_SETTINGS,
-        # The machine image holds it, and the lab cannot download a release.
+        # The machine image holds it.
         "containerd_package": "containerd",
-        "containerd_config": {"plugins": {"io.containerd.grpc.v1.cri": CRI_SETTINGS}},
-        "containerd_service_overrides": CONTAINERD_SERVICE,
     }
 
-    def group(machines: list[LabMachine], kubelets: packages.Bundle) -> dict[str, Any]:
-        hosts = {each.name: {"ansible_host": each.address, "kubelet_node_ip": each.address} for each in machines}
-        return {"vars": {**connection, "kubelet_binary": str(kubelets.bin / "kubelet"), **roles}, "hosts": hosts}
 
-    groups = {
-        "control_plane": group(lab.control_planes, packages.server(lab.cache, "{version}")),
-        "workers": group(lab.workers, packages.node(lab.cache, "{version}")),
-    }
-    shared = {"muster_kubeconfig": str(lab.kubeconfig), "lab_cluster": cluster.declaration(lab)}
-    return {"all": {"vars": shared, "children": groups}}
+def is_known(lab: Lab) -> bool:
+    """False only in check mode, before the images that it names are built."""
+    return lab.internet or ClusterImages(lab.cache).present
 
 
 def flatten(inventory: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,19 +1,29 @@
-"""The image that every lab machine starts from: Debian with systemd, sshd and the packages that the roles need."""
+"""The image that every lab machine starts from: Debian with systemd and sshd."""
 
 from __future__ import annotations
 
 import hashlib
 import shutil
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from .packages import locked
 from .shell import run
 
-PACKAGES = (
-    "systemd,systemd-sysv,dbus,python3,python3-apt,containerd,runc,iptables,iproute2,procps,kmod,util-linux,mount,"
-    "ca-certificates,openssh-server,sudo,socat,ethtool,conntrack,haproxy,keepalived"
+#: What even a small installation of Debian has, with Python and an ssh server.
+STOCK_PACKAGES = (
+    "systemd,systemd-sysv,dbus,python3,iproute2,procps,kmod,util-linux,mount,ca-certificates,openssh-server,sudo"
 )
+#: What the roles and the tests would install. A lab with no package source has them from the start.
+NODE_PACKAGES = "python3-apt,containerd,runc,iptables,socat,ethtool,conntrack,haproxy,keepalived"
+PACKAGES = f"{STOCK_PACKAGES},{NODE_PACKAGES}"
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def source_line(suite: str) -> str:
+    return f"deb http://deb.debian.org/debian {suite} main"
+
 
 _SYSTEMD_FROM_TRIXIE = (
     "Package: src:systemd\nPin: release n=trixie\nPin-Priority: 1001\n\n"
@@ -23,7 +33,7 @@ _SYSTEMD_FROM_TRIXIE = (
 SUITE_ARGUMENTS = {
     "forky": (
         # Its own systemd does not boot where the host has cgroup v1.
-        *(f"deb http://deb.debian.org/debian {suite} main" for suite in ("forky", "trixie")),
+        *(source_line(suite) for suite in ("forky", "trixie")),
         f'--setup-hook=cd "$1/etc/apt"; mkdir -p preferences.d; echo "{_SYSTEMD_FROM_TRIXIE}" > preferences.d/systemd',
         # Its openssh-server no longer brings scp.
         "--include=openssh-client",
@@ -40,7 +50,7 @@ for unit in systemd-binfmt.service proc-sys-fs-binfmt_misc.automount proc-sys-fs
     apt-daily.timer apt-daily-upgrade.timer fstrim.timer e2scrub_all.timer e2scrub_reap.service; do
   ln -sf /dev/null "/etc/systemd/system/$unit"
 done
-systemctl disable haproxy keepalived
+rm -f /etc/systemd/system/*.wants/haproxy.service /etc/systemd/system/*.wants/keepalived.service
 # A container must never reboot from inside. These only leave a request, for whoever can restart it from outside.
 for command in shutdown reboot halt poweroff; do
   packaged=$(dpkg -L systemd-sysv | grep "bin/$command$")
@@ -95,21 +105,8 @@ exec /sbin/init
 ENTRY_PATH = "/usr/local/sbin/lab-entry"
 
 
-def reference(suite: str) -> str:
-    """The tag follows the recipe, so a changed recipe is built afresh."""
-    parts = (PACKAGES, CUSTOMISE, ENTRY_POINT, *SUITE_ARGUMENTS.get(suite, ()))
-    recipe = hashlib.sha256("".join(parts).encode()).hexdigest()[:12]
-    return f"localhost/muster/machine:{suite}-{recipe}"
-
-
-def present(suite: str) -> bool:
-    if not shutil.which("podman"):
-        return False
-    return run("podman", "image", "exists", reference(suite), check=False).returncode == 0
-
-
 def mirror_options() -> list[str]:
-    return ["--keyring=/usr/share/keyrings/debian-archive-keyring.gpg", *apt_options()]
+    return [f"--keyring={KEYRING}", *apt_options()]
 
 
 def apt_options() -> list[str]:
@@ -119,24 +116,52 @@ def apt_options() -> list[str]:
     return [f'--aptopt={name} "false"'] if turned_off else []
 
 
-def build(suite: str, cache: Path) -> None:
-    with locked(cache), tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
-        if present(suite):
-            return
-        entry, customise, root = (Path(scratch, name) for name in ("entry", "customise", "root.tar"))
-        entry.write_text(ENTRY_POINT)
-        customise.write_text(CUSTOMISE)
-        run(
-            "mmdebstrap",
-            "--variant=minbase",
-            f"--include={PACKAGES}",
-            *mirror_options(),
-            f'--customize-hook=install -m 755 {entry} "$1{ENTRY_PATH}"',
-            f'--customize-hook=chroot "$1" sh < {customise}',
-            suite,
-            root,
-            *SUITE_ARGUMENTS.get(suite, ()),
-            env={"TMPDIR": "/var/tmp"},
-            timeout=1800,
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    suite: str
+    packages: str
+    #: More arguments for mmdebstrap.
+    arguments: tuple[str, ...] = ()
+
+    @property
+    def reference(self) -> str:
+        """The tag follows the recipe, so a changed recipe is built afresh."""
+        recipe = hashlib.sha256("".join((self.packages, CUSTOMISE, ENTRY_POINT, *self.arguments)).encode())
+        return f"localhost/muster/{self.name}:{self.suite}-{recipe.hexdigest()[:12]}"
+
+    @property
+    def present(self) -> bool:
+        return (
+            bool(shutil.which("podman"))
+            and not run("podman", "image", "exists", self.reference, check=False).returncode
         )
-        run("podman", "import", "--quiet", root, reference(suite), timeout=600)
+
+    def build(self, cache: Path) -> None:
+        with locked(cache), tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+            if self.present:
+                return
+            entry, customise, root = (Path(scratch, name) for name in ("entry", "customise", "root.tar"))
+            entry.write_text(ENTRY_POINT)
+            customise.write_text(CUSTOMISE)
+            run(
+                "mmdebstrap",
+                "--variant=minbase",
+                f"--include={self.packages}",
+                *mirror_options(),
+                f'--customize-hook=install -m 755 {entry} "$1{ENTRY_PATH}"',
+                f'--customize-hook=chroot "$1" sh < {customise}',
+                self.suite,
+                root,
+                *self.arguments,
+                env={"TMPDIR": "/var/tmp"},
+                timeout=1800,
+            )
+            run("podman", "import", "--quiet", root, self.reference, timeout=600)
+
+
+def recipe(suite: str, *, stock: bool = False) -> Recipe:
+    """A stock machine has only the one source of packages that the stand-in for upstream answers for."""
+    if stock:
+        return Recipe("stock", suite, STOCK_PACKAGES, SUITE_ARGUMENTS.get(suite, (source_line(suite),)))
+    return Recipe("machine", suite, PACKAGES, SUITE_ARGUMENTS.get(suite, ()))

@@ -19,8 +19,10 @@ from .shell import run
 from .spec import CONTROL_PLANE, MOST_CONTROL_PLANES, MOST_WORKERS, Lab, LabMachine
 
 BINARIES = "/opt/lab/bin"
+CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 BOOT_TIMEOUT = 120
 _DIRECTORY_LABEL = "muster.kube/lab-directory"
+_INTERNET_LABEL = "muster.kube/lab-internet"
 #: A lab without it has a control plane that muster.kube.cluster did not build, and cannot see to.
 _FORMAT_LABEL = "muster.kube/lab-format"
 
@@ -66,6 +68,10 @@ def check_same(lab: Lab) -> None:
         directory, subnet = network["labels"].get(_DIRECTORY_LABEL), network["subnets"][0]["subnet"]
         if _FORMAT_LABEL not in network["labels"]:
             raise InputError("lab_name", f"the lab '{lab.name}' is an earlier release's. Take it down with lab_down.")
+        if (_INTERNET_LABEL in network["labels"]) != lab.internet:
+            raise InputError(
+                "lab_internet", f"cannot change while the lab '{lab.name}' runs. Take it down with lab_down."
+            )
         if (directory, subnet) != (str(lab.directory), lab.machine_subnet) or not (lab.ssh / "id").exists():
             raise InputError(
                 "lab_name",
@@ -147,32 +153,43 @@ def _create_network(lab: Lab) -> None:
         f"--label={lab.label}",
         f"--label={_DIRECTORY_LABEL}={lab.directory}",
         f"--label={_FORMAT_LABEL}=2",
+        *([f"--label={_INTERNET_LABEL}=true"] if lab.internet else []),
         lab.name,
     )
 
 
+def on_the_network(lab: Lab, machine: LabMachine) -> list[str]:
+    """What `podman run` takes for any container of the lab."""
+    of_upstream = (f"--dns={lab.upstream.address}", "--dns-search=.", f"--volume={lab.tls / 'ca.crt'}:{CA_BUNDLE}:ro")
+    return [
+        *("--detach", "--pull=never", f"--name={container(lab, machine)}", f"--hostname={machine.name}"),
+        *(f"--label={lab.label}", "--systemd=false", "--stop-signal=SIGKILL", "--http-proxy=false"),
+        *(f"--network={lab.name}", f"--ip={machine.address}", f"--mac-address={mac_address(machine)}"),
+        *(of_upstream if lab.internet else ("--dns=none",)),
+    ]
+
+
 def _create(lab: Lab, machine: LabMachine, suite: str) -> None:
     name = container(lab, machine)
-    # With no default route, a host could not even begin to call a Service.
-    routes = f"{lab.service_subnet}={lab.gateway}"
+    # With no route to it, a host could not even begin to call a Service. The stand-in forwards nothing.
+    routes = f"default={lab.upstream.address}" if lab.internet else f"{lab.service_subnet}={lab.gateway}"
     options = [
-        *("--detach", "--pull=never", f"--name={name}", f"--hostname={machine.name}", f"--label={lab.label}"),
-        *("--systemd=false", "--cgroupns=private", "--stop-signal=SIGKILL", "--env=container=podman"),
-        *(f"--network={lab.name}", f"--ip={machine.address}", f"--mac-address={mac_address(machine)}"),
-        *("--dns=none", "--http-proxy=false", "--sysctl=net.ipv4.ip_forward=1", f"--env=LAB_ROUTES={routes}"),
+        *on_the_network(lab, machine),
+        *("--cgroupns=private", "--env=container=podman", "--sysctl=net.ipv4.ip_forward=1"),
+        f"--env=LAB_ROUTES={routes}",
         *("--tmpfs=/run", "--tmpfs=/run/lock", "--tmpfs=/tmp:exec", f"--volume={name}:/var"),
         *(f"--volume={lab.ssh / key}:/etc/lab/{key}:ro" for key in ("host_key", "id.pub")),
         "--cap-add=SYS_ADMIN,NET_ADMIN,NET_RAW,SYS_PTRACE,MKNOD,AUDIT_WRITE",
         *("--ulimit=nofile=20000:20000", "--ulimit=nproc=30000:30000", "--pids-limit=-1"),
     ]
-    if machine.name.startswith(CONTROL_PLANE):
+    if machine.name.startswith(CONTROL_PLANE) and not lab.internet:
         options.append(f"--volume={packages.server(lab.cache).bin}:{BINARIES}:ro")
     if Path("/sys/kernel/security/apparmor").exists():
         # podman's profile forbids every mount, and a container runtime cannot work without them.
         options.append("--security-opt=apparmor=unconfined")
     if name not in owned(lab, "volume"):
         podman("volume", "create", f"--label={lab.label}", name)
-    podman("run", *options, machine_image.reference(suite), machine_image.ENTRY_PATH)
+    podman("run", *options, machine_image.recipe(suite, stock=lab.internet).reference, machine_image.ENTRY_PATH)
 
 
 def _await_ssh(lab: Lab, machine: LabMachine) -> None:

@@ -28,6 +28,7 @@ SANDBOX_IMAGE = f"{IMAGE_REPOSITORY}/pause:lab"
 #: What a kubelet needs to run in a container on someone's own machine.
 KUBELET_SETTINGS = {
     "failSwapOn": False,
+    "failCgroupV1": False,
     "resolvConf": "",
     "imageGCHighThresholdPercent": 100,
     "evictionHard": {
@@ -64,6 +65,10 @@ class Lab:
     kubelets: tuple[str, ...]
     #: A /16. Machines take its first /24, services its last, and pods a /18 between.
     subnet: IPv4Network
+    #: Whether the machines are as a distribution installs them, beside a stand-in for upstream and a controller.
+    internet: bool = False
+    #: Where this collection is, for those two.
+    collection: Path = Path()
 
     @classmethod
     def parse(cls, params: Mapping[str, Any]) -> Lab:
@@ -87,6 +92,8 @@ class Lab:
             suite=values.choice(params["suite"], "lab_suite", SUITES),
             kubelets=tuple(_release(each) for each in values.sequence(params["kubelets"], "lab_kubelets", commas=True)),
             subnet=subnet,
+            internet=values.boolean(params.get("internet", False), "lab_internet"),
+            collection=Path(params.get("collection", "")),
         )
 
     def as_params(self) -> dict[str, Any]:
@@ -97,6 +104,8 @@ class Lab:
             "control_planes": self.control_plane_count,
             "suite": self.suite,
             "kubelets": self.kubelets,
+            "internet": self.internet,
+            "collection": str(self.collection),
             **places,
         }
 
@@ -162,6 +171,19 @@ class Lab:
     @property
     def workers(self) -> list[LabMachine]:
         return [self.worker(number) for number in range(1, self.worker_count + 1)]
+
+    @property
+    def upstream(self) -> LabMachine:
+        return self._machine("upstream", 60)
+
+    @property
+    def controller(self) -> LabMachine:
+        return self._machine("controller", 61)
+
+    @property
+    def tls(self) -> Path:
+        """The stand-in's certificate and key, and the CA that only this lab's machines trust."""
+        return self.directory / "tls"
 
     @property
     def kubeconfig(self) -> Path:

@@ -16,6 +16,8 @@ from . import busybox, host, inventory, machine_image, machines, packages
 from .cluster_images import ClusterImages
 from .shell import run, users_directory
 from .spec import SANDBOX_IMAGE, WORKLOAD_IMAGE, Lab
+from .upstream import services
+from .upstream.catalog import Catalog
 
 CNI_PLUGINS = ("bridge", "host-local", "loopback", "portmap")
 
@@ -53,8 +55,17 @@ def _binaries(lab: Lab) -> Work:
 
 
 def _image(lab: Lab) -> Work:
-    changes = [] if machine_image.present(lab.suite) else [f"build {machine_image.reference(lab.suite)}"]
-    return Work(changes, lambda: machine_image.build(lab.suite, lab.cache))
+    recipe = machine_image.recipe(lab.suite, stock=lab.internet)
+    return Work([] if recipe.present else [f"build {recipe.reference}"], lambda: recipe.build(lab.cache))
+
+
+def _upstream(lab: Lab) -> Work:
+    catalog, recipe = Catalog(lab.cache, lab.suite), services.recipe(lab)
+    changes = [] if catalog.present else [f"gather upstream's downloads, images and packages in {catalog.directory}"]
+    return Work(
+        changes + ([] if recipe.present else [f"build {recipe.reference}"]),
+        lambda: (catalog.build(), services.build_image(lab)),
+    )
 
 
 def _cluster_images(lab: Lab) -> Work:
@@ -66,7 +77,7 @@ def _cluster_images(lab: Lab) -> Work:
 
 
 def _machines(lab: Lab) -> Work:
-    pending = machines.pending(lab)
+    pending, others = machines.pending(lab), services.pending(lab) if lab.internet else []
 
     def start() -> None:
         with users_directory(lab.directory):
@@ -75,15 +86,20 @@ def _machines(lab: Lab) -> Work:
                 if not key.exists():
                     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", key)
             (lab.ssh / "known_hosts").write_text(f"* {(lab.ssh / 'host_key.pub').read_text()}")
+        if lab.internet:
+            services.make_certificates(lab)
         machines.start(lab, pending, lab.suite)
+        if others:
+            services.start_upstream(lab, Catalog(lab.cache, lab.suite))
+            services.start_controller(lab)
 
-    return Work([f"start {machine.name}" for machine in pending], start)
+    return Work([f"start {machine.name}" for machine in (*pending, *others)], start)
 
 
 def _files(lab: Lab) -> Work:
     import yaml
 
-    if lab.control_plane in machines.pending(lab) or not ClusterImages(lab.cache).present:
+    if lab.control_plane in machines.pending(lab) or not inventory.is_known(lab):
         # Only in check mode, where the earlier steps made nothing.
         return Work([f"write {lab.inventory}"])
     plugins = packages.cni(lab.cache).prefix / "lib" / "cni"
@@ -132,6 +148,7 @@ def _down(lab: Lab) -> Work:
         lab.directory / "demo-reports",
     ]
     ours += [lab.ssh / name for name in ("id", "id.pub", "host_key", "host_key.pub", "known_hosts")]
+    ours += [lab.tls / name for name in services.TLS_FILES]
     ours += [lab.files / name for name in ("busybox.tar", "pause.tar", *(f"cni/{each}" for each in CNI_PLUGINS))]
     files = [file for file in ours if file.exists()] if (lab.ssh / "host_key.pub").exists() else []
 
@@ -139,7 +156,7 @@ def _down(lab: Lab) -> Work:
         machines.remove_all(lab)
         for file in files:
             (shutil.rmtree if file.is_dir() else Path.unlink)(file)
-        for directory in (lab.files / "cni", lab.files, lab.ssh, lab.inventory, lab.directory):
+        for directory in (lab.files / "cni", lab.files, lab.ssh, lab.tls, lab.inventory, lab.directory):
             with contextlib.suppress(OSError):
                 directory.rmdir()
 
@@ -152,6 +169,7 @@ STEPS: dict[str, Callable[[Lab], Work]] = {
     "binaries": _binaries,
     "image": _image,
     "cluster_images": _cluster_images,
+    "upstream": _upstream,
     "machines": _machines,
     "files": _files,
     "advice": _advice,

@@ -3,6 +3,7 @@ lab_state: present
 lab_workers: 3
 lab_control_planes: 1
 lab_blank: false
+lab_internet: false
 lab_suite: bookworm
 lab_kubelets: ["1.33", "1.34"]
 lab_name: muster

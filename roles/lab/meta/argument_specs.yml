@@ -23,6 +23,12 @@ argument_specs:
         description: Builds no cluster. The inventory's C(lab_cluster) is the C(muster_cluster) that would.
         type: bool
         default: false
+      lab_internet:
+        description:
+          - Starts the machines as Debian installs them, with a stand-in for upstream's downloads, registries and packages, and a controller.
+          - Like O(lab_blank), it builds no cluster.
+        type: bool
+        default: false
       lab_suite:
         description: The Debian release of new machines, V(bookworm), V(trixie) or V(forky).
         type: str

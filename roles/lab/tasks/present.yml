@@ -18,6 +18,13 @@
   muster.kube.internal_lab:
     lab: "{{ __lab_spec }}"
     step: cluster_images
+  when: not lab_internet | bool
+
+- name: Build the stand-in for upstream, and the controller's image
+  muster.kube.internal_lab:
+    lab: "{{ __lab_spec }}"
+    step: upstream
+  when: lab_internet | bool
 
 - name: Start the machines, and wait for ssh
   muster.kube.internal_lab:
@@ -49,7 +56,7 @@
   register: __lab_build
   changed_when: __lab_build.stdout is search("changed=[1-9]")
   failed_when: false
-  when: not lab_blank | bool
+  when: not (lab_blank | bool or lab_internet | bool)
 
 - name: Stop if the cluster was not built
   ansible.builtin.fail:

@@ -6,6 +6,8 @@ __lab_spec:
   control_planes: "{{ lab_control_planes }}"
   suite: "{{ lab_suite }}"
   kubelets: "{{ lab_kubelets }}"
+  internet: "{{ lab_internet }}"
+  collection: "{{ (role_path ~ '/../..') | realpath }}"
   subnet: "{{ lab_subnet }}"
   directory: "{{ lab_dir | expanduser | realpath }}"
   cache: "{{ lab_cache_dir | expanduser | realpath }}"

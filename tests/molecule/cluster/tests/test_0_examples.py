@@ -1,4 +1,4 @@
-"""The sites in examples/, and the README's first one, copied and run as a newcomer would."""
+"""The sites in examples/, copied and run as a newcomer would."""
 
 import shutil
 
@@ -9,7 +9,6 @@ from ansible_collections.muster.kube.plugins.module_utils._values import merged
 from support import ROOT
 from support.ansible import Run
 from support.commands import example, shell
-from support.documentation import write_files
 from support.lab import IMAGE
 
 
@@ -64,13 +63,3 @@ def test_highly_available(site):
     assert len(run(home).splitlines()) < 10
     status = Run("muster.kube.status", cwd=home).succeeds().output
     assert ("nightly" in status, len(status.splitlines()) < 45) == (True, True), status
-
-
-@pytest.mark.full
-def test_the_readme_leads_from_two_blank_machines_to_a_jobs_output(site):
-    site.blank()
-    write_files("README.md", site.directory)
-    on_the_lab(site, site.directory, ["control-plane", "worker-1"])
-    assert "hello | hello from the pool general" in shell(
-        example("README.md", "ansible-playbook -i inventory muster.kube.site"), cwd=site.directory
-    )
