@@ -62,10 +62,15 @@ class CallbackModule(CallbackBase):
 
     def _fail(self, result: Any) -> None:
         message, task = _message(result.result), result.task
-        if message not in self._shown:
+        is_ours = str(task.resolved_action).startswith("muster.kube.")
+        if is_ours and result.result.get("censored"):
+            # The result holds a secret. The message is masked, and Ansible keeps it apart.
+            self._shown.add(message)
+            self._handle_exception(result.result)
+        elif message not in self._shown:
             self._shown.add(message)
             # Our own errors name their subject. Anyone else's need the task to be understood.
-            where = "" if str(task.resolved_action).startswith("muster.kube.") else f" in '{task.get_name()}'"
+            where = "" if is_ours else f" in '{task.get_name()}'"
             self._display.display(f"FAILED on {result.host.get_name()}{where}: {message}", color=constants.COLOR_ERROR)  # type: ignore[attr-defined]
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:

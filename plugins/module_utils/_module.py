@@ -14,11 +14,14 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator, Validati
 from ._clients.credentials.sensitive import inline_secrets
 from ._errors import MusterError
 from ._options import in_their_types
-from ._secrets import Secrets
+from ._secrets import FOREIGN, Secrets
 from ._terminal import printable, uncoloured
 
 Params = Mapping[str, Any]
 Result = dict[str, Any]
+
+#: In a result that must not be printed, and among the arguments of a module whose caller sees to that.
+HOLDS_SECRETS, UNMASKED = "holds_secrets", "_muster_unmasked"
 
 
 class Reporter:
@@ -27,6 +30,8 @@ class Reporter:
     def __init__(self, show: Callable[[str], None] | None = None) -> None:
         self.secrets = Secrets()
         self.warnings: list[str] = []
+        #: The task's result for later tasks to compute with, if masking has changed any of its values.
+        self.unmasked: Result | None = None
         self._show = show
 
     def progress(self, line: str) -> None:
@@ -80,12 +85,20 @@ class Module:
         if isinstance(result.get("msg"), str):
             # Ansible prints this field as it is, and the others as JSON.
             result["msg"] = report.shown(result["msg"])
-        return dict(report.secrets.scrub(result))
+        shown = dict(report.secrets.scrub(result))
+        if shown != result:
+            report.unmasked = {**result, HOLDS_SECRETS: True}
+        return shown
 
     def main(self) -> None:
         report = Reporter()
         module = _DiscreetModule(self, report.secrets)
         result = self.execute(module.params, report, check_mode=module.check_mode, diff=module._diff)
+        if report.unmasked and module.may_unmask:
+            result = report.unmasked
+        elif report.unmasked:
+            result = _without_masked(result, report.unmasked)
+            report.warn("Returned values that hold a secret are left out. To get them with async, set no_log: true.")
         # Ansible echoes the arguments at -vvv, and knows nothing of the secrets that `run` found inside them.
         module.params = report.secrets.scrub(module.params)
         for warning in report.warnings:
@@ -93,6 +106,15 @@ class Module:
         if result.pop("failed", False):
             module.fail_json(**result)
         module.exit_json(**result)
+
+
+def _without_masked(shown: Result, unmasked: Result) -> Result:
+    """A later task then fails for want of the value, and does not go on with the mask."""
+    return {
+        key: value if value == unmasked[key] else _without_masked(value, unmasked[key])
+        for key, value in shown.items()
+        if value == unmasked[key] or (isinstance(value, dict) and key not in FOREIGN)
+    }
 
 
 class _DiscreetModule(AnsibleModule):
@@ -104,6 +126,8 @@ class _DiscreetModule(AnsibleModule):
 
     def _load_params(self) -> None:
         super()._load_params()  # type: ignore[no-untyped-call]
+        self.may_unmask = bool(self.params.get(UNMASKED))
+        self.params = {name: value for name, value in self.params.items() if name != UNMASKED}
         try:
             self.params = in_their_types(self.params, self._definition.argument_spec)
         except MusterError as error:

@@ -37,13 +37,16 @@ def in_their_types(params: Mapping[str, Any], spec: Mapping[str, Option]) -> dic
     by_name = {
         name: option
         for own, option in spec.items()
-        if "context" in option
+        if "context" in option or option.get("type") == "str"
         for name in (own, *option.get("aliases", ()))
     }
     return {name: _typed(value, name, by_name[name]) if name in by_name else value for name, value in params.items()}
 
 
 def _typed(value: object, name: str, option: Option) -> object:
+    if option["type"] == "str":
+        # Ansible would turn 1.30 into "1.3", and a list into its spelling.
+        return None if value is None else values.text(value, name)
     if value is None or (value == "" and not option["context"]["blank_clears"]):
         return None
     if option["type"] != "list":

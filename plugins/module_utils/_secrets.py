@@ -18,7 +18,7 @@ SHORTEST_SECRET = 4
 # A variable may hold JSON that is nested deeper than Python can recurse.
 _DEEPEST = 100
 #: The fields of a result whose shape is not ours.
-_FOREIGN = ("outputs", "result")
+FOREIGN = ("outputs", "result")
 
 # These two are matched against a name's words, in lower case and joined by "_".
 _CREDENTIAL = re.compile(
@@ -205,7 +205,7 @@ class Secrets:
                 value = value.replace(form, MASK)
             return value
         if isinstance(value, Mapping):
-            return {key: (self.scrub_data if key in _FOREIGN else self.scrub)(item) for key, item in value.items()}
+            return {key: (self.scrub_data if key in FOREIGN else self.scrub)(item) for key, item in value.items()}
         if isinstance(value, (list, tuple)):
             return [self.scrub(item) for item in value]
         return value

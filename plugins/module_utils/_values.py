@@ -7,6 +7,7 @@ INI inventories and `-e key=value` deliver everything as text, so each parser ac
 from __future__ import annotations
 
 import ast
+import datetime
 import difflib
 import functools
 import json
@@ -38,6 +39,7 @@ def kind_of(value: object) -> str:
         (bool, "a boolean"),
         ((int, float), "a number"),
         (str, "text"),
+        (datetime.date, "a date"),
         (Mapping, "a map"),
         (Sequence, "a list"),
     )
@@ -70,7 +72,16 @@ def text(value: object, option: str) -> str:
         return str(value)
     if isinstance(value, float):
         raise InputError(option, "YAML read this as a decimal number, which loses digits (1.30 becomes 1.3); quote it.")
+    if isinstance(value, datetime.datetime):
+        raise InputError(option, "YAML read this as a time, which loses its spelling; quote it.")
+    if isinstance(value, datetime.date):
+        return value.isoformat()
     raise InputError(option, f"must be text, but is {kind_of(value)}. Write it as a quoted string.")
+
+
+def looks_remote(path: str) -> bool:
+    """As host:path, a URL or a share does."""
+    return bool(re.match(r"[^/]*:|//|\\\\", path.strip()))
 
 
 def boolean(value: object, option: str) -> bool:

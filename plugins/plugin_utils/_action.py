@@ -9,16 +9,18 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from ansible.module_utils.errors import UnsupportedError
 from ansible.plugins.action import ActionBase
+from ansible.plugins.callback import CallbackBase
 from ansible.utils.display import Display
 
 from ..module_utils import _values as values
 from ..module_utils._errors import InputError
-from ..module_utils._module import Module, Reporter, Result
+from ..module_utils._module import HOLDS_SECRETS, UNMASKED, Module, Reporter, Result
+from ._as_typed import check_as_typed
 from ._paths import with_located_credentials
 
 # Ansible loads an action once and then forks for each task, so importing here spares every task the cost.
@@ -70,6 +72,21 @@ def end_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+@contextlib.contextmanager
+def unlogged(connection: Any) -> Iterator[None]:
+    """At -vvv ssh prints a module's whole reply, which may hold secrets.
+
+    Only then, because this also hides why a host is unreachable.
+    """
+    context = connection._play_context
+    before = context.no_log
+    context.no_log = before or max(display.verbosity, display.log_verbosity) >= 3
+    try:
+        yield
+    finally:
+        context.no_log = before
+
+
 class InProcessAction(ActionBase):
     """Subclasses name their `module`. It runs as a real module whenever the task asks for what only that can give."""
 
@@ -83,11 +100,22 @@ class InProcessAction(ActionBase):
         super().run(tmp, task_vars)
         args = plain(self._task.args)
         local = self._connection.transport.rpartition(".")[2] == "local"
-        if local:
-            args = self.on_the_controller(args, task_vars)
-        if not local or self._task.async_val or self._connection.become or any(self._task.environment or ()):
-            return self._run_as_module(args, task_vars)
-        return self._run_here(args)
+        try:
+            check_as_typed(self._task.args, "", self._loader)
+            args = self.on_the_controller(args, task_vars) if local else args
+        except InputError as error:
+            return {"changed": False, "failed": True, "msg": str(error)}
+        is_real = not local or self._task.async_val or self._connection.become or any(self._task.environment or ())
+        result = self._run_as_module(args, task_vars) if is_real else self._run_here(args)
+        if result.get(HOLDS_SECRETS) and not self._task.no_log:
+            self._hide(result)
+        return result
+
+    def _hide(self, result: Result) -> None:
+        """Only under no_log does Ansible register a result and not print it. It still prints a failure's message."""
+        self._task.no_log = True
+        if result.get("changed") and result.get("diff"):
+            display.display(CallbackBase()._get_diff(result["diff"]))  # type: ignore[no-untyped-call]
 
     def on_the_controller(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         """The options of a task that runs here, where Ansible's search path gives relative paths their meaning."""
@@ -95,8 +123,11 @@ class InProcessAction(ActionBase):
 
     def _run_as_module(self, args: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         detached = bool(self._task.async_val) and not self._connection.has_native_async
+        # The result of a detached module does not come back through this action.
+        args = {**args, UNMASKED: bool(self._task.no_log or not detached)}
         try:
-            return dict(self._execute_module(module_args=args, task_vars=task_vars, wrap_async=detached))
+            with unlogged(self._connection):
+                return dict(self._execute_module(module_args=args, task_vars=task_vars, wrap_async=detached))
         finally:
             if not detached:
                 self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
@@ -122,4 +153,4 @@ class InProcessAction(ActionBase):
         )
         for warning in () if self._task.no_log else report.warnings:
             display.warning(warning)
-        return result
+        return report.unmasked or result

@@ -12,6 +12,7 @@ from ansible.template import Templar, trust_as_template
 
 from ..module_utils._errors import InputError
 from ._action import plain
+from ._as_typed import check_as_typed
 from ._hooks import find_hook
 
 
@@ -57,6 +58,11 @@ class PlayInventory:
         if name not in written:
             return None
         try:
-            return plain(self._templar.copy_with_new_env(available_variables=written).template(written[name]))
+            value = self._templar.copy_with_new_env(available_variables=written).template(written[name])
         except AnsibleError as error:
             raise InputError(f"{name} of {host}", f"cannot be worked out: {error}") from None
+        return self.as_typed(value, name)
+
+    def as_typed(self, value: Any, name: str) -> Any:
+        check_as_typed(value, name, self._loader)
+        return plain(value)

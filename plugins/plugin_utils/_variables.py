@@ -17,7 +17,6 @@ from ..module_utils._errors import InputError
 from ..module_utils._pool.options.spec import TRAITS
 from ..module_utils._run.declared import machines_by_pool
 from ..module_utils._spelling import is_task_result, misspelt, slip_of
-from ._action import plain
 from ._inventory import PlayInventory
 
 #: Groups of hosts to look at in turn. The first in which a host has the variable decides.
@@ -52,7 +51,7 @@ class PlaybookVariables:
         """As the task's own host and play have it."""
         if name not in self._own:
             try:
-                self._own[name] = plain(self._templar.template(self._task_vars.get(name)))
+                self._own[name] = self._inventory.as_typed(self._templar.template(self._task_vars.get(name)), name)
             except AnsibleError as error:
                 raise InputError(name, f"cannot be worked out: {error}") from None
         return self._own[name]

@@ -8,7 +8,7 @@ import difflib
 import gc
 import json
 import tarfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,8 @@ from ...module_utils._host.reading import Findings
 from ...module_utils._module import Reporter, Result
 from ...module_utils._run.state import StateFile
 from ...module_utils._spelling import is_task_result, misspelt, slip_of
-from .._action import plain
+from .._action import plain, unlogged
+from .._as_typed import check_as_typed
 from .._run_files import run_directory, run_state
 from . import templates
 from .cache import DownloadCache
@@ -94,9 +95,11 @@ class NodeAction(ActionBase):
 
     def variable(self, name: str) -> Any:
         try:
-            value = plain(self._templar.template(self.task_vars.get(name)))
+            value = self._templar.template(self.task_vars.get(name))
         except AnsibleError as error:
             raise InputError(name, f"cannot be evaluated: {error.message}") from None
+        check_as_typed(value, name, self._loader)
+        value = plain(value)
         return value if isinstance(value, (str, int, float, list, dict)) or value is None else str(value)
 
     def role_variables(self, role: str, *also: str) -> dict[str, Any]:
@@ -182,7 +185,7 @@ class NodeAction(ActionBase):
         return str(self.task_vars["inventory_hostname"])
 
     def call(self, module: str, request: FactsRequest | HostChange | MemberRequest | PackageRequest) -> dict[str, Any]:
-        with self._unlogged():
+        with unlogged(self._connection):
             reply = self._execute_module(
                 f"muster.kube.{module}", {"request": json.dumps(asdict(request))}, task_vars=self.task_vars
             )
@@ -192,20 +195,6 @@ class NodeAction(ActionBase):
             said = str(reply.get("module_stderr") or reply.get("module_stdout") or "").strip()[-500:]
             raise MusterError(f"{reply.get('msg', 'The module failed.')} {said}".strip())
         return dict(reply)
-
-    @contextlib.contextmanager
-    def _unlogged(self) -> Iterator[None]:
-        """At -vvv ssh prints a module's whole reply, and the host's own config may hold passwords.
-
-        Only then, because this also hides why a host is unreachable.
-        """
-        context = self._connection._play_context
-        before = context.no_log
-        context.no_log = before or max(display.verbosity, display.log_verbosity) >= 3
-        try:
-            yield
-        finally:
-            context.no_log = before
 
     def send(self, blobs: list[Blob]) -> str:
         """Returns the directory on the host that holds them."""
