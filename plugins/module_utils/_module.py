@@ -98,7 +98,7 @@ class Module:
             result = report.unmasked
         elif report.unmasked:
             result = _without_masked(result, report.unmasked)
-            report.warn("Returned values that hold a secret are left out. To get them with async, set no_log: true.")
+            report.warn("Returned values that hold a secret are null. To get them with async, set no_log: true.")
         # Ansible echoes the arguments at -vvv, and knows nothing of the secrets that `run` found inside them.
         module.params = report.secrets.scrub(module.params)
         for warning in report.warnings:
@@ -109,12 +109,14 @@ class Module:
 
 
 def _without_masked(shown: Result, unmasked: Result) -> Result:
-    """A later task then fails for want of the value, and does not go on with the mask."""
-    return {
-        key: value if value == unmasked[key] else _without_masked(value, unmasked[key])
-        for key, value in shown.items()
-        if value == unmasked[key] or (isinstance(value, dict) and key not in FOREIGN)
-    }
+    """With null for each value that holds a secret, so that no later task goes on with the mask."""
+
+    def kept(key: str, value: Any) -> Any:
+        if value == unmasked[key]:
+            return value
+        return _without_masked(value, unmasked[key]) if isinstance(value, dict) and key not in FOREIGN else None
+
+    return {key: kept(key, value) for key, value in shown.items()}
 
 
 class _DiscreetModule(AnsibleModule):

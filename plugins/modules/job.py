@@ -31,7 +31,8 @@ options:
     description: The main container's image. Required, unless O(from_pod) or O(pod_spec) gives one.
     type: raw
   command:
-    description: The command, as a list, or as text that is split into words. No shell runs it.
+    description: The command, as a list, or as text that is split into words. No shell runs it, so an unquoted
+      operator such as C(&&) in the text is refused.
     type: raw
   args:
     description: The arguments, in the same forms.
@@ -52,7 +53,7 @@ options:
     description: The main container's C(requests) and C(limits).
     type: dict
   service_account:
-    description: The pod's service account.
+    description: The pod's service account. Without one, and without O(from_pod), the pod gets no token.
     type: raw
   image_pull_secrets:
     description: The names of Secrets to pull images with.
@@ -94,7 +95,7 @@ options:
   cache:
     description:
       - A directory on the node, as a map of C(host_path) (V(/var/cache/muster)), C(mount_path) (V(/cache)) and
-        C(key) (V(default)). Each key has its own directory.
+        C(key). Each key has its own directory. With no key, each namespace has its own.
       - A run's later jobs with that key and pool go to the node where the first one ran.
     type: dict
   patch:
@@ -111,6 +112,7 @@ options:
       - Files or folders where the module runs, which are in the pod before the command starts. Each is a map of
         C(src), C(dest) and a list C(exclude). As for M(ansible.builtin.copy), a C(src) that ends in C(/) means the
         folder's contents.
+      - Private files within a folder, such as C(.env), C(.ssh) and C(.git), are left out unless an item names them.
       - Their contents are part of what makes a job differ.
     type: list
     elements: raw
@@ -233,9 +235,18 @@ stdout_truncated:
 outputs:
   description:
     - The JSON that the job wrote to the file E(MUSTER_OUTPUTS), its termination log. A list for a matrix.
-    - At most 4096 bytes, nested at most 64 deep. Secrets in it are masked.
-  returned: always
+    - At most 4096 bytes, nested at most 64 deep.
+  returned: unless the job wrote something else, or they are lost with its pod
   type: raw
+holds_secrets:
+  description: True. The result is registered whole, and is hidden from the output as under C(no_log).
+  returned: when another returned value holds a secret
+  type: bool
+files_left_out:
+  description: The private files and folders that were not sent.
+  returned: for a job with files
+  type: list
+  elements: str
 status:
   description: The same as RV(job.status).
   returned: always

@@ -9,7 +9,8 @@ short_description: Remove the Jobs and pods that this collection has left behind
 description:
   - Deletes, with their pods, the collection's Jobs that finished more than O(older_than) ago, that never started
     within it, or whose main container has ended while another lingers. Also deletes pods whose Job is gone.
-  - Of a succeeded Job with no run id it removes only the pods, since that Job keeps the work from running twice.
+  - Of a Job that succeeded, or whose outcome is unknown, it removes only the pods. That Job keeps the work from
+    running twice, and only its C(ttl) ends it.
   - If only a container that a webhook added lingers after a success, it records the success and removes the pod.
   - It never touches a healthy running Job, one that a queue has suspended, or one that the collection did not create.
 author: The muster.kube maintainers (!UNKNOWN)

@@ -103,7 +103,7 @@ def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     query = compile_query(params["query"])
     cluster = Cluster.connect(params)
     namespace = scope(cluster, params)
-    jobs = list_jobs(cluster, namespace, status=status, with_logs=params["logs"], **filters)
+    jobs = list_jobs(cluster, namespace, report.secrets, status=status, with_logs=params["logs"], **filters)
     schedules = [
         each
         for each in list_schedules(cluster, namespace)

@@ -115,7 +115,7 @@ class InProcessAction(ActionBase):
         """Only under no_log does Ansible register a result and not print it. It still prints a failure's message."""
         self._task.no_log = True
         if result.get("changed") and result.get("diff"):
-            display.display(CallbackBase()._get_diff(result["diff"]))  # type: ignore[no-untyped-call]
+            display.display(CallbackBase()._get_diff(result["diff"]))
 
     def on_the_controller(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         """The options of a task that runs here, where Ansible's search path gives relative paths their meaning."""
@@ -123,7 +123,9 @@ class InProcessAction(ActionBase):
 
     def _run_as_module(self, args: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         detached = bool(self._task.async_val) and not self._connection.has_native_async
-        # The result of a detached module does not come back through this action.
+        # The result of a detached module does not come back through this action, so it must be hidden beforehand.
+        if detached and self._task.poll and self.module.find_secrets and any(self.module.find_secrets(args)):
+            self._task.no_log = True
         args = {**args, UNMASKED: bool(self._task.no_log or not detached)}
         try:
             with unlogged(self._connection):

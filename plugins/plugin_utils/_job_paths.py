@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ._paths import locate
+from ..module_utils._errors import InputError
+from ..module_utils._values import looks_remote, quoted
+from ._paths import search_directories
 
 
 def beside_the_inventory(task_vars: Mapping[str, Any]) -> Path:
@@ -22,9 +24,20 @@ def with_located_files(options: Any, task_vars: Mapping[str, Any], home: Path) -
     """For a job, a list of them, or a set's options. A `dest` is relative to `home`."""
 
     def found(written: str) -> str:
-        located = None if os.path.isabs(written.strip()) else locate(written, task_vars)
-        is_contents = os.path.basename(written.strip()) in ("", ".", "..")
-        return f"{located}{'/' * is_contents}" if located else written
+        path = os.path.expanduser(written.strip())
+        candidates = [] if os.path.isabs(path) else [base / path for base in search_directories(task_vars)]
+        existing = list(filter(os.path.exists, candidates))
+        if len(places := dict.fromkeys(map(os.path.realpath, existing))) > 1:
+            raise InputError(
+                "files",
+                f"{quoted(written)} is ambiguous: it could be {' or '.join(places)}. Write the "
+                'whole path, which may begin with "{{ inventory_dir }}" or "{{ playbook_dir }}".',
+            )
+        is_contents = os.path.basename(path) in ("", ".", "..")
+        return f"{existing[0]}{'/' * is_contents}" if existing else written
+
+    def at_home(dest: str) -> str:
+        return dest if looks_remote(dest) else str(home / os.path.expanduser(dest.strip()))
 
     if isinstance(options, list):
         return [with_located_files(each, task_vars, home) for each in options]
@@ -32,7 +45,7 @@ def with_located_files(options: Any, task_vars: Mapping[str, Any], home: Path) -
         return options
     changes: dict[str, Callable[[Any], Any]] = {
         "files": lambda value: _changed(value, "src", found, is_also_text=True),
-        "artifacts": lambda value: _changed(value, "dest", lambda dest: str(home / os.path.expanduser(dest.strip()))),
+        "artifacts": lambda value: _changed(value, "dest", at_home),
         **dict.fromkeys(("jobs", "defaults"), lambda value: with_located_files(value, task_vars, home)),
     }
     return {key: changes[key](value) if key in changes else value for key, value in options.items()}

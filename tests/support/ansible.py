@@ -143,8 +143,11 @@ def on_localhost(*tasks, **play):
     return [{"hosts": "localhost", "gather_facts": False, **play, "tasks": list(tasks)}]
 
 
-def call(module, *, check_mode=False, diff=True, lines=None, **options):
-    """The result of a `Module`, failed or not, with its warnings. Progress is appended to `lines`."""
+def call(module, *, check_mode=False, diff=True, lines=None, unmasked=False, **options):
+    """The result of a `Module`, failed or not, with its warnings. Progress is appended to `lines`.
+
+    It is the result as it may be shown, or with `unmasked` as it is registered.
+    """
     try:
         checked = module.checked(options)
     except InputError as error:
@@ -152,4 +155,4 @@ def call(module, *, check_mode=False, diff=True, lines=None, **options):
     assert not checked.error_messages, checked.error_messages
     report = Reporter(None if lines is None else lines.append)
     result = module.execute(checked.validated_parameters, report, check_mode=check_mode, diff=diff)
-    return {**result, "warnings": report.warnings}
+    return {**((unmasked and report.unmasked) or result), "warnings": report.warnings}

@@ -7,14 +7,14 @@ import re
 from pathlib import Path
 
 from .._errors import InputError, MusterError
-from .._values import quoted
+from .._values import looks_remote, quoted
 from .config.spec import HOME
 
 
 def local_path(written: str, option: str) -> str:
     """With its environment variables filled in. Taken as it is, such text would name a folder beside the inventory."""
     path = os.path.expanduser(os.path.expandvars(written.strip()))
-    if re.match(r"[^/]*:|//|\\\\", path):
+    if looks_remote(path):
         problem = "looks like a place on another machine, and only this one is written to. Mount it, and name the mount"
     elif re.search(r"^~|\$[{\w]", path):
         problem = "names a user or an environment variable that the controller does not have. Write the whole path"

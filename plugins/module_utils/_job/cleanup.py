@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from .._clients.kubernetes import Cluster
 from .._labels import COLLECTOR
-from . import names, store
+from .._secrets import Secrets
+from . import names, records, store
 from .following import diagnose, proxies
 from .following.views import JobView, PodView
 from .options.containers import Object
@@ -29,6 +30,7 @@ class Removal:
     reason: str
     #: To be recorded on the Job before its pods go.
     result: Outcome | None = None
+    secrets: Secrets = field(default_factory=Secrets)
 
     def described(self) -> list[Object]:
         targets = [("Pod", pod.namespace, pod.name) for pod in self.pods]
@@ -48,8 +50,8 @@ def choose(
         if any(pod.runs(COLLECTOR) and pod.began for pod in own):
             continue
         reason = _why(job, own, older_than, now)
-        if job.verdict == "succeeded" and (reason == "lingering" or (reason and not job.run_id)):
-            # The Job is the record that keeps this work from running twice.
+        if reason and (job.verdict == "succeeded" or proxies.result_is_lost(job)):
+            # The Job is the record that keeps this work from running twice, so only its ttl ends it.
             if left := tuple(pod for pod in own if not pod.deleting):
                 yield Removal(job, left, reason)
         elif reason:
@@ -85,7 +87,7 @@ def clean_up(
     removals = [it for it in (_with_result(cluster, removal) for removal in removals) if it]
     if not check_mode:
         with ThreadPoolExecutor(6) as workers:
-            list(workers.map(lambda removal: _remove(cluster, removal), removals))
+            removals = list(filter(None, workers.map(lambda removal: _remove(cluster, removal), removals)))
     return [item for removal in removals for item in removal.described()]
 
 
@@ -98,21 +100,33 @@ def _has_no_job(cluster: Cluster, pod: PodView) -> bool:
 def _with_result(cluster: Cluster, removal: Removal) -> Removal | None:
     """None if the pods must stay, because they alone hold outputs that this account cannot mask."""
     job = removal.job
-    if not job or not removal.pods or (outcome.recorded(job) and not job.overruled):
+    if not job or not removal.pods or job.verdict != "succeeded":
         return removal
-    seen = outcome.observed(job, removal.pods)
-    for part in seen.parts:
+    stored = outcome.recorded(job)
+    if stored and stored.parts and not job.overruled and not _only_in_pods(job):
+        return removal
+    result = records.found_out(cluster, job, removal.pods, removal.secrets)
+    for part in () if stored else result.parts:
         part.whole = False
     # At its deadline a Job loses the pods that a proxy keeps open, and with them all proof that it succeeded.
-    result = store.masked(cluster, job, seen) or (seen.without_outputs() if job.overruled else None)
-    return replace(removal, result=result) if result else None
+    is_held = any(part.lost and part.pod in {pod.name for pod in removal.pods} for part in result.parts)
+    return None if is_held and not job.overruled else replace(removal, result=result)
 
 
-def _remove(cluster: Cluster, removal: Removal) -> None:
-    job = removal.job
+def _only_in_pods(job: JobView) -> bool:
+    stored = outcome.recorded(job)
+    return job.unmasked_in != "secret" and bool(stored and any(part.lost for part in stored.parts))
+
+
+def _remove(cluster: Cluster, removal: Removal) -> Removal | None:
+    """None if the pods stay after all, because the cluster would not have the Secret for their outputs."""
+    job, result = removal.job, removal.result
     if job and not removal.pods:
         store.delete(cluster, "jobs", job.namespace, job.id, job.uid)
-    elif job and removal.result:
-        store.record(cluster, job, removal.result)
+    elif job and result:
+        written = records.write(cluster, job, result, removal.secrets)
+        if _only_in_pods(written) and not (job.overruled or any(part.lost for part in result.parts)):
+            return None
     for pod in removal.pods:
         store.delete(cluster, "pods", pod.namespace, pod.name, pod.uid)
+    return removal

@@ -136,7 +136,7 @@ class CronJobChange:
         report.progress(
             f"{self.spec.name}: scheduled" + (f", next at {described['next_run']}" if described["next_run"] else "")
         )
-        shown = {"manifest": self.wanted} if check_mode else {}
+        shown = {"manifest": report.secrets.scrub(self.wanted)} if check_mode else {}
         blank = outcome.Outcome("scheduled").as_result(self.spec.id, self.spec.namespace)
         return {"changed": self.changes, "status": "scheduled", **blank, "schedule": described, **shown}
 

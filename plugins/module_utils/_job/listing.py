@@ -5,7 +5,8 @@ from __future__ import annotations
 from .._clients.kubernetes import Cluster
 from .._clock import format_time
 from .._labels import POOL_LABEL
-from . import names, store
+from .._secrets import Secrets
+from . import names, records, store
 from .following.views import JobView, PodView
 from .options.containers import Object
 from .reporting import outcome, stored_logs
@@ -18,6 +19,7 @@ STATUSES = ("pending", "running", "succeeded", "failed")
 def list_jobs(
     cluster: Cluster,
     namespace: str | None = None,
+    secrets: Secrets | None = None,
     *,
     name: str | None = None,
     run_id: str | None = None,
@@ -25,7 +27,10 @@ def list_jobs(
     status: str | None = None,
     with_logs: bool = False,
 ) -> list[Object]:
-    """Oldest first. With no namespace, those of all namespaces. `name` is the job's own or its Job's."""
+    """Oldest first. With no namespace, those of all namespaces. `name` is the job's own or its Job's.
+
+    `secrets` gets those that the listing holds. Without it, the listing has no outputs.
+    """
     wanted = {names.RUN_LABEL: run_id and names.label(run_id), POOL_LABEL: pool}
     selector = ",".join([names.OURS, *(f"{key}={value}" for key, value in wanted.items() if value)])
     jobs = [
@@ -38,7 +43,7 @@ def list_jobs(
     pods = store.by_job(store.list_pods(cluster, namespace, selector)) if jobs else {}
     listed, shown = list[Object](), []
     for job in sorted(jobs, key=lambda job: (job.created, job.namespace, job.name)):
-        known = _known(cluster, job, pods.get(job.uid, ()))
+        known = _known(cluster, job, pods.get(job.uid, ()), secrets)
         if status in (None, known.status):
             listed.append(
                 {
@@ -50,7 +55,7 @@ def list_jobs(
                     "pool": job.pool,
                     "created_at": format_time(job.created),
                     "rc": known.rc,
-                    "outputs": known.outputs,
+                    **({} if known.lacks_outputs else {"outputs": known.outputs}),
                     "scheduled": bool(job.cron_job),
                 }
             )
@@ -61,8 +66,9 @@ def list_jobs(
     return listed
 
 
-def _known(cluster: Cluster, job: JobView, pods: tuple[PodView, ...]) -> Outcome:
+def _known(cluster: Cluster, job: JobView, pods: tuple[PodView, ...], secrets: Secrets | None) -> Outcome:
     if job.claim and claims.Claim.on(job).abandoned(cluster.now()):
         return outcome.observed(job, (), claims.unknown_outcome(job))
-    known = outcome.best_known(job, pods)
-    return store.masked(cluster, job, known) or known.without_outputs()
+    return (
+        records.found_out(cluster, job, pods, secrets) if secrets else outcome.best_known(job, pods).without_outputs()
+    )

@@ -43,8 +43,8 @@ VERDICT_NOTE = f"{PREFIX}verdict"
 CLAIM_NOTE = f"{PREFIX}claim"
 #: On a CronJob: a digest of its spec as it was last declared.
 DECLARED_NOTE = f"{PREFIX}declared"
-#: Set once a pod is seen with a container that a webhook added. See proxies.py.
-PROXIED_NOTE = f"{PREFIX}proxied"
+#: Where the result is with nothing masked: in the "record" itself, or in a "secret". See records.py.
+UNMASKED_NOTE = f"{PREFIX}unmasked-in"
 
 _DIGEST_LENGTH = 13
 # With the digest this makes 52, which leaves an Indexed Job room for "-<index>-<suffix>" in its pods' names.

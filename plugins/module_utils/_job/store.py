@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._clients.kubernetes import ApiError, Cluster, if_permitted, path
+from .._clients.kubernetes import ApiError, Cluster, path
 from .._clock import Deadline
 from .._errors import MusterError
-from .._secrets import Secrets
 from . import names
 from .following import proxies, views
 from .following.views import JobView, PodView
-from .options import sensitive
 from .options.containers import Object
-from .reporting.outcome import Outcome, recorded
 
 _PAGE_SIZE = 200
 _DELETION_PATIENCE = 300
 # Passing its deadline is the one way to make the Job controller remove a Job's pods and start no more.
-_STOP = {"activeDeadlineSeconds": 1}
+STOP = {"activeDeadlineSeconds": 1}
 
 
 def _items(cluster: Cluster, resource: str, namespace: str | None, labels: str) -> Iterator[Object]:
@@ -69,40 +66,8 @@ def judged(cluster: Cluster, jobs: list[JobView], labels: str) -> list[JobView]:
     return [proxies.judged(job, pods.get(job.uid, ()))[0] for job in jobs]
 
 
-def record(cluster: Cluster, job: JobView, result: Outcome, spec: Object | None = None) -> JobView | None:
-    """Stores a masked result. Where the Job's conditions cannot say how it ended, that is stored in the same write."""
-    notes: Object = {names.RESULT_NOTE: result.as_record()}
-    if job.claim or job.overruled:
-        notes.update({names.VERDICT_NOTE: result.status, names.CLAIM_NOTE: None})
-    more = _STOP if job.overruled else {}
-    if job.overruled and job.has_collector:
-        # Should its pod be lost while the artifacts are fetched, no other may take its place.
-        more = {} if job.entries else {"backoffLimit": 0}
-    return patch(cluster, job, notes=notes, spec={**(spec or {}), **more})
-
-
 def stop(cluster: Cluster, job: JobView) -> None:
-    patch(cluster, job, spec=_STOP)
-
-
-def masked(cluster: Cluster, job: JobView, result: Outcome) -> Outcome | None:
-    """For tasks that lack the job's options, and so look for its secrets in the cluster. None if they may not."""
-    stored = recorded(job)
-    if (stored and stored.parts) or not any(part.outputs for part in result.parts):
-        return result
-    secrets = secrets_of(cluster, job)
-    return result.masked(secrets) if secrets else None
-
-
-def secrets_of(cluster: Cluster, job: JobView) -> Secrets | None:
-    secrets = Secrets()
-    secrets.add(*job.credentials)
-    with if_permitted():
-        for name in job.own_secrets:
-            found = cluster.find(path("secrets", name, namespace=job.namespace)) or {}
-            secrets.add(*sensitive.secrets_in({"kind": "Secret", "data": found.get("data") or {}}))
-        return secrets
-    return None
+    patch(cluster, job, spec=STOP)
 
 
 def patch(cluster: Cluster, job: JobView, *, notes: Object | None = None, spec: Object | None = None) -> JobView | None:

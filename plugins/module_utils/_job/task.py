@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping
 
@@ -11,7 +12,7 @@ from .._clients.kubernetes import Cluster
 from .._clients.remote_command import refuse_without_permission
 from .._errors import MusterError
 from .._module import Params, Reporter, Result
-from . import cron_jobs
+from . import cron_jobs, records
 from .files import cache
 from .following.observer import Observer
 from .manifests.manifest import Setting
@@ -21,6 +22,7 @@ from .options.cautions import cautions
 from .options.sets import SetSpec
 from .options.spec import JobSpec
 from .reporting import logs, results
+from .reporting.outcome import Outcome
 from .reporting.screen import Screen
 from .running import launch, plan, survey, ttls
 from .running.execute import Site
@@ -47,6 +49,8 @@ def run_jobs(
     report.secrets.add(
         *sensitive.secrets_in([(setting.clone, setting.clone_metadata) for setting in settings.values()])
     )
+    if cluster:
+        survey.read_secrets(cluster, wanted, settings, report.secrets)
     existing = survey.existing_jobs(cluster, wanted) if cluster else {}
     # A job has a Job or a CronJob, never both, so only one with no Job can have had a schedule.
     unsure = [job for job in wanted.jobs if job.schedule or job.name not in existing]
@@ -55,21 +59,36 @@ def run_jobs(
     steps = plan.forecast(wanted, settings, existing)
     screen = Screen(report)
     submitter = Submitter(cluster, screen, report) if cluster else None
+
+    @functools.cache
+    def known(name: str) -> Outcome | None:
+        job = None if steps[name].changes else steps[name].existing
+        return records.recalled(cluster, job, report.secrets) if cluster and job else None
+
+    for step in (step for step in steps.values() if step.takes_inputs):
+        for need in (need for need in step.spec.needs if steps[need].verb == "keep"):
+            if (result := known(need)) and result.lacks_outputs:
+                raise results.without_inputs(step.spec, need, result)
     if submitter:
         _check(submitter, steps, schedules, check_mode=check_mode)
     diff = results.diff(steps.values(), {name: change.diff for name, change in schedules.items() if change.changes})
     for line in results.kept_lines(list(steps.values())):
         report.progress(line)
+    left_out = {name: results.files_left_out(step) for name, step in steps.items() if step.setting.files}
+    if private := sorted({path for name in left_out if steps[name].runs for path in left_out[name]}):
+        report.progress(f"Left out of files, being private: {values.listed(private)}")
     if check_mode:
         for name, step in steps.items():
             if step.changes:
                 report.progress(f"{name}: would {'run' if step.runs else 'be deleted'}")
-        jobs = {name: results.predicted(step, report) for name, step in steps.items()}
+        jobs = {name: results.predicted(step, known(name), report) for name, step in steps.items()}
     else:
         for change in schedules.values():
             if submitter:
                 change.carry_out(submitter, dry_run=False)
         jobs = _carry_out(wanted, submitter, steps, settings, existing, screen, report)
+    for name, paths in left_out.items():
+        jobs[name]["files_left_out"] = paths
     for name, change in schedules.items():
         own = change.result(cluster, report, check_mode=check_mode) if cluster and change.wanted else jobs[name]
         jobs[name] = {**own, "changed": change.changes or jobs[name]["changed"]}
@@ -167,7 +186,7 @@ def _result(runner: Runner, spec: JobSpec, report: Reporter) -> Result:
     message = None if error is None else str(error)
     if execution.outcome.reason == "Interrupted":
         message = f"{message} What was started goes on in the cluster: run again to re-attach to it."
-    entry = results.of_job(spec, execution.outcome.masked(report.secrets), changed=execution.changed, message=message)
+    entry = results.of_job(spec, execution.outcome, report.secrets, changed=execution.changed, message=message)
     return {
         **results.why_kept(execution.step),
         **entry,

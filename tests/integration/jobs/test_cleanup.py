@@ -26,7 +26,7 @@ def test_info_lists_jobs_with_their_pods_by_each_filter(bench):
 def test_cleanup_removes_what_is_left_over_and_keeps_records_and_running_jobs(bench, stand_in):
     jobs = [
         {"name": "record", "env": {"OUTPUTS": '{"kept": true}'}},
-        {"name": "of a run", "run_id": "run"},
+        {"name": "of a run", "run_id": "run", "ttl": "never"},
         {"name": "failed", "env": {"EXIT": 1}},
         {"name": "running", "env": {"HOLD": 1}},
         {"name": "never started", "resources": {"requests": {"cpu": 5000}}},
@@ -47,14 +47,14 @@ def test_cleanup_removes_what_is_left_over_and_keeps_records_and_running_jobs(be
     assert sorted((item["kind"], item["name"][:6], item["reason"]) for item in result["deleted"]) == [
         ("Job", "failed", "finished"),
         ("Job", "never-", "never_started"),
-        ("Job", "of-a-r", "finished"),
+        ("Pod", "of-a-r", "finished"),
         ("Pod", "orphan", "orphaned"),
         ("Pod", "record", "finished"),
     ]
     until(lambda: len(bench.list("pods")) == 1, "only the running job's pod is left")
     assert not bench.cleanup(older_than=0)["changed"]
 
-    again = succeeded(bench.set(jobs[0]))
-    assert (again["changed"], statuses(again)) == (False, {"record": "succeeded"})
+    again = succeeded(bench.set(*jobs[:2]))
+    assert (again["changed"], statuses(again)) == (False, {"record": "succeeded", "of a run": "succeeded"})
     assert again["jobs"]["record"]["outputs"] == {"kept": True}
     assert stand_in.jobs_started(bench.namespace).count("record") == 1

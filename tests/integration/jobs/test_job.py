@@ -225,11 +225,3 @@ def test_jobs_that_cannot_go_on_are_reported_with_the_cause_and_never_start_late
         "claim": "MissingObject",
         "slow": "DeadlineExceeded",
     }
-
-
-@pytest.mark.parametrize(
-    ("command", "warned"),
-    [("make && make test", True), ("echo a > b", True), ("sh -c 'a && b'", False), ("tr '|' ,", False), (["|"], False)],
-)
-def test_a_text_command_that_expects_a_shell_gets_a_warning(bench, command, warned):
-    assert ("No shell runs" in "".join(bench.job(command=command, check_mode=True)["warnings"])) == warned

@@ -112,6 +112,18 @@ def test_a_command_whose_result_went_with_its_pod_after_a_killed_run_is_not_run_
     succeeded(meshed.job(**job, rerun=True))
 
 
+def test_a_command_that_no_run_ever_saw_is_not_run_again_after_its_deadline_nor_after_a_cleanup(bench, stand_in):
+    with Webhook(bench, "pods", mesh()):
+        started = succeeded(bench.job(wait=False))
+        until(lambda: bench.info(status="succeeded")["jobs"], "the command has ended")
+    bench.cluster.patch(bench.path("jobs", started["job"]["name"]), {"spec": {"activeDeadlineSeconds": 1}})
+    no_pod_is_left(bench)
+    until(lambda: bench.stored(started)["status"].get("conditions"), "Kubernetes has failed the Job")
+    assert bench.cleanup(older_than=0)["deleted"] == []
+    assert failed(bench.job(wait=False))["job"]["reason"] == "OutcomeUnknown"
+    assert len(stand_in.started(bench.namespace)) == 1
+
+
 def test_a_container_that_the_job_declares_is_still_waited_for(meshed):
     uploader = {"name": "uploader", "image": "shop:1", "env": [{"name": "PROXY", "value": "1"}]}
     failed(meshed.job(pod_spec={"containers": [{"name": "main"}, uploader]}, timeout=4), "'uploader' runs on")

@@ -1,6 +1,5 @@
 """No command runs twice: not after a kill, not beside a second run, and not after an upgrade."""
 
-import json
 import os
 import signal
 import subprocess
@@ -17,7 +16,7 @@ from support.ansible import Run, descendants, on_localhost
 from support.job_webhooks import Denied, Webhook, mesh
 from support.jobs import failed, in_background, secret, sh, shown, statuses, succeeded
 
-EARLIER_RELEASE = "ae357a0"
+EARLIER_RELEASES = ("ae357a0", "050cd54")
 
 
 @pytest.fixture
@@ -167,21 +166,23 @@ def test_the_ttl_of_a_local_commands_record_counts_from_the_commands_end(bench, 
     assert bench.list("jobs")[0]["spec"]["ttlSecondsAfterFinished"] > 1201
 
 
-def test_a_local_command_still_runs_where_a_policy_refuses_its_record(bench, runs):
+def test_a_local_command_whose_record_a_policy_refuses_runs_only_if_it_may_run_every_time(bench, runs):
     def deny(_job):
         raise Denied("only images from our registry")
 
     with Webhook(bench, "jobs", deny):
-        result = succeeded(bench.set(local(runs)))
-    assert (runs.read_text(), "every run will run it" in result["warnings"][0]) == ("run\n", True)
+        failed(bench.set(local(runs)), "every run would run it", "only images from our registry", "rerun: true")
+        assert runs.read_text() == ""
+        succeeded(bench.set(local(runs, rerun=True)))
+    assert runs.read_text() == "run\n"
 
 
-@pytest.fixture
-def earlier_collection(tmp_path):
+@pytest.fixture(params=EARLIER_RELEASES)
+def earlier_collection(request, tmp_path):
     archive, collection = tmp_path / "earlier.tar", tmp_path / "earlier/ansible_collections/muster/kube"
-    command = ["git", "-C", ROOT, "archive", "-o", archive, EARLIER_RELEASE, "plugins", "meta", "galaxy.yml"]
+    command = ["git", "-C", ROOT, "archive", "-o", archive, request.param, "plugins", "meta", "galaxy.yml"]
     if subprocess.run(command, check=False).returncode:
-        pytest.skip(f"this checkout's history lacks {EARLIER_RELEASE}")
+        pytest.skip(f"this checkout's history lacks {request.param}")
     with tarfile.open(archive) as files:
         files.extractall(collection)
     return tmp_path / "earlier"
@@ -193,7 +194,7 @@ def test_jobs_that_finished_under_the_earlier_release_are_recognised(bench, stan
     password = {"objects": [secret("login", password="s3cret-value")], "env": {"OUTPUTS": '{"s3cret-value": 1}'}}
     jobs = [
         {"name": "plain", "env": {"OUTPUTS": "[1]"}, "retries": 1, "cache": {"key": "work"}},
-        {"name": "secret", **password},
+        {"name": "secret", **password, "cache": {"mount_path": "/work"}, "run_id": "run", "ttl": "never"},
         {"name": "matrix", "command": "true", "matrix": [{"N": 1}, {"N": 2}]},
         {"name": "clone", "from_pod": "shop", "container": "app", "pod_spec": {"schedulerName": None}},
         local(runs, needs="plain"),
@@ -202,7 +203,7 @@ def test_jobs_that_finished_under_the_earlier_release_are_recognised(bench, stan
     Run(playbook(bench, *jobs), env={"ANSIBLE_COLLECTIONS_PATH": earlier_collection}).succeeds()
     before = stand_in.started(bench.namespace)
     assert len(before) == 6
-    assert "safe-to-evict" not in json.dumps([pod.metadata for pod in before])
+    assert not any("automountServiceAccountToken" in pod.spec for pod in before)
 
     assert not succeeded(bench.set(*jobs, check_mode=True))["changed"]
     result = succeeded(bench.set(*jobs))
@@ -210,3 +211,8 @@ def test_jobs_that_finished_under_the_earlier_release_are_recognised(bench, stan
     assert (stand_in.started(bench.namespace), runs.read_text()) == (before, "run\n")
     assert bench.info(query="[].status")["result"] == ["succeeded"] * len(jobs)
     assert bench.info(name="secret")["jobs"][0]["outputs"] == {"********": 1}
+
+    bench.cleanup(older_than=0)
+    until(lambda: not bench.list("pods", names.OURS), "the pods are gone")
+    result = succeeded(bench.set(*jobs, unmasked=True))
+    assert (result["changed"], result["jobs"]["secret"]["outputs"]) == (False, {"s3cret-value": 1})

@@ -1,5 +1,6 @@
 """What a job returns is true, and safe to store and to print."""
 
+import base64
 import json
 
 import pytest
@@ -13,6 +14,7 @@ from support.jobs import failed, in_background, secret, sh, shown, succeeded
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 HIDDEN = "s3cret-value"
 LEAKY = {"objects": [secret("login", password=HIDDEN)], "env": {"HOLD": 1}}
+POSTGRES = {"POSTGRES_PASSWORD": "postgres", "OUTPUTS": '{"host": "postgres.shop.svc"}'}
 
 
 def write_outputs(bench, stand_in, job, written):
@@ -50,7 +52,6 @@ def test_several_completions_give_every_pods_log_and_a_warning(bench):
     [
         ({"pod_spec": {"restartPolicy": "OnFailure"}}, "is not used"),
         ({"patch": {"spec": {"template": {"spec": {"restartPolicy": "OnFailure"}}}}}, "log may be lost"),
-        ({"patch": {"spec": {"completions": 3}}, "matrix": [{}] * 2, "command": "true"}, "do not match the 2 entries"),
     ],
 )
 def test_a_field_that_does_not_do_what_it_seems_to_gets_a_warning(bench, options, words):
@@ -68,9 +69,10 @@ def test_a_log_that_the_kubelet_has_lost_is_a_warning_and_not_stdout(bench):
 
 def test_only_colour_passes_from_a_log_or_a_name_to_the_terminal(bench):
     codes = "\x1b[2J\x1b]0;x\x07\r"
-    options = {"name": f"na{codes}me", "env": {"SAY": f"\x1b[31mred\x1b[0m{codes}.", "EXIT": 1}, "command": "a | b"}
+    options = {"name": f"na{codes}me", "env": {"SAY": f"\x1b[31mred\x1b[0m{codes}.", "EXIT": 1}}
+    options["pod_spec"] = {"restartPolicy": "Always"}
     run = Run(on_localhost({"muster.kube.job": {**bench.connection, **bench.defaults, **options}}), "-v", "--diff")
-    output = run.fails("na me | \x1b[31mred\x1b[0m .", "No shell runs", "exit code 1").output
+    output = run.fails("na me | \x1b[31mred\x1b[0m .", "is not used", "exit code 1").output
     assert not set(output.replace("\x1b[31m", "").replace("\x1b[0m", "")) & set("\x1b\x07")
 
 
@@ -82,16 +84,70 @@ def test_a_secret_in_outputs_is_never_recorded_or_shown_and_still_reaches_the_jo
     assert bench.info(query="[].outputs")["result"] == [masked]
     assert HIDDEN not in json.dumps(bench.list("jobs"))
 
-    def inputs_of(name):
-        result = succeeded(bench.set({"name": "leaky", **LEAKY}, {"name": name, "needs": "leaky"}))
-        assert HIDDEN not in json.dumps(result)
-        return json.loads(stand_in.started(bench.namespace)[-1].env["MUSTER_INPUTS"])["leaky"], result["warnings"]
-
-    assert inputs_of("while the pod lasts") == (written, [])
     bench.cleanup(older_than=0)
     until(lambda: not bench.list("pods"), "the pods are gone")
-    inputs, (warning,) = inputs_of("afterwards")
-    assert (inputs, "gets masked outputs" in warning) == (masked, True)
+    result = succeeded(bench.set({"name": "leaky", **LEAKY}, {"name": "next", "needs": "leaky"}))
+    assert (result["warnings"], stand_in.jobs_started(bench.namespace)) == ([], ["leaky", "next"])
+    assert inputs_in_a_secret(bench, stand_in) == {"leaky": written}
+    assert HIDDEN not in json.dumps([result, bench.list("jobs"), bench.list("pods")])
+    assert bench.info(name="leaky", unmasked=True)["jobs"][0]["outputs"] == written
+
+
+def inputs_in_a_secret(bench, stand_in):
+    variables = {item["name"]: item for item in stand_in.started(bench.namespace)[-1].spec["containers"][0]["env"]}
+    source = variables["MUSTER_INPUTS"]["valueFrom"]["secretKeyRef"]
+    return json.loads(base64.b64decode(bench.cluster.get(bench.path("secrets", source["name"]))["data"][source["key"]]))
+
+
+def test_the_value_of_a_secret_that_is_in_the_cluster_already_is_kept_from_the_output_too(bench, stand_in):
+    bench.create("secrets", "login", stringData={"word": HIDDEN})
+    job = {"name": "leaky", "env": {"HOLD": 1}, "env_from": [{"secretRef": {"name": "login"}}]}
+    pending = in_background(bench.set, job, {"name": "next", "needs": "leaky"})
+    write_outputs(bench, stand_in, "leaky", [HIDDEN])
+    assert HIDDEN not in json.dumps([succeeded(pending.result()), bench.list("jobs")])
+    assert inputs_in_a_secret(bench, stand_in) == {"leaky": [HIDDEN]}
+
+
+def test_with_no_secret_to_keep_outputs_in_their_pod_stays_and_nothing_runs_without_them(api, bench, stand_in):
+    bench.grant("narrow")
+    narrow = {"kubeconfig": str(api.token_kubeconfig(bench.namespace, "narrow"))}
+    until(lambda: not bench.info(**narrow).get("failed"), "the grant is in force")
+    jobs = [{"name": "db", "env": POSTGRES}, {"name": "next", "needs": "db"}]
+    failed(bench.set(*jobs, **narrow), "must reach it in a Secret. Grant get, create and delete on secrets")
+    assert succeeded(bench.cleanup(older_than=0, **narrow))["deleted"] == []
+    assert bench.set(jobs[0], **narrow, unmasked=True)["jobs"]["db"]["outputs"] == {"host": "postgres.shop.svc"}
+
+    (pod,) = bench.list("pods")
+    bench.cluster.delete(bench.path("pods", pod["metadata"]["name"]))
+    until(lambda: not bench.list("pods"), "the pod is gone")
+    failed(bench.set(*jobs, {"name": "other"}), "jobs[1].needs: ", "outputs of job 'db'", "rerun: true")
+    alone = succeeded(bench.set(jobs[0]))
+    assert ("outputs" in alone["jobs"]["db"], stand_in.jobs_started(bench.namespace)) == (False, ["db"])
+
+
+def test_a_later_task_computes_with_the_true_result_and_nothing_shows_it(bench, tmp_path):
+    env = {**POSTGRES, "SAY": "at postgres.shop.svc"}
+    env = {name: value.replace("postgres", "{{ word }}") for name, value in env.items()}
+    job = {"muster.kube.job": {**bench.connection, **bench.defaults, "name": "db", "env": env}, "register": "db"}
+    that = ["db.outputs.host == word ~ '.shop.svc'", "db.stdout == 'at ' ~ db.outputs.host"]
+    is_true = {"ansible.builtin.assert": {"that": that}}
+    failing = {"muster.kube.job": {**job["muster.kube.job"], "name": "bad", "env": {**env, "EXIT": 3}}}
+    status = {"ansible.builtin.async_status": {"jid": "{{ db.ansible_job_id }}"}}
+    tasks = [
+        *(job, is_true),
+        *({**job, "environment": {"FORCES": "a module"}}, is_true),
+        *({**job, "async": 60, "poll": 1}, is_true),
+        {**job, "async": 60, "poll": 0},
+        {**status, "register": "late", "until": "late.finished", "retries": 60, "delay": 1},
+        {"ansible.builtin.assert": {"that": ["late.outputs is none", "not late.stdout", "late.rc == 0"]}},
+        failing,
+    ]
+    variables, env = {"word": "postgres"}, {"ANSIBLE_ASYNC_DIR": tmp_path}
+    run = Run(on_localhost(*tasks), "-vvv", "--diff", variables=variables, env=env)
+    run.fails("job 'bad' failed with exit code 3", "db | at ********.shop.svc", '"image": "busybox:1"', "ok=9")
+    assert "postgres" not in run.output
+    brief = {"ANSIBLE_STDOUT_CALLBACK": "muster.kube.brief"}
+    assert "postgres" not in Run(on_localhost(failing), variables=variables, env=brief).fails("exit code 3").output
 
 
 def test_outputs_that_no_task_has_read_are_masked_by_info_and_cleanup_or_withheld(api, bench, stand_in):
@@ -101,11 +157,11 @@ def test_outputs_that_no_task_has_read_are_masked_by_info_and_cleanup_or_withhel
     write_outputs(bench, stand_in, "work", [HIDDEN, "t0ken$", "plain"])
     (job,) = until(lambda: bench.info(status="succeeded")["jobs"], "it has ended")
     assert job["outputs"] == ["********", "********", "plain"]
-    assert succeeded(bench.info(**narrow))["jobs"][0]["outputs"] == "********"
+    assert "outputs" not in succeeded(bench.info(**narrow))["jobs"][0]
     assert succeeded(bench.cleanup(older_than=0, **narrow))["deleted"] == []
     assert bench.cleanup(older_than=0)["deleted"]
     assert HIDDEN not in json.dumps(bench.list("jobs"))
-    assert bench.info(**narrow)["jobs"][0]["outputs"] == job["outputs"]
+    assert bench.info(unmasked=True)["jobs"][0]["outputs"] == [HIDDEN, "t0ken$", "plain"]
 
 
 def test_a_local_commands_outputs_are_masked_in_its_record(bench):

@@ -5,6 +5,7 @@ import os
 import tarfile
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import Phase, example, given, settings
@@ -14,6 +15,7 @@ from ansible_collections.muster.kube.plugins.module_utils._errors import InputEr
 from ansible_collections.muster.kube.plugins.module_utils._job.files import destinations, options, packing, sources
 from ansible_collections.muster.kube.plugins.module_utils._job.manifests import manifest
 from ansible_collections.muster.kube.plugins.module_utils._job.options.sets import SetSpec
+from ansible_collections.muster.kube.plugins.module_utils._job.running import plan
 from ansible_collections.muster.kube.plugins.module_utils._pool import eviction
 from ansible_collections.muster.kube.plugins.module_utils._pool.options.policy import DrainPolicy
 from ansible_collections.muster.kube.plugins.module_utils._pool.pods import Pod
@@ -173,7 +175,7 @@ def test_src_and_dest_mean_what_they_do_for_copy(app, src, dest, target):
     [
         (".git/, *.pyc, build", {"main.c"}),
         (["/docs", "lib/*.pyc", "./.git"], {"main.c", "lib/docs/build/y"}),
-        (["**/main.*", "docs/build"], {".git/HEAD", "lib/docs/build/y"}),
+        (["**/main.*", "docs/build"], {"lib/docs/build/y"}),
     ],
 )
 def test_exclude(app, exclude, left):
@@ -182,12 +184,18 @@ def test_exclude(app, exclude, left):
 
 
 def test_contents_names_and_executable_bits_make_a_job_differ_and_nothing_else_here_does(app):
-    def fingerprint(**more):
+    def decided(existing=None, **more):
         job = spec(**{"files": [{"src": "app/", "dest": "/src"}], "artifacts": ["/out"], **more})
-        return manifest.fingerprint(job, manifest.Setting(files=sources.Scanner((), print).files_of(job)))
+        return plan.decide(job, manifest.Setting(files=sources.Scanner((), print).files_of(job)), existing)
+
+    def fingerprint(**more):
+        return decided(**more).fingerprint
 
     seen = [fingerprint()]
-    assert seen == ["2m46zvfm4avvc"], "every job with files would run again"
+    assert seen == ["vhxigjokrlp2e"], "every job with files would run again"
+    # 0.2.0 sent .git too.
+    finished = SimpleNamespace(fingerprint="2m46zvfm4avvc", verdict="succeeded", deleting=False, record=None)
+    assert decided(finished).verb == "keep"
     os.utime(app / "main.c", (1, 1))
     (app / "main.c").chmod(0o600)
     assert fingerprint(artifacts=[{"path": "/out/", "dest": "x"}], keep_failed="1h", helper_image="y") == seen[0]
@@ -199,6 +207,7 @@ def test_contents_names_and_executable_bits_make_a_job_differ_and_nothing_else_h
     ):
         edit()
         seen.append(fingerprint())
+        assert decided(finished).verb == "replace"
     assert len({*seen, fingerprint(artifacts=["/other"])}) == 6
 
 

@@ -23,6 +23,13 @@ NO_CLUSTER = {"kubeconfig": "/nonexistent/kubeconfig"}
     [
         ({"image": None}, "image: job 'work' has none"),
         ({"name": " "}, "name: is missing"),
+        ({"command": "echo built && false"}, "command: no shell runs it, so its '&&'"),
+        ({"command": "make; make test"}, "command: no shell runs it, so its ';'"),
+        ({"command": "curl http://a/b|sh"}, "command: no shell runs it, so its '|'"),
+        ({"args": "dump 2>/dev/null"}, "args: no shell runs it, so its '>'"),
+        ({"sidecars": [{"name": "a", "image": "b", "command": "c &"}]}, "sidecars[0].command: no shell runs it"),
+        ({"patch": {"spec": {"completions": 3}}, "matrix": [{}] * 2}, "patch: sets completions"),
+        ({"artifacts": [{"path": "/out", "dest": "me@nas:/srv"}]}, "artifacts[0].dest: looks like a place on another"),
         ({"name": 1.10}, "name: YAML read this as a decimal"),
         ({"namespace": "My Space"}, "namespace: 'My Space' is not a valid name"),
         ({"timeout": "soon"}, "timeout: 'soon' is not a duration"),

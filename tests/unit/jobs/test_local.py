@@ -55,7 +55,9 @@ def test_failures_are_reported_as_in_the_cluster_and_a_timeout_ends_the_children
         {"name": "slow", "command": sh(f"sleep 600 & echo $! > {tmp_path}/pid; wait"), "timeout": 2},
         {"name": "after", "command": "true", "needs": "exit"},
         {"name": "garbled", "command": sh('echo done > "$MUSTER_OUTPUTS"')},
+        {"name": "unfed", "command": "true", "needs": "garbled"},
     )
+    failed(result["jobs"]["unfed"], "cannot be given the outputs of job 'garbled': they are not JSON")
     failed(result, "exit code 3", "broke", "no-such-program: No such file", "ran past its timeout of 2 s")
     assert statuses(result)["after"] == "skipped"
     assert "not JSON" in result["warnings"][0]

@@ -33,21 +33,21 @@ def test_a_log_comes_out_once_and_whole_wherever_its_stream_is_cut(lines, cuts, 
         shown += b"".join(text.feed(stream[start : start + chunk]) for start in range(0, len(stream), chunk))
     whole = b"".join(line + b"\n" for _, line in lines)
     assert shown + text.flush() == whole
-    assert text.tail(str) == (whole.decode(errors="replace").rstrip("\r\n"), True)
+    assert text.tail(Secrets()) == (whole.decode(errors="replace").rstrip("\r\n"), True)
 
 
 def test_a_line_with_no_end_is_kept_only_as_a_tail():
     text = LogText(100)
     assert not any(text.feed(chunk) for chunk in (STAMP, *[b"x" * 5000] * 100, b"end"))
     assert len(text.flush()) < 20_000
-    assert text.tail(str) == ("x" * 97 + "end", False)
+    assert text.tail(Secrets()) == ("x" * 97 + "end", False)
 
 
 def test_the_cut_of_a_tail_never_shows_half_a_secret():
     secrets, text = Secrets(), LogText(20)
     secrets.add("the-whole-long-password")
     text.feed(STAMP + b"y" * 100 + b"the-whole-long-password and more\n")
-    assert text.tail(secrets.scrub) == ("yyy******** and more", False)
+    assert text.tail(secrets) == (" and more", False)
 
 
 def test_output_that_comes_too_fast_is_counted_and_shown_again_once_it_slows():
@@ -68,7 +68,7 @@ def test_a_kubelets_error_is_told_from_a_line_of_the_job_with_the_same_words(end
     text.feed(STAMP + words + b"\n")
     assert text.kubelet_error() is None
     assert text.feed(words + end) + text.flush() == b""
-    assert (text.kubelet_error(), text.tail(str)[0]) == (words.decode(), words.decode())
+    assert (text.kubelet_error(), text.tail(Secrets())[0]) == (words.decode(), words.decode())
 
 
 @pytest.mark.parametrize(

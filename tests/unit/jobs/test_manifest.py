@@ -1,3 +1,4 @@
+import datetime
 import json
 import subprocess
 
@@ -142,6 +143,48 @@ def test_a_cache_key_never_leaves_the_caches_directory(key):
     path = pod_of(parse(cache={"host_path": "/srv/cache/", "key": key}))["volumes"][0]["hostPath"]["path"]
     assert path.rpartition("/")[0] == "/srv/cache"
     assert "." not in path
+
+
+def test_a_cache_with_no_key_is_its_namespaces_own_and_the_others_are_where_they_were():
+    def directory(namespace, **cache):
+        return pod_of(parse(namespace=namespace, cache={"mount_path": "/c", **cache}))["volumes"][0]["hostPath"]["path"]
+
+    assert len({directory("one"), directory("two"), directory("default"), directory("two", key="one")}) == 4
+    assert directory("default") == directory("one", key="default") == "/var/cache/muster/default-t3za6pf5sf2c3"
+
+
+@pytest.mark.parametrize(
+    ("options", "has_token"),
+    [
+        ({}, False),
+        ({"service_account": "default"}, True),
+        ({"pod_spec": {"serviceAccountName": "shop"}}, True),
+        ({"patch": {"spec": {"template": {"spec": {"serviceAccountName": "shop"}}}}}, True),
+        ({"pod_spec": {"automountServiceAccountToken": True}}, True),
+        ({"from_pod": "web"}, True),
+    ],
+)
+def test_a_pod_has_a_token_only_if_it_asks_for_one(options, has_token):
+    assert pod_of(parse(**options)).get("automountServiceAccountToken", True) == has_token
+
+
+@pytest.mark.parametrize(
+    ("typed", "last"),
+    [
+        ("sh -c 'a && b'", "a && b"),
+        ('sh -c "echo \\"a\\" | b"', 'echo "a" | b'),
+        (r"find . -exec rm {} \;", ";"),
+        ("curl http://a/?b=1&c=2", "http://a/?b=1&c=2"),
+        ("pip install a>=1", "a>=1"),
+        (["tr", "|"], "|"),
+    ],
+)
+def test_an_operator_that_is_plainly_meant_as_text_stays(typed, last):
+    assert parse(command=typed).main["command"][-1] == last
+
+
+def test_a_date_in_a_variable_is_its_text():
+    assert env_of(pod_of(parse(env={"DAY": datetime.date(2026, 1, 2)}))["containers"][0])["DAY"] == "2026-01-02"
 
 
 @given(AWKWARD)

@@ -1,4 +1,4 @@
-"""An artifact's `dest`: a folder that is replaced whole or not at all, and only if it is ours or empty."""
+"""An artifact's `dest`: a folder in which what a job wrote is replaced, whole or not at all."""
 
 from __future__ import annotations
 
@@ -13,11 +13,10 @@ from typing import Any
 
 from ..._errors import InputError, MusterError
 from ..._processes import take_lock
-from . import untrusted
+from . import untrusted, written
 from .options import Artifact, is_within
+from .written import MARKER
 
-#: In each `dest`: which Job's artifact it holds.
-MARKER = ".muster-artifact"
 _LOCK_TIMEOUT = 900
 
 
@@ -55,8 +54,7 @@ def _check(place: Path, option: str) -> None:
     if not is_free or os.path.ismount(place):
         raise InputError(
             option,
-            f"{place} holds what no job has put there, and would be replaced whole. Name a new folder, such as one "
-            "within it.",
+            f"{place} holds what no job has put there. Name a new folder, such as one within it.",
         )
     above = next(each for each in place.parents if each.exists())
     if not (above.is_dir() and os.access(above, os.W_OK | os.X_OK)):
@@ -66,6 +64,10 @@ def _check(place: Path, option: str) -> None:
 
 
 def read_marker(place: Path) -> dict[str, Any]:
+    return {key: value for key, value in _whole_marker(place).items() if key != "files"}
+
+
+def _whole_marker(place: Path) -> dict[str, Any]:
     with contextlib.suppress(OSError, TypeError, ValueError):
         return dict(json.loads((place / MARKER).read_text()))
     return {}
@@ -77,6 +79,7 @@ def save(artifact: Artifact, archives: Mapping[str, Path], marker: Mapping[str, 
     new, old = _beside(place, "new"), _beside(place, "old")
     place.parent.mkdir(parents=True, exist_ok=True)
     with _locked(place.parent):
+        _put_back(old, place)
         try:
             _clear(new, old)
             new.mkdir()
@@ -84,17 +87,27 @@ def save(artifact: Artifact, archives: Mapping[str, Path], marker: Mapping[str, 
                 (new / folder).mkdir(exist_ok=True)
                 with tarfile.open(source, "r:") as archive:
                     untrusted.unpack(archive, new / folder, skipped, without=MARKER)
+            whole = {**marker, "files": written.contents(new)}
             with open(new / MARKER, "x", encoding="utf-8") as file:
-                json.dump(marker, file)
+                json.dump(whole, file)
             _check(place, f"{artifact.option}.dest")
+            if earlier := _whole_marker(place):
+                written.carry_over(place, earlier.get("files"), new)
             if place.exists():
                 place.rename(old)
             new.rename(place)
         except (tarfile.TarError, ValueError, OverflowError) as error:
             raise MusterError(f"its archive cannot be unpacked ({error})") from None
         finally:
+            _put_back(old, place)
             _clear(new, old)
     return skipped
+
+
+def _put_back(old: Path, place: Path) -> None:
+    """After a stop between the two renames, only `old` has the user's files."""
+    if old.exists() and not read_marker(place):
+        old.rename(place)
 
 
 def _clear(*folders: Path) -> None:

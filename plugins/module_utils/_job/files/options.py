@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -61,6 +61,10 @@ class Tree:
     entries: tuple[TreeEntry, ...] = field(repr=False)
     #: Of the names, the contents, the links and the executable bits.
     digest: str
+    #: The private files that are not among the entries.
+    left_out: tuple[str, ...] = ()
+    #: The digest with those too, from which older releases took the fingerprint.
+    whole_digest: Callable[[], str] = field(default=str, compare=False)
 
     @property
     def is_folder(self) -> bool:
@@ -155,7 +159,14 @@ def parse_artifacts(value: object, option: str, working_dir: str | None) -> tupl
         if path in found:
             raise InputError(f"{where}.path", f"{path} is {found[path].option} too. Keep one.")
         optional = values.boolean(given.get("optional") or False, f"{where}.optional")
-        found[path] = Artifact(where, path, _text(given.get("dest"), f"{where}.dest") or None, optional)
+        dest = _text(given.get("dest"), f"{where}.dest")
+        if values.looks_remote(dest):
+            raise InputError(
+                f"{where}.dest",
+                "looks like a place on another machine, and artifacts are saved where the task runs. Name a folder "
+                "there; if its name has a colon, begin with ./",
+            )
+        found[path] = Artifact(where, path, dest or None, optional)
     return tuple(found.values())
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 import stat
@@ -11,6 +12,7 @@ from fnmatch import fnmatchcase
 from ..._errors import InputError
 from ..._values import listed
 from ..options.spec import JobSpec
+from . import private
 from .options import MOST_BYTES, MOST_ENTRIES, FileSource, Placed, Tree, TreeEntry, link_stays_inside
 
 
@@ -21,14 +23,20 @@ def root_of(source: FileSource) -> str:
             "Name a folder, and leave things out with exclude." if set(source.src) & set("*?") else "Correct the path."
         )
         raise InputError(f"{source.option}.src", f"there is no file or folder {source.src}. {remedy}")
+    if private.is_ours(root):
+        raise InputError(
+            f"{source.option}.src",
+            f"{source.src} is among the collection's own secrets, which no job is sent. To let a job reach the "
+            "cluster, give it a service_account.",
+        )
     return root
 
 
 class Scanner:
-    """Jobs with the same `src` share one look at it. `left_out` are paths that are never part of a tree."""
+    """Jobs with the same `src` share one look at it. `saved` are paths that are never part of a tree."""
 
-    def __init__(self, left_out: Collection[str], warn: Callable[[str], None]) -> None:
-        self._left_out, self._warn = left_out, warn
+    def __init__(self, saved: Collection[str], warn: Callable[[str], None]) -> None:
+        self._saved, self._warn = saved, warn
         self._trees: dict[tuple[str, tuple[str, ...]], Tree] = {}
 
     def files_of(self, spec: JobSpec) -> tuple[Placed, ...]:
@@ -48,27 +56,52 @@ class Scanner:
     def _tree(self, source: FileSource) -> Tree:
         key = root_of(source), source.exclude
         if key not in self._trees:
+            left_out, skipped = list[str](), list[str]()
             try:
-                entries, size = list[TreeEntry](), 0
-                for entry in self._walk(source, key[0]):
-                    entries.append(entry)
-                    size += entry.size
-                    _check_limits(len(entries), size, f"{source.option}.src")
-                self._trees[key] = Tree(key[0], tuple(entries), _digest(key[0], entries))
+                entries = self._entries(source, key[0], left_out, skipped)
+                digest = _digest(key[0], entries)
             except OSError as error:
                 raise InputError(
                     f"{source.option}.src",
                     f"{error.filename} cannot be read ({error.strerror}). Correct that, or exclude it.",
                 ) from None
+            whole = functools.cache(lambda: self._whole_digest(source, key[0]) if left_out else digest)
+            self._trees[key] = Tree(key[0], tuple(entries), digest, tuple(left_out), whole)
+            if skipped:
+                self._warn(
+                    f"{source.option}: these are left out, being special files or links that may lead out of "
+                    f"{source.src}: {listed(skipped)}."
+                )
         return self._trees[key]
 
-    def _walk(self, source: FileSource, root: str) -> Iterator[TreeEntry]:
-        pending, skipped = [""], []
+    def _whole_digest(self, source: FileSource, root: str) -> str:
+        try:
+            return _digest(root, self._entries(source, root, None, []))
+        except (InputError, OSError):
+            return ""
+
+    def _entries(
+        self, source: FileSource, root: str, left_out: list[str] | None, skipped: list[str]
+    ) -> list[TreeEntry]:
+        entries, size = list[TreeEntry](), 0
+        for entry in self._walk(source, root, left_out, skipped):
+            entries.append(entry)
+            size += entry.size
+            _check_limits(len(entries), size, f"{source.option}.src")
+        return entries
+
+    def _walk(
+        self, source: FileSource, root: str, left_out: list[str] | None, skipped: list[str]
+    ) -> Iterator[TreeEntry]:
+        """Private files go to `left_out`. With None, they are entries like any other."""
+        pending, is_named = [""], private.is_private(root)
         while pending:
             path = pending.pop()
             full = os.path.join(root, path) if path else root
             status = os.lstat(full)
-            if stat.S_ISREG(status.st_mode):
+            if path and left_out is not None and (private.is_ours(full) or (not is_named and private.is_private(full))):
+                left_out.append(path)
+            elif stat.S_ISREG(status.st_mode):
                 yield TreeEntry(
                     path, "file", status.st_size, bool(status.st_mode & stat.S_IXUSR), modified=status.st_mtime_ns
                 )
@@ -78,17 +111,12 @@ class Scanner:
                 pending += [
                     each
                     for each in inside
-                    if not (_is_excluded(each, source.exclude) or f"{root}/{each}" in self._left_out)
+                    if not (_is_excluded(each, source.exclude) or f"{root}/{each}" in self._saved)
                 ]
             elif stat.S_ISLNK(status.st_mode) and link_stays_inside(path, os.readlink(full)):
                 yield TreeEntry(path, "link", link=os.readlink(full))
             else:
                 skipped.append(path)
-        if skipped:
-            self._warn(
-                f"{source.option}: these are left out, being special files or links that may lead out of "
-                f"{source.src}: {listed(skipped)}."
-            )
 
 
 def _is_excluded(path: str, patterns: Collection[str]) -> bool:

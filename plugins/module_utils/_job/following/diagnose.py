@@ -101,7 +101,7 @@ def job_failure(job: JobView, pods: tuple[PodView, ...]) -> Cause:
 def lost_result(job: JobView) -> Cause:
     return Cause(
         "OutcomeUnknown",
-        "reached its deadline beside a mesh's proxy with no run watching, "
+        "reached its deadline with no run watching, as it also does after a success beside a mesh's proxy, "
         "so nobody knows whether its command did its work",
         f"Check that. To run it again, set rerun or retries, or do: "
         f"kubectl delete job {job.id} --namespace {job.namespace}.",

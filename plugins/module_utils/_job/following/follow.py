@@ -46,7 +46,6 @@ class Follower:
         self._cluster, self._observer, self._screen, self._logs, self._spec = cluster, observer, screen, logs, spec
         self._report, self._transfers = report, transfers
         self._deleted: set[str] = set()
-        self._noted_proxies = False
         self._said: set[str] = set()
         self._variables: Object = {"of": [spec.main, spec.pod_spec, spec.sidecars, spec.patch]}
 
@@ -58,7 +57,6 @@ class Follower:
         snapshot, fresh = self._observer.look(job), False
         while not snapshot.job.verdict and not snapshot.gone:
             seen(snapshot)
-            self._note_proxies(snapshot)
             self._logs.update(snapshot.pods)
             if slow.passed and not (snapshot.pods and all(pod.began for pod in snapshot.pods)):
                 self._observer.watch_events(job.namespace)
@@ -81,12 +79,6 @@ class Follower:
             later = self._observer.look(job)
             snapshot = later if later.job.verdict == snapshot.job.verdict else snapshot
         return self._conclude(snapshot)
-
-    def _note_proxies(self, snapshot: JobSnapshot) -> None:
-        """So that a later run knows what it means if this one is killed, and the Job reaches its deadline."""
-        if not self._noted_proxies and not snapshot.job.proxied and any(pod.proxied for pod in snapshot.pods):
-            store.patch(self._cluster, snapshot.job, notes={names.PROXIED_NOTE: "true"})
-            self._noted_proxies = True
 
     def _make_room(self, snapshot: JobSnapshot) -> Cause | None:
         """Lets retries and further entries start, where a proxy keeps finished pods open. A Cause if it may not."""
@@ -135,7 +127,8 @@ class Follower:
         self._logs.update(snapshot.pods, final=True)
         job = snapshot.job
         if job.verdict == "succeeded" or (job.verdict and outcome.recorded(job)):
-            return job, outcome.best_known(job, snapshot.pods)
+            known = outcome.best_known(job, snapshot.pods)
+            return job, outcome.with_outputs_of(known, snapshot.pods, self._report.secrets)
         cause = diagnose.job_failure(job, snapshot.pods) if job.verdict else diagnose.DELETED
         return job, outcome.observed(job, snapshot.pods, self._masked(cause))
 

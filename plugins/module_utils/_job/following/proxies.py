@@ -28,8 +28,8 @@ def _judged_pod(job: JobView, pod: PodView) -> PodView:
     if not (proxied or job.has_collector):
         return pod
     if not pod.began:
-        return replace(pod, proxied=proxied)
-    pod = replace(pod, containers=own, proxied=proxied)
+        return pod
+    pod = replace(pod, containers=own)
     codes = [item.rc for item in own if item.role in ("main", "other")]
     # A command that was told to stop may exit with 0, and has not done its work.
     interrupted = pod.deleting or pod.disruption or pod.reason
@@ -58,8 +58,10 @@ def is_last_try(job: JobView, pods: tuple[PodView, ...], pod: PodView) -> bool:
 
 
 def result_is_lost(job: JobView) -> bool:
-    """With no run watching, such a Job reaches its deadline whatever its command did, and its pod is then deleted."""
-    return job.proxied and job.verdict == "failed" and job.reason == "DeadlineExceeded" and not job.record
+    """With no run watching, a proxy keeps a Job to its deadline whatever its command did. The pod is then deleted, and
+    with it the only sign of whether there was a proxy.
+    """
+    return job.verdict == "failed" and job.reason == "DeadlineExceeded" and not job.record
 
 
 def to_retry(job: JobView, pods: tuple[PodView, ...]) -> list[PodView]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from ..._clock import parse_time
 from ..._labels import COLLECTOR, POOL_LABEL
 from .. import names
-from ..options import matrix, sensitive
-from ..options.containers import Object, expanded
+from ..options import matrix
+from ..options.containers import Object
 
 # Events are stamped to the second. Within one, they come in this order.
 _STAGES = {"Pulling": 1, "Pulled": 2, "Failed": 3, "SuccessfulCreate": 1}
@@ -112,8 +112,6 @@ class PodView:
     overruled: bool = False
     #: True when only a container that a webhook added keeps the pod from ending.
     held_open: bool = False
-    #: A webhook has added a container to it.
-    proxied: bool = False
 
     @property
     def main(self) -> ContainerView:
@@ -241,14 +239,16 @@ class JobView:
     failures: int
     #: Set while a command with `isolated: false` has no result. See claims.py.
     claim: str | None
-    #: A run has seen a pod of it with a container that a webhook added.
-    proxied: bool
+    #: See names.UNMASKED_NOTE.
+    unmasked_in: str | None
     #: The names of the Secrets among its objects.
     own_secrets: tuple[str, ...]
-    #: The values of its variables that are named like credentials.
-    credentials: tuple[str, ...] = field(repr=False)
+    #: The spec of its pods.
+    pod: Object = field(repr=False, compare=False)
     #: True when `verdict` comes from the job's own containers, and is not on the Job yet. See proxies.py.
     overruled: bool = False
+    #: True when `record` has been read from its Secret.
+    is_opened: bool = False
 
     @property
     def several_pods(self) -> bool:
@@ -276,8 +276,6 @@ class JobView:
         if notes.get(names.VERDICT_NOTE) in ("succeeded", "failed"):
             verdict = notes[names.VERDICT_NOTE]
         containers = spec["template"]["spec"]["containers"]
-        every = [*containers, *spec["template"]["spec"].get("initContainers", ())]
-        variables = [item for it in every for item in it.get("env", ()) if not item["name"].startswith("MUSTER_")]
         return cls(
             id=metadata["name"],
             namespace=metadata["namespace"],
@@ -316,14 +314,10 @@ class JobView:
             cron_job=labels.get(names.ID_LABEL) if names.SCHEDULED_LABEL in labels else None,
             failures=status.get("failed", 0),
             claim=claim,
-            proxied=names.PROXIED_NOTE in notes,
+            unmasked_in=notes.get(names.UNMASKED_NOTE),
             own_secrets=_names(notes.get(names.OWN_SECRETS_NOTE)),
-            credentials=tuple(sensitive.secrets_in(_unescaped(variables))),
+            pod=spec["template"]["spec"],
         )
-
-
-def _unescaped(variables: list[Object]) -> list[Object]:
-    return [{"name": item["name"], "value": expanded(item["value"], {})} for item in variables if "value" in item]
 
 
 def summary(job: Object) -> Object:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._errors import InputError
@@ -65,7 +65,7 @@ def fingerprint(spec: JobSpec, setting: Setting) -> str:
         "clone": setting.clone,
         "pod_spec": spec.pod_spec,
         "sidecars": spec.sidecars,
-        "cache": spec.cache and asdict(spec.cache),
+        "cache": spec.cache and {name: getattr(spec.cache, name) for name in ("host_path", "mount_path", "key")},
         "patch": spec.patch,
         "objects": [_slow_digest(item, spec) if item["kind"] == "Secret" else item for item in spec.objects],
         "matrix": spec.matrix,
@@ -74,6 +74,15 @@ def fingerprint(spec: JobSpec, setting: Setting) -> str:
         "artifacts": sorted(each.path for each in spec.artifacts),
     }
     return names.digest({part: value for part, value in work.items() if value})
+
+
+def earlier_fingerprints(spec: JobSpec, setting: Setting) -> Iterator[str]:
+    """What earlier releases made of the same work."""
+    if setting.whole_clone:
+        yield fingerprint(spec, replace(setting, clone=setting.whole_clone))
+    if any(each.tree.left_out for each in setting.files):
+        whole = [replace(each, tree=replace(each.tree, digest=each.tree.whole_digest())) for each in setting.files]
+        yield fingerprint(spec, replace(setting, files=whole))
 
 
 def _slow_digest(secret: Object, spec: JobSpec) -> str:
@@ -92,6 +101,17 @@ def variables(spec: JobSpec, setting: Setting) -> dict[str, str]:
         "MUSTER_OUTPUTS": OUTPUTS_PATH,
         **({"MUSTER_INPUTS": json.dumps(dict(setting.inputs), separators=(",", ":"))} if spec.set_name else {}),
     }
+
+
+def _inputs_secret(spec: JobSpec) -> str:
+    return f"{spec.id}-inputs"
+
+
+def with_secret_inputs(spec: JobSpec, setting: Setting, held: Sequence[str]) -> JobSpec:
+    """The job with one more object, from which it takes MUSTER_INPUTS. job_info masks the secrets `held` by it."""
+    data = {"inputs": variables(spec, setting)["MUSTER_INPUTS"], **{f"masked-{n}": it for n, it in enumerate(held)}}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": _inputs_secret(spec)}, "stringData": data}
+    return replace(spec, objects=(*spec.objects, secret))
 
 
 def build(spec: JobSpec, setting: Setting, stamp: str = "") -> Object:
@@ -123,6 +143,8 @@ def build(spec: JobSpec, setting: Setting, stamp: str = "") -> Object:
         manifest = overlay(manifest, identity)
         template = manifest["spec"]["template"]
         _check_runnable(spec, template["spec"])
+        if not (spec.from_pod or template["spec"].keys() & {"serviceAccountName", "serviceAccount"}):
+            template["spec"] = {"automountServiceAccountToken": False, **template["spec"]}
         # Last, since they follow the job's user, resources and volumes, wherever those were set.
         template["spec"] = helpers.added_to(template["spec"], spec, setting.files)
     except (AttributeError, KeyError, TypeError):
@@ -232,7 +254,8 @@ def _pod(spec: JobSpec, setting: Setting) -> Object:
     if any(container.get("restartPolicy") == "Always" for container in pod.get("initContainers", ())):
         pod.setdefault("terminationGracePeriodSeconds", SIDECAR_GRACE)
     if spec.cache:
-        volume = {"name": _CACHE_VOLUME, "hostPath": {"path": spec.cache.directory, "type": "DirectoryOrCreate"}}
+        directory = spec.cache.directory(spec.namespace)
+        volume = {"name": _CACHE_VOLUME, "hostPath": {"path": directory, "type": "DirectoryOrCreate"}}
         mount = {"name": _CACHE_VOLUME, "mountPath": spec.cache.mount_path}
         pod = overlay(pod, {"volumes": [volume], "containers": [{"name": main, "volumeMounts": [mount]}]})
     if spec.pool:
@@ -245,7 +268,10 @@ def _pod(spec: JobSpec, setting: Setting) -> Object:
 
 def _main_container(spec: JobSpec, setting: Setting, below: Object) -> Object:
     """What to lay over the main container that the clone and pod_spec gave."""
-    ours = [{"name": name, "value": literal(value)} for name, value in variables(spec, setting).items()]
+    sources: dict[str, Object] = {name: {"value": literal(value)} for name, value in variables(spec, setting).items()}
+    if any(item["metadata"]["name"] == _inputs_secret(spec) for item in spec.objects):
+        sources["MUSTER_INPUTS"] = {"valueFrom": {"secretKeyRef": {"name": _inputs_secret(spec), "key": "inputs"}}}
+    ours = [{"name": name, **source} for name, source in sources.items()]
     fields = {
         # As with an image's entry point, a new command does not inherit the old one's arguments.
         **({"args": None} if setting.clone and "command" in spec.main and not _sets_args(spec) else {}),

@@ -9,11 +9,6 @@ from .spec import JobSpec
 
 def cautions(spec: JobSpec) -> Iterator[str]:
     job = f"job '{spec.name}'"
-    if spec.shell_operator:
-        yield (
-            f"No shell runs the command of {job}, so its '{spec.shell_operator}' is only an argument. "
-            "Write the command as [sh, -c, '...'], or quote that word."
-        )
     if not spec.isolated:
         return
     patched = spec.patch.get("spec") or {}
@@ -26,11 +21,6 @@ def cautions(spec: JobSpec) -> Iterator[str]:
         yield (
             f"The patch of {job} sets restartPolicy: OnFailure, so Kubernetes deletes its pod when it fails for good, "
             "and its exit code and log may be lost. Set retries instead."
-        )
-    if spec.matrix is not None and patched.get("completions") not in (None, len(spec.matrix)):
-        yield (
-            f"The patch of {job} sets completions, so its pods do not match the {len(spec.matrix)} entries of its "
-            "matrix. Change the matrix instead."
         )
     several = any(patched.get(field) not in (None, 1) for field in ("completions", "parallelism"))
     if spec.matrix is None and several and patched.get("completionMode") != "Indexed":

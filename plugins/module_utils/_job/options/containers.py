@@ -83,6 +83,12 @@ def _words(value: object, option: str) -> list[str]:
             items = shlex.split(value)
         except ValueError as error:
             raise InputError(option, f"cannot be split into words ({error}). Write it as a list.") from None
+        if operator := _shell_operator(value):
+            raise InputError(
+                option,
+                f"no shell runs it, so its '{operator}' would be only an argument. Write the command as "
+                "[sh, -c, '...'], or quote that word.",
+            )
     texts = [clean_text(item, f"{option}[{index}]") for index, item in enumerate(items)]
     for index, text in enumerate(texts):
         check_length(text, f"{option}[{index}]")
@@ -90,15 +96,12 @@ def _words(value: object, option: str) -> list[str]:
     return [re.sub(r"\${2,}(?![$(])", lambda found: found[0] * 2, text) for text in texts]
 
 
-def shell_operator(command: object) -> str | None:
-    """The first unquoted word of a text command that only a shell would act on."""
-    if not isinstance(command, str):
-        return None
-    try:
-        words = shlex.split(command, posix=False)
-    except ValueError:
-        return None
-    return next((word for word in words if word in ("&&", "||", "|", ">", ">>", "<", "2>&1", ";")), None)
+def _shell_operator(command: str) -> str | None:
+    """The first that is neither quoted, nor part of a URL or of a version such as a>=1."""
+    bare = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "_", command, flags=re.DOTALL)
+    bare = re.sub(r"(?<=://)[^\s|<>&;]*(?:[&;][^\s|<>&;]+)*|(?<=\w)[<>]=", "", bare)
+    found = re.search(r"[|&;<>]+", bare)
+    return found[0] if found else None
 
 
 def variable_value(value: object, option: str) -> str:

@@ -40,11 +40,14 @@ class Cache:
     host_path: str
     mount_path: str
     key: str
+    #: False if the job gave no key.
+    is_named: bool
 
-    @property
-    def directory(self) -> str:
+    def directory(self, namespace: str) -> str:
+        """Namespaces share one only by naming the same key."""
+        owner = None if self.is_named or namespace == "default" else namespace
         # Always with a digest: keys that differ only in case must not meet on a case-blind file system.
-        return posixpath.join(self.host_path, names.job_name(self.key))
+        return posixpath.join(self.host_path, names.job_name(self.key, owner))
 
 
 @dataclass(frozen=True)
@@ -79,8 +82,6 @@ class JobSpec:
     present: bool
     needs: tuple[str, ...]
     isolated: bool
-    #: A word of the command that suggests that its author expects a shell.
-    shell_operator: str | None
     files: tuple[FileSource, ...]
     artifacts: tuple[Artifact, ...]
     helper_image: str
@@ -123,7 +124,7 @@ class JobSpec:
     @property
     def cache_label(self) -> str | None:
         """The jobs that share a node for their cache. Jobs on different pools cannot."""
-        return names.digest([self.run_label, self.cache.directory, self.pool]) if self.cache else None
+        return names.digest([self.run_label, self.cache.directory(self.namespace), self.pool]) if self.cache else None
 
     @property
     def pod_count(self) -> int:
@@ -179,7 +180,6 @@ class JobSpec:
             present=present,
             needs=tuple(dict.fromkeys(option("needs", _each(any_name), ()))) if present else (),
             isolated=option("isolated", values.boolean, True),
-            shell_operator=containers.shell_operator(options.get("command")),
             files=parse_files(options.get("files"), f"{prefix}files", main.get("workingDir")) if present else (),
             artifacts=parse_artifacts(options.get("artifacts"), f"{prefix}artifacts", main.get("workingDir"))
             if present
@@ -261,8 +261,9 @@ def _cache(value: object, option: str) -> Cache | None:
             raise InputError(f"{option}.{name}", f"{values.quoted(written)} must start with / and hold no '..'.")
         return posixpath.normpath(written)
 
-    key = "default" if given.get("key") is None else any_name(given["key"], f"{option}.key")
-    return Cache(directory("host_path", "/var/cache/muster"), directory("mount_path", "/cache"), key)
+    is_named = given.get("key") is not None
+    key = any_name(given["key"], f"{option}.key") if is_named else "default"
+    return Cache(directory("host_path", "/var/cache/muster"), directory("mount_path", "/cache"), key, is_named)
 
 
 def _owned_object(value: object, option: str) -> Object:
@@ -286,6 +287,13 @@ def _check_together(spec: JobSpec) -> None:
         raise InputError(f"{spec.prefix}keep_containers", "applies to a cloned pod. Set from_pod, or leave it out.")
     if spec.parallelism and spec.matrix is None:
         raise InputError(f"{spec.prefix}parallelism", "applies to a matrix. Set matrix, or leave it out.")
+    patched = spec.patch.get("spec")
+    if spec.matrix and isinstance(patched, dict) and patched.get("completions") not in (None, len(spec.matrix)):
+        raise InputError(
+            f"{spec.prefix}patch",
+            f"sets completions, so its pods would not match the {len(spec.matrix)} entries of the matrix. Change the "
+            "matrix instead.",
+        )
     moving = {"files": spec.files, "artifacts": spec.artifacts}
     if spec.schedule:
         others = {"needs": spec.needs, "objects": spec.objects, "run_id": spec.run_id, "keep_failed": spec.keep_failed}

@@ -77,7 +77,7 @@ class _Log:
             self._readers.screen.catch_up(self._title)
 
     def tail(self) -> tuple[str, bool]:
-        return self._text.tail(self._readers.report.secrets.scrub)
+        return self._text.tail(self._readers.report.secrets)
 
     def _show(self, lines: bytes) -> None:
         if lines and self._title:
@@ -175,7 +175,7 @@ class JobLogs:
             _, log = self._logs.get((part.pod or "", part.container or ""), (0, None))
             if log:
                 text, whole = log.tail()
-                if len(text) >= len(part.stdout):
+                if (whole and not log.problem) or len(text) >= len(part.stdout):
                     part.stdout, part.whole = text, whole and not log.problem
                 if log.problem and not self._readers.warned:
                     self._readers.warned = True

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+
+from ..._secrets import Secrets
 
 _STAMP = re.compile(rb"^([0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]{8,18}(?:Z|[+-][0-9:]{5})) ", re.MULTILINE)
 _STAMP_ROOM = 40
@@ -16,7 +17,7 @@ class LogText:
 
     def __init__(self, limit: int, *, stamped: bool = True) -> None:
         self._limit, self._stamped = limit, stamped
-        # Twice the limit is kept, so that a secret which the final cut would split is masked before it.
+        # Twice the limit is kept, so that a secret which the final cut would split is seen.
         self._room = 2 * limit + 8192
         self._tail = b""
         self._partial = b""
@@ -58,13 +59,13 @@ class LogText:
         """The last line, if it had no newline."""
         return self.feed(b"\n") if self._partial else b""
 
-    def tail(self, scrub: Callable[[str], str]) -> tuple[str, bool]:
-        """The end of the log, and whether that is all of it."""
-        text = scrub(self._tail.decode(errors="replace")).rstrip("\r\n")
+    def tail(self, secrets: Secrets) -> tuple[str, bool]:
+        """The end of the log, and whether that is all of it. It never starts with half a secret, which no mask fits."""
+        text = self._tail.decode(errors="replace").rstrip("\r\n")
         encoded = text.encode()
         if len(encoded) <= self._limit:
             return text, not self._dropped
-        text = encoded[-self._limit :].decode(errors="ignore")
+        text = text[secrets.clear_of(text, len(text) - len(encoded[-self._limit :].decode(errors="ignore"))) :]
         return text.partition("\n")[2] or text, False
 
     def _accept(self, lines: bytes) -> bytes:

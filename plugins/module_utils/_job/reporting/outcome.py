@@ -37,6 +37,12 @@ class LastTry:
     stdout: str = ""
     #: False when stdout is only the log's tail.
     whole: bool = True
+    #: True when its outputs went with its pod, or only their masked form is left.
+    lost: bool = False
+
+    @property
+    def lacks_outputs(self) -> bool:
+        return self.lost or (self.garbled and self.status == "succeeded")
 
     def output_fields(self) -> Object:
         return {
@@ -45,7 +51,7 @@ class LastTry:
             "stdout": self.stdout,
             "stdout_lines": self.stdout.splitlines(),
             "stdout_truncated": not self.whole,
-            "outputs": self.outputs,
+            **({} if self.lacks_outputs else {"outputs": self.outputs}),
         }
 
 
@@ -65,6 +71,11 @@ class Outcome:
         return [part.outputs for part in self.parts] if self.is_matrix else self.parts[-1].outputs
 
     @property
+    def lacks_outputs(self) -> bool:
+        """Nothing may then compute with `outputs`."""
+        return any(part.lacks_outputs for part in (self.parts if self.is_matrix else self.parts[-1:]))
+
+    @property
     def telling(self) -> LastTry:
         return next((part for part in self.parts if part.status == "failed"), self.parts[0])
 
@@ -75,15 +86,20 @@ class Outcome:
     @property
     def says_all(self) -> bool:
         """Of a record: whether the pods hold nothing more."""
-        return bool(self.parts) and all(part.whole for part in self.parts) and not outputs.is_masked(self.outputs)
+        return bool(self.parts) and all(part.whole and not part.lost for part in self.parts)
 
     def masked(self, secrets: Secrets) -> Outcome:
-        """As it may be stored or shown. Logs are masked as they are read."""
-        parts = [replace(part, outputs=secrets.scrub_data(part.outputs)) for part in self.parts]
+        """As it may be stored or shown."""
+        parts = [
+            replace(part, outputs=secrets.scrub_data(part.outputs), stdout=secrets.scrub(part.stdout))
+            for part in self.parts
+        ]
         return replace(self, message=secrets.scrub(self.message), parts=parts)
 
     def without_outputs(self) -> Outcome:
-        return replace(self, parts=[replace(part, outputs=MASK) if part.outputs else part for part in self.parts])
+        return replace(
+            self, parts=[replace(part, outputs=MASK, lost=True) if part.outputs else part for part in self.parts]
+        )
 
     def as_job(self, name: str, namespace: str) -> Object:
         return {
@@ -99,7 +115,9 @@ class Outcome:
     def as_result(self, name: str, namespace: str) -> Object:
         stdout = "\n".join(part.stdout for part in self.parts if part.stdout)
         whole = all(part.whole for part in self.parts)
-        result = LastTry(rc=self.rc, outputs=self.outputs, stdout=stdout, whole=whole).output_fields()
+        result = LastTry(
+            rc=self.rc, outputs=self.outputs, stdout=stdout, whole=whole, lost=self.lacks_outputs
+        ).output_fields()
         if self.is_matrix:
             result["matrix"] = [
                 {
@@ -126,7 +144,10 @@ class Outcome:
                 else part
                 for part in self.parts
             ]
-            record = json.dumps(asdict(replace(self, parts=parts, pods=pods)), separators=(",", ":"))
+            fields = asdict(replace(self, parts=parts, pods=pods))
+            for stored in fields["parts"]:
+                stored["outputs"] = MASK if stored.pop("lost") else stored["outputs"]
+            record = json.dumps(fields, separators=(",", ":"))
             if len(record) <= _LONGEST_RECORD:
                 return record
         return json.dumps(asdict(replace(self, parts=[], pods=[])))
@@ -142,6 +163,8 @@ def recorded(job: JobView) -> Outcome | None:
     for part in outcome.parts:
         if outputs.too_deep(part.outputs):
             part.outputs, part.garbled = {}, True
+        if job.unmasked_in != "record" and not job.is_opened:
+            part.lost, part.whole = outputs.is_masked(part.outputs), part.whole and MASK not in str(part.stdout)
     return outcome if job.verdict in (None, outcome.status) else None
 
 
@@ -173,7 +196,7 @@ def _entries(job: JobView, pods: tuple[PodView, ...], status: str) -> list[LastT
     parts, ended = [], job.completed_indexes | job.failed_indexes
     for index in range(job.entries or 0):
         pod = last.get(index)
-        part = _part(pod) if pod else LastTry(whole=index not in ended)
+        part = _part(pod) if pod else LastTry(whole=index not in ended, lost=index in job.completed_indexes)
         if index in job.completed_indexes or (part.status == "succeeded" and pod and not pod.deleting):
             part.status, part.reason, part.rc = "succeeded", "", 0
         elif status == "succeeded" and pod and pod.deleting:
@@ -193,9 +216,11 @@ def _parts(job: JobView, pods: tuple[PodView, ...], status: str) -> list[LastTry
     if job.several_pods:
         shown = succeeded if status == "succeeded" else list(pods)
         lost = (job.completions or 0) - len(shown) if status == "succeeded" else 0
-        parts = [*(LastTry(whole=False) for _ in range(lost)), *map(_part, shown)] or [LastTry()]
+        parts = [*(LastTry(whole=False, lost=True) for _ in range(lost)), *map(_part, shown)] or [LastTry()]
     else:
-        parts = [_part((succeeded or pods)[-1]) if pods else LastTry()]
+        # The Job of a command that ran outside the cluster never had a pod.
+        is_gone = status == "succeeded" and job.completions != 0
+        parts = [_part((succeeded or pods)[-1]) if pods else LastTry(whole=not is_gone, lost=is_gone)]
     for part in parts if status == "succeeded" else ():
         part.status, part.reason, part.rc = status, "", 0
     return parts
@@ -245,7 +270,13 @@ def best_known(job: JobView, pods: tuple[PodView, ...]) -> Outcome:
     return replace(stored, parts=seen.parts, pods=seen.pods) if stored else seen
 
 
-def with_outputs_of(known: Outcome, pods: tuple[PodView, ...]) -> Outcome:
-    """A record's outputs are masked. While its pods last, the jobs that need it get what it really wrote."""
+def with_outputs_of(known: Outcome, pods: tuple[PodView, ...], secrets: Secrets) -> Outcome:
+    """While the pods last, they have what a record has masked. What `secrets` would not mask again stays lost."""
     written = {pod.name: _part(pod).outputs for pod in pods if pod.main.state == "terminated"}
-    return replace(known, parts=[replace(it, outputs=written.get(it.pod or "") or it.outputs) for it in known.parts])
+
+    def restored(part: LastTry) -> LastTry:
+        found = written.get(part.pod or "")
+        is_safe = found == part.outputs or secrets.scrub_data(found) != found
+        return replace(part, outputs=found, lost=False) if part.lost and found is not None and is_safe else part
+
+    return replace(known, parts=list(map(restored, known.parts)))

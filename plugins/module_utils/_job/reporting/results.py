@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..._clock import format_time
+from ..._errors import InputError
 from ..._module import Reporter, Result
+from ..._secrets import Secrets
 from ..._values import listed
 from ..files.artifacts import Delivery
 from ..following import views
@@ -14,7 +17,7 @@ from ..manifests import manifest
 from ..options.containers import Object
 from ..options.spec import JobSpec
 from ..running.plan import JobStep
-from . import outcome
+from . import outcome, outputs
 from .outcome import Outcome
 
 _MOST_COMPLAINTS = 5
@@ -22,8 +25,8 @@ _MOST_KEPT = 5
 _AGAIN = "set rerun: true; to repeat it, set schedule"
 
 
-def of_job(spec: JobSpec, result: Outcome, *, changed: bool, message: str | None = None) -> Result:
-    failure = message or (result.complaint(spec.name) if result.status == "failed" else None)
+def of_job(spec: JobSpec, result: Outcome, secrets: Secrets, *, changed: bool, message: str | None = None) -> Result:
+    failure = secrets.scrub(message) or (result.status == "failed" and result.masked(secrets).complaint(spec.name))
     return {
         "changed": changed,
         "status": result.status,
@@ -34,25 +37,45 @@ def of_job(spec: JobSpec, result: Outcome, *, changed: bool, message: str | None
 
 def skipped(spec: JobSpec, unmet_needs: list[str]) -> Result:
     why = f"it needs {', '.join(map(repr, unmet_needs))}, which did not succeed" if unmet_needs else "the set stopped"
-    entry = of_job(spec, Outcome("skipped", "NeedsFailed" if unmet_needs else "SetStopped"), changed=False)
+    entry = of_job(spec, Outcome("skipped", "NeedsFailed" if unmet_needs else "SetStopped"), Secrets(), changed=False)
     return {**entry, "skipped": True, "msg": f"job '{spec.name}' was skipped: {why}."}
 
 
-def predicted(step: JobStep, report: Reporter) -> Result:
-    """For check mode."""
+def predicted(step: JobStep, known: Outcome | None, report: Reporter) -> Result:
+    """For check mode. `known` is how its Job stands, if that is to stay."""
     spec = step.spec
     if not spec.present:
-        return of_job(spec, Outcome("absent"), changed=step.changes)
-    result = outcome.best_known(step.existing, ()) if step.existing and not step.runs else Outcome("pending")
+        return of_job(spec, Outcome("absent"), report.secrets, changed=step.changes)
+    result = known or Outcome("pending")
     shown, changed = why_kept(step), step.changes
     if spec.artifacts and step.verb == "keep" and step.existing:
         delivery = Delivery(spec, step.existing.uid, result, report).make(check_mode=True)
         shown["artifacts"], changed = delivery.described, bool(delivery.saved or delivery.problems)
     if spec.isolated:
         body = manifest.build(spec, step.setting, step.fingerprint)
-        shown["manifest"] = manifest.held_for_objects(body) if spec.objects else body
+        shown["manifest"] = report.secrets.scrub(manifest.held_for_objects(body) if spec.objects else body)
     # As with `command`, there is an rc for later tasks to test.
-    return {"rc": 0, **of_job(spec, result.masked(report.secrets), changed=changed), **shown}
+    return {"rc": 0, **of_job(spec, result, report.secrets, changed=changed), **shown}
+
+
+def files_left_out(step: JobStep) -> list[str]:
+    """The private files that the job is not sent, by their paths where the task runs."""
+    named = {each.tree.root for each in step.setting.files}
+    found = (os.path.join(each.tree.root, path) for each in step.setting.files for path in each.tree.left_out)
+    return sorted(set(found) - named)
+
+
+def without_inputs(spec: JobSpec, need: str, result: Outcome) -> InputError:
+    """For a job whose need has succeeded, and whose outputs cannot be had."""
+    if any(part.garbled for part in result.parts):
+        problem = f"they are not JSON, or are over {outputs.LONGEST} bytes. Correct its command"
+    else:
+        problem = "its pod is gone, and its record is masked or missing. To run it again, set rerun: true on it"
+    return InputError(
+        f"{spec.prefix}needs",
+        f"job '{spec.name}' cannot be given the outputs of job '{need}': {problem}. If they are not used, take "
+        f"'{need}' out of needs, since it has succeeded.",
+    )
 
 
 def why_kept(step: JobStep) -> Result:

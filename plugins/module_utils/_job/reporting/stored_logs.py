@@ -9,7 +9,7 @@ from ..._clients.kubernetes import Cluster, path
 from ..._clock import Deadline
 from ..._errors import MusterError
 from ..._secrets import MASK, Secrets
-from .. import store
+from .. import records
 from ..files.helpers import RECEIVER
 from ..following.views import ContainerView, JobView, PodView
 from ..options.containers import Object
@@ -28,7 +28,8 @@ def read(cluster: Cluster, jobs: Sequence[tuple[JobView, Outcome, tuple[PodView,
     limit = tail_limit(sum(len(pod.containers) for _job, _known, pods in jobs for pod in pods))
 
     def of_job(job: JobView, known: Outcome, pods: tuple[PodView, ...]) -> list[Object]:
-        secrets = store.secrets_of(cluster, job) if pods else None
+        found = Secrets()
+        secrets = found if pods and records.find_secrets(cluster, job, found) else None
         logs = [_tail(cluster, pod, each, limit, secrets) for pod in pods for each in pod.containers if _has_news(each)]
         recorded = [part for part in known.parts if part.stdout]
         return logs or [_entry(part.pod, part.container, part.stdout, whole=part.whole) for part in recorded]
@@ -56,5 +57,6 @@ def _tail(cluster: Cluster, pod: PodView, container: ContainerView, limit: int, 
     except MusterError as error:
         return _entry(pod.name, container.name, "", whole=False, error=str(error))
     text.flush()
-    tail, whole = text.tail(secrets.scrub)
-    return _entry(pod.name, container.name, tail, whole=whole and lines < most_lines and not deadline.passed)
+    tail, whole = text.tail(secrets)
+    whole = whole and lines < most_lines and not deadline.passed
+    return _entry(pod.name, container.name, secrets.scrub(tail), whole=whole)

@@ -11,7 +11,7 @@ from ..._clock import Deadline
 from ..._errors import InputError, MusterError
 from ..._labels import COLLECTOR
 from ..._module import Reporter
-from .. import names, store
+from .. import names, records, store
 from ..files.artifacts import Delivery, inputs_of
 from ..files.helpers import JOB
 from ..files.transfers import NotCollected, Transfers
@@ -86,6 +86,11 @@ class Execution:
                 f"Job '{step.spec.name}' wrote outputs that are not JSON, are over {outputs.LONGEST} bytes or are "
                 f"nested more than {outputs.DEEPEST} deep, so they are left out."
             )
+        elif self.outcome.status == "succeeded" and self.outcome.lacks_outputs:
+            self._report.warn(
+                f"Job '{step.spec.name}' succeeded, but its outputs are left out: its pod is gone, and its record is "
+                "masked or missing."
+            )
 
     def _remove(self, site: Site | None) -> None:
         if site and self.step.existing:
@@ -94,10 +99,9 @@ class Execution:
         self.outcome = Outcome("absent")
 
     def _recall(self, site: Site, job: JobView, listener: Listener) -> None:
-        self.job = job
+        secrets = self._report.secrets
+        job = self.job = records.opened(site.cluster, job, secrets)
         stored = outcome.recorded(job)
-        # A record from an older release may hold a secret.
-        stale = not stored or self._new_ttl(job) or stored.masked(self._report.secrets) != stored
         if self.step.spec.has_collector:
             self._recall_with_artifacts(site, job, listener)
             return
@@ -107,23 +111,21 @@ class Execution:
         else:
             with site.submitter.writers:
                 pods = store.pods_of(site.cluster, job)
-            self.outcome = outcome.with_outputs_of(outcome.best_known(job, pods), pods)
-            if not pods and not (stored and stored.parts):
-                self._report.warn(
-                    f"Job '{job.name}' succeeded earlier, but its pods went before its stdout and outputs were read."
-                )
+            self.outcome = outcome.with_outputs_of(outcome.best_known(job, pods), pods, secrets)
             listener.settled(self.outcome, job.uid)
             logs = JobLogs(site.log_readers, self.step.spec, live=False)
             logs.update(pods, final=True)
             logs.fill(self.outcome)
-        if stale:
+        # A record from an older release may hold a secret, or have no Secret for what it has masked.
+        is_stale = not job.is_opened and self.outcome.masked(secrets) != self.outcome
+        if not stored or is_stale or self._new_ttl(job):
             self._record(site, job)
 
     def _recall_with_artifacts(self, site: Site, job: JobView, listener: Listener) -> None:
         """The run that started it may have died before it had them."""
         with site.submitter.writers:
             pods = proxies.judged(job, store.pods_of(site.cluster, job))[1]
-        self.outcome = outcome.with_outputs_of(outcome.best_known(job, pods), pods)
+        self.outcome = outcome.with_outputs_of(outcome.best_known(job, pods), pods, self._report.secrets)
         if not self.outcome.says_all or not job.record:
             logs = JobLogs(site.log_readers, self.step.spec, live=False)
             logs.update(pods, final=True)
@@ -199,14 +201,18 @@ class Execution:
         listener.settled(self.outcome, self.job.uid if self.job else "")
 
     def _claim(self, site: Site, claim: Claim) -> JobView | None:
-        """The job's Job, which holds this claim unless another run was first. None if the cluster will not store it."""
+        """The job's Job, which holds this claim unless another run was first. None if it may go without one."""
         step = self.step
         body = manifest.receipt(step.spec, step.fingerprint, claim.as_note())
         try:
             return launch.create(site.submitter, step, body, Deadline(step.spec.start_timeout))[0]
         except InputError as error:
-            self._report.warn(f"Job '{step.spec.name}' cannot be recorded, so every run will run it: {error}")
-            return None
+            if step.spec.rerun:
+                return None
+            raise MusterError(
+                f"job '{step.spec.name}' cannot be recorded, so every run would run it: {error} To have it so, set "
+                "rerun: true on it."
+            ) from None
 
     def _join(self, site: Site, job: JobView, listener: Listener) -> None:
         """Takes the result of the identical Job that another run has just created."""
@@ -263,6 +269,10 @@ class Execution:
             current = store.find(site.cluster, spec.namespace, spec.id)
             found = store.judged(site.cluster, [current] if current else [], f"{names.ID_LABEL}={spec.id}")
             step = plan.decide(spec, step.setting, store.check_ours(found[0]) if found else None)
+        if held := step.takes_inputs and self._report.secrets.within(list(step.setting.inputs.values())):
+            spec = manifest.with_secret_inputs(spec, step.setting, held)
+            step = replace(step, spec=spec)
+            launch.check_secret_inputs(site.submitter, step)
         if step.existing and not step.runs:
             if spec.wait:
                 self._screen.say(spec.name, "was started earlier; following it")
@@ -294,8 +304,7 @@ class Execution:
     def _record(self, site: Site, job: JobView) -> None:
         try:
             with site.submitter.writers:
-                result = self.outcome.masked(self._report.secrets)
-                self.job = store.record(site.cluster, job, result, self._new_ttl(job)) or job
+                self.job = records.write(site.cluster, job, self.outcome, self._report.secrets, self._new_ttl(job))
         except MusterError as error:
             # The Job's conditions or its pods still say how it ended, except for a command that ran here.
             effect = ", so the next run will not know it" if job.claim else ""

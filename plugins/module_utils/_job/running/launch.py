@@ -73,6 +73,18 @@ def dry_run(submitter: Submitter, steps: Iterable[JobStep], *, check_mode: bool)
                     raise refusal(spec, body, error) from None
 
 
+def check_secret_inputs(submitter: Submitter, step: JobStep) -> None:
+    try:
+        dry_run(submitter, [step], check_mode=False)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        raise MusterError(
+            f"job '{step.spec.name}' cannot start: the outputs of its needs hold a secret, so they must reach it in a "
+            f"Secret. Grant get, create and delete on secrets in namespace {step.spec.namespace}."
+        ) from None
+
+
 def clear(cluster: Cluster, job: JobView, *, wait: bool = True) -> None:
     store.delete(cluster, "jobs", job.namespace, job.id, job.uid, wait=wait)
     JobArtifacts(job.uid).discard()

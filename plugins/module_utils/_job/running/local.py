@@ -39,7 +39,7 @@ def run_locally(step: JobStep, screen: Screen, report: Reporter, limit: int) -> 
             break
     screen.catch_up(step.spec.name)
     status, reason = ("failed", cause.reason) if cause else ("succeeded", "Completed")
-    stdout, whole = text.tail(report.secrets.scrub)
+    stdout, whole = text.tail(report.secrets)
     part = LastTry(status, reason, rc, outputs={} if written is None else written, stdout=stdout, whole=whole)
     part.garbled = written is None
     return Outcome(status, reason, cause.sentence() if cause else "", round(time.monotonic() - started), parts=[part])

@@ -31,6 +31,10 @@ class JobStep:
         return self.verb in ("create", "replace")
 
     @property
+    def takes_inputs(self) -> bool:
+        return self.runs or bool(self.verb == "attach" and self.existing and self.existing.awaits_objects)
+
+    @property
     def changes(self) -> bool:
         return self.runs or self.verb == "delete"
 
@@ -52,9 +56,7 @@ def decide(spec: JobSpec, setting: Setting, existing: JobView | None) -> JobStep
 
 
 def _is_same_work(job: JobView, spec: JobSpec, setting: Setting, fingerprint: str) -> bool:
-    if job.fingerprint != fingerprint and setting.whole_clone:
-        fingerprint = manifest.fingerprint(spec, replace(setting, clone=setting.whole_clone))
-    return job.fingerprint == fingerprint
+    return job.fingerprint == fingerprint or job.fingerprint in manifest.earlier_fingerprints(spec, setting)
 
 
 def forecast(wanted: SetSpec, settings: Mapping[str, Setting], existing: Mapping[str, JobView]) -> dict[str, JobStep]:

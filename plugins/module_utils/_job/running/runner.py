@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from ..._clients.kubernetes import ApiError, Unreachable
 from ..._errors import MusterError
@@ -16,7 +15,7 @@ from ..files.transfers import NotCollected
 from ..following.views import JobView
 from ..manifests.manifest import Setting
 from ..options.sets import SetSpec
-from ..reporting import outputs
+from ..reporting import results
 from ..reporting.outcome import Outcome
 from ..reporting.screen import Screen
 from . import plan
@@ -52,8 +51,7 @@ class Runner:
     def __init__(self, wanted: SetSpec, site: Site | None, screen: Screen, report: Reporter, tail_limit: int) -> None:
         self._specs = {spec.name: spec for spec in wanted.jobs}
         self._execution = partial(Execution, site=site, screen=screen, report=report, tail_limit=tail_limit)
-        self._report = report
-        self._settled: dict[str, tuple[Any, str]] = {}
+        self._settled: dict[str, tuple[Outcome, str]] = {}
         self._under_way: set[str] = set()
         self.schedule = JobQueue(wanted.needs, wanted.max_parallel, wanted.fail_fast)
         self.inbox: Inbox = queue.SimpleQueue()
@@ -72,20 +70,15 @@ class Runner:
 
     def settle(self, name: str, result: Outcome, uid: str, *, is_whole: bool = True) -> None:
         if name not in self._settled:
-            self._settled[name] = (result.outputs, uid)
+            self._settled[name] = (result, uid)
             self.schedule.finish(name, is_whole and result.status != "failed")
 
     def _start(self, name: str, setting: Setting, existing: JobView | None) -> None:
         spec = self._specs[name]
-        inputs = {need: self._settled[need][0] for need in spec.needs}
+        needed = {need: self._settled[need][0] for need in spec.needs}
+        inputs = {need: result.outputs for need, result in needed.items()}
         after = {need: self._settled[need][1] for need in spec.needs}
         step = plan.decide(spec, replace(setting, inputs=inputs, after=after), existing)
-        for need in spec.needs if step.runs else ():
-            if outputs.is_masked(inputs[need]):
-                self._report.warn(
-                    f"Job '{name}' gets masked outputs from job '{need}': they held a secret, and only its record is "
-                    "left. Pass secrets in a Secret, or set rerun on that job."
-                )
         execution = self.executions[name] = self._execution(step)
         self._under_way.add(name)
         self.unplaced.add(name)
@@ -93,6 +86,8 @@ class Runner:
         def work() -> None:
             failure = None
             try:
+                for need in (need for need in needed if step.takes_inputs and needed[need].lacks_outputs):
+                    raise results.without_inputs(spec, need, needed[need])
                 execution.run(_Listener(self, name))
             except BaseException as error:
                 failure = error

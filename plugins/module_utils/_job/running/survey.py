@@ -13,12 +13,14 @@ from ..._cluster.placement import find_placement
 from ..._errors import InputError
 from ..._labels import Taint
 from ..._module import Params
-from .. import names, store
+from ..._secrets import Secrets
+from .. import names, records, store
 from ..files import destinations
 from ..files.sources import Scanner
 from ..following.views import JobView
 from ..manifests.clone import clone_setting
 from ..manifests.manifest import Setting
+from ..options import sensitive
 from ..options.containers import Object, dns_label
 from ..options.sets import SetSpec
 from ..options.spec import JobSpec
@@ -98,6 +100,16 @@ def settings(
         if spec.files:
             found[spec.name] = replace(found[spec.name], files=scanner.files_of(spec))
     return found
+
+
+def read_secrets(cluster: Cluster, wanted: SetSpec, found: Mapping[str, Setting], secrets: Secrets) -> None:
+    """Those that are in the cluster already, and that the jobs could print."""
+    named: dict[str, set[str]] = {}
+    for spec in (spec for spec in wanted.jobs if spec.present and spec.isolated):
+        parts = [spec.main, spec.pod, spec.pod_spec, spec.sidecars, spec.patch, found[spec.name].clone]
+        named.setdefault(spec.namespace, set()).update(sensitive.secrets_named_by(parts))
+    for namespace, in_it in named.items():
+        records.read_secrets(cluster, namespace, in_it, secrets)
 
 
 def _source(spec: JobSpec, reference: str) -> tuple[str, str]:
