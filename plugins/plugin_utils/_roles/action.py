@@ -152,6 +152,9 @@ class NodeAction(ActionBase):
             enable=plan.enable,
             takeover=plan.takeover,
             clear_pods=plan.clear_pods,
+            swap_off=plan.swap_off,
+            set_aside=plan.set_aside,
+            delete_links=plan.delete_links,
             images=list(plan.seeding.wanted) if plan.seeding else None,
             imports=[
                 Import(
