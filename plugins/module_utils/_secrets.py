@@ -238,9 +238,13 @@ class Secrets:
                 return [in_place(item) for item in value]
             return _masked_in_place(value) if isinstance(value, str) else value
 
+        def without_keys(value: Any) -> Any:
+            """They name things, such as a job "renew-token", and say nothing of what lies below."""
+            return [[without_keys(item)] for item in value.values()] if isinstance(value, Mapping) else value
+
         if isinstance(diff, list):
             return [self.scrub_diff(each) for each in diff]
-        shown = Secrets(*self._forms, *secrets_in(diff)).scrub(in_place(diff))
+        shown = Secrets(*self._forms, *secrets_in(without_keys(diff))).scrub(in_place(diff))
         if isinstance(diff.get("after"), str) and diff.get("before") != diff["after"]:
             shown["after"] += "# A masked value changes.\n" if shown.get("before") == shown["after"] else ""
         return shown

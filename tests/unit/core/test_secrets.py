@@ -70,3 +70,9 @@ def test_what_only_names_or_locates_a_secret_is_none():
 def test_a_private_key_is_found_under_any_name():
     pem = "-----BEGIN EC PRIVATE KEY-----\nMHcCAQEE\nAwEHoUQD\n-----END EC PRIVATE KEY-----\n"
     assert "MHcC" not in json.dumps(Secrets(*secrets_in({"tls.pem": pem})).scrub(pem.splitlines()))
+
+
+def test_the_name_of_a_job_hides_nothing_in_its_diff():
+    diff = {"before": {"renew-token": {"image": "tools:1", "command": ["renew", "--password", HIDDEN]}}, "after": {}}
+    shown = Secrets().scrub_diff(diff)["before"]["renew-token"]
+    assert shown == {"image": "tools:1", "command": ["renew", "--password", "********"]}
