@@ -3,6 +3,7 @@
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
+from ansible_collections.muster.kube.plugins.module_utils._agent.checks.health import telling_lines
 from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane import image_tags
 from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.trials import deprecated_apis
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds import stages, upgrade
@@ -126,6 +127,13 @@ def test_etcd_is_tried_with_the_users_flags():
     assert upgrade.commands(declared.kubeadm_config, ["k/etcd:3.7.0-0"]) == {
         "k/etcd:3.7.0-0": ["etcd", "--experimental-a=1"]
     }
+
+
+@pytest.mark.parametrize(
+    "said", ["flag provided but not defined: -experimental-a", 'invalid value "A=true" for flag -feature-gates: no']
+)
+def test_etcds_word_on_a_bad_flag_is_shown_and_not_its_usage(said):
+    assert telling_lines([said, "Usage:", "", "  etcd [flags]", "    Start an etcd server."]) == [said]
 
 
 @pytest.mark.parametrize(

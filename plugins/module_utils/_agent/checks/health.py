@@ -24,7 +24,9 @@ def telling_lines(journal: Iterable[str], most: int = 4) -> list[str]:
     """The last distinct errors, fatal ones alone if there are any."""
     lines = [line.strip() for line in journal if line.strip()]
     fatal = r"command failed|Failed to start|^F\d{4} |^Error: |^panic|level=fatal|failed to load (plugin .*cri|TOML)"
-    for pattern in (fatal, r"^E\d{4} |level=error", r"."):
+    # etcd follows these with a page of usage.
+    bad_flag = r"^flag provided but not defined|^invalid .*value .* for (flag )?-"
+    for pattern in (fatal, bad_flag, r"^E\d{4} |level=error", r"."):
         chosen = [re.sub(r"^[A-Z]\d{4} [\d:.]+ +\d+ \S+\] ", "", line) for line in lines if re.search(pattern, line)]
         if chosen:
             return [line[:600] for line in dict.fromkeys(reversed(chosen))][:most][::-1]
