@@ -50,7 +50,9 @@ dpkg --purge haproxy conntrack python3-apt
 
 @pytest.fixture(scope="module", autouse=True)
 def host(site):
-    site.declare(control_plane={"size": 1})
+    # With nobody to elect, a busy machine would only make them lose their lease and exit.
+    alone = {name: {"extraArgs": {"leader-elect": "false"}} for name in ("controllerManager", "scheduler")}
+    site.declare(control_plane={"size": 1}, kubeadm_config={"ClusterConfiguration": alone})
     return site.control_planes[0]
 
 
