@@ -218,4 +218,5 @@ argument_specs:
         type: raw
         default: 2m
         description: >-
-          How long to wait for a started service to be healthy, before the last good files are put back.
+          How long to wait for a started service to be healthy, before the last good files are put back. Time in which
+          it is busy starting does not count.
