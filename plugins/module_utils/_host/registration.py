@@ -10,7 +10,9 @@ from .._agent import layout
 from .._clients.kubernetes import ApiError, Cluster, Object, if_permitted, path
 from .._clock import Deadline
 from .._cluster import serving, tokens
-from .._errors import MusterError
+from .._cluster.volumes import read_local_volumes
+from .._errors import InputError, MusterError
+from .._pool.model import Node
 from .built import PROXY_LISTS
 from .context import HostContext
 from .kubelet import marks
@@ -37,7 +39,10 @@ class Registration:
         """What `carry_out` would do. With no credentials that is nothing, and the drift is reported instead."""
         context, node = self.context, self.context.node
         if self.plan.goal != "present":
-            return ["its Node is to be deleted"] if cluster and self._deletes_node else []
+            if not (cluster and node and self._deletes_node):
+                return []
+            self._refuse_stranding(cluster, Node.from_api(node))
+            return ["its Node is to be deleted"]
         drift = self.drift(node)
         if cluster is None:
             self._report(drift)
@@ -70,6 +75,12 @@ class Registration:
         elif node and layout.SERVING_PEM in self.context.facts.certificates:
             with if_permitted():
                 serving.record(cluster, node, None)
+
+    def _refuse_stranding(self, cluster: Cluster, node: Node) -> None:
+        if not node.ready or self.context.spec.abandon_volumes:
+            return
+        if objection := read_local_volumes(cluster).objection([node.name], "kubelet_abandon_volumes"):
+            raise InputError("kubelet_state", f"{node.name} cannot be removed, because {objection}")
 
     def _was_behind(self, node: Object) -> bool:
         return bool(self.context.built) and PROXY_LISTS in (node["metadata"].get("annotations") or {})

@@ -4,6 +4,7 @@ kubelet_state: present
 kubelet_version: null
 kubelet_allow_upgrade: false
 kubelet_takeover: false
+kubelet_abandon_volumes: false
 kubelet_binary: null
 kubelet_binary_checksum: null
 kubelet_api_server: null

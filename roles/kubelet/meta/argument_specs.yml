@@ -30,6 +30,10 @@ argument_specs:
         description: >-
           Takes over a kubelet, a containerd config, or a CNI config or manifest of the same name, that is not the
           role's.
+      kubelet_abandon_volumes:
+        type: bool
+        default: false
+        description: Lets C(absent) remove a working node that has the only copy of a local volume.
       kubelet_binary:
         type: raw
         description: >-

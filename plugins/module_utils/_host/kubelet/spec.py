@@ -46,6 +46,7 @@ class KubeletSpec:
     version: Version | None
     allow_upgrade: bool
     takeover: bool
+    abandon_volumes: bool
     binary: list[Source]
     api_server: str | None
     ca_cert: str | None
@@ -106,6 +107,7 @@ class KubeletSpec:
             version=pooled("version", Version.parse, read.optional("version", Version.parse)),
             allow_upgrade=any(each("allow_upgrade", values.boolean, False) for each in (read, pooled)),
             takeover=any(each("takeover", values.boolean, False) for each in (read, pooled)),
+            abandon_volumes=read("abandon_volumes", values.boolean, False),
             binary=_binary(read),
             api_server=own_pki.get("server") or read.optional("api_server", _https),
             ca_cert=own_pki.get("ca_file") or read.optional("ca_cert", _pem_or_path),
