@@ -10,3 +10,19 @@
         step: declare
         playbook: "{{ __muster_playbook | default('cluster') }}"
       run_once: true  # noqa: run-once[task]
+
+- name: Find the control plane's members, if there is no kubeconfig
+  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'without_kubeconfig') }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Look at the candidates
+      ansible.builtin.import_role:
+        name: muster.kube.control_plane
+        tasks_from: look
+
+    - name: Note the members that control_plane.machines leaves out
+      muster.kube.internal_cluster_step:
+        step: former
+      run_once: true  # noqa: run-once[task]
+      any_errors_fatal: true

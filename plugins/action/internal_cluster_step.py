@@ -42,6 +42,7 @@ class ActionModule(PoolAction):
             return {}
         run = self.cluster_run(check_mode)
         steps: dict[str, Callable[[], Result | None]] = {
+            "former": lambda: choosing.note_former_members(run),
             "choose": lambda: choosing.choose(run, ControllerSupplies(self.task_vars, self.report.warn)),
             "plan": lambda: planning.plan(run),
             "publish": lambda: publishing.publish(run),
@@ -72,13 +73,8 @@ class ActionModule(PoolAction):
             return {}
         if declaration is None:
             return {}
-        state.declaration.write(declaration)
+        state.declare(declaration)
         state.progress.write(ClusterProgress())
-        visible, first = set(declaration.visible), declaration.visible[:1]
-        members = [host for host in (*declaration.candidates, *declaration.former) if host in visible]
-        everyone = [*members, *(host for host in declaration.nodes if host in visible)]
-        state.plays["controller"], state.plays["everyone"] = first, everyone or first
-        state.plays["candidates"] = (members if declaration.spec.present else everyone) or first
         workers = first_workers.to_look_at(declaration, self._own_pools() if declaration.with_pools else [])
         state.plays["first_workers"] = list(workers)
         run_state().survey_settings.update(workers)

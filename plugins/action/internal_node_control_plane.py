@@ -34,7 +34,9 @@ class ActionModule(ControlPlaneAction):
     def step_look(self) -> Result:
         """Reports, and never fails."""
         declaration, progress = self.declaration, self.state.progress.read()
-        if self.host not in (*declaration.candidates, *declaration.former, *declaration.nodes) or progress.keeps_facts:
+        if self.host not in (*declaration.candidates, *declaration.former, *declaration.nodes):
+            return {}
+        if progress.keeps_facts and self.host in self.state.candidates:
             return {}
         findings = Findings()
         with findings.collected():

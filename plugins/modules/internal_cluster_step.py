@@ -18,6 +18,7 @@ options:
     choices:
       - declare
       - first_workers
+      - former
       - choose
       - plan
       - publish

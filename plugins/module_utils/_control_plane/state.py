@@ -168,7 +168,7 @@ class ClusterProgress:
     gone: bool = False
     #: What each round has planned.
     plans: list[list[str]] = field(default_factory=list)
-    #: The last round changed no host, so the next needs no new look.
+    #: The last round changed no host, so the next looks only at hosts that have had no look.
     keeps_facts: bool = False
     #: These are done once in a run.
     connected: bool = False
@@ -221,6 +221,16 @@ class ClusterState:
         self.images: StateFile[list[list[str]]] = StateFile(here / "images")
         #: kube-proxy's and CoreDNS's manifests, as kubeadm prints them.
         self.manifests: StateFile[dict[str, str]] = StateFile(here / "manifests")
+
+    def declare(self, declaration: Declaration) -> None:
+        self.declaration.write(declaration)
+        visible, first = set(declaration.visible), declaration.visible[:1]
+        members = [host for host in (*declaration.candidates, *declaration.former) if host in visible]
+        everyone = [*members, *(host for host in declaration.nodes if host in visible)]
+        self.plays["controller"], self.plays["everyone"] = first, everyone or first
+        self.plays["candidates"] = (members if declaration.spec.present else everyone) or first
+        asks = declaration.playbook not in ("reconcile", "backup", "restore") and not declaration.kubeconfig.exists()
+        self.plays["without_kubeconfig"] = members if asks else []
 
     @property
     def awaits_building(self) -> bool:

@@ -8,7 +8,12 @@ from hypothesis import strategies as st
 
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.config import addressing
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds import preflight
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds.roster import Candidate, Roster, decide
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds.roster import (
+    Candidate,
+    Roster,
+    decide,
+    left_out,
+)
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._host import routed
 from support.candidates import address, blank, down, in_etcd, member, network, spec
@@ -116,6 +121,12 @@ def test_whatever_the_hosts_really_hold_and_whichever_are_seen_no_second_cluster
         assert not {"running", "wiped", "other"} & set(states)
     if truth[roster.lead] == "blank":
         assert set(states) == {"blank"}
+
+
+def test_with_no_kubeconfig_the_candidates_name_a_member_that_is_to_leave():
+    inventory = list("abcdef")
+    assert left_out(spec(), [member("a", "abcz"), down("b"), blank("d")], inventory) == ["c"]
+    assert left_out(spec(), [member("a", cluster="another")], inventory) == []
 
 
 def described(*candidates, **changes):

@@ -39,6 +39,17 @@ from .roster import NOT_IN_THE_INVENTORY, Candidate, OutOfSight, Roster
 from .stages import Stage
 
 
+def note_former_members(run: ClusterRun) -> None:
+    """With no kubeconfig, only the candidates can name a member that `machines` now leaves out."""
+    declaration = run.declaration
+    former = roster.left_out(declaration.spec, run.candidates(), declaration.inventory)
+    nodes = [host for host in declaration.nodes if host not in former]
+    undeclared = [*declaration.undeclared, *(host for host in former if host not in declaration.nodes)]
+    run.state.declare(replace(declaration, former=former, nodes=nodes, undeclared=undeclared))
+    with run.state.progress.edit() as progress:
+        progress.keeps_facts = True
+
+
 def choose(run: ClusterRun, supplies: Supplies) -> None:
     run.state.begin_round()
     run.stop_at_problems()

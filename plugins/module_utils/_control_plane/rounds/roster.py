@@ -144,6 +144,13 @@ def remembered(candidates: Sequence[Candidate]) -> dict[str, str]:
     return found
 
 
+def left_out(spec: ClusterSpec, candidates: Sequence[Candidate], inventory: Sequence[str]) -> list[str]:
+    """The hosts of the inventory that the candidates count as members, and that are no candidates."""
+    held = [each.membership for each in candidates if each.membership and each.membership["cluster"] == spec.name]
+    named = {host for each in held for host in each["members"]} - {each.host for each in candidates}
+    return [host for host in inventory if host in named]
+
+
 def _oldest_first(candidates: Sequence[Candidate]) -> list[Candidate]:
     return sorted(candidates, key=lambda each: each.membership["generation"] if each.membership else 0)
 
