@@ -35,6 +35,7 @@ from .._as_typed import check_as_typed
 from .._run_files import run_directory, run_state
 from . import templates
 from .cache import DownloadCache
+from .interpreter import found_quietly
 from .ssh import notice_a_silent_host, uncompressed
 
 #: Smaller files travel together, because each transfer starts a process at both ends.
@@ -56,7 +57,7 @@ class NodeAction(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
         # This is a fork. A full collection would copy every page of its parent, for each host.
         gc.freeze()
-        self.task_vars = task_vars or {}
+        self.task_vars = found_quietly(task_vars or {})
         super().run(tmp, self.task_vars)
         notice_a_silent_host(self._connection)
         self.report = Reporter()
