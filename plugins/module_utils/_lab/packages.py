@@ -96,10 +96,6 @@ def cni(cache: Path) -> Bundle:
     return Bundle(cache, "cni", ("cni-plugins==1.3.0",))
 
 
-def runc(cache: Path) -> Bundle:
-    return Bundle(cache, "runc", ("runc==1.4.1",))
-
-
 def coredns(cache: Path) -> Bundle:
     return Bundle(cache, "coredns", (f"coredns=={COREDNS}",))
 

@@ -62,10 +62,12 @@ def _image(lab: Lab) -> Work:
 def _upstream(lab: Lab) -> Work:
     catalog, recipe = Catalog(lab.cache, lab.suite), services.recipe(lab)
     changes = [] if catalog.present else [f"gather upstream's downloads, images and packages in {catalog.directory}"]
-    return Work(
-        changes + ([] if recipe.present else [f"build {recipe.reference}"]),
-        lambda: (catalog.build(), services.build_image(lab)),
-    )
+
+    def build() -> None:
+        catalog.build()
+        services.build_image(lab)
+
+    return Work(changes + ([] if recipe.present else [f"build {recipe.reference}"]), build)
 
 
 def _cluster_images(lab: Lab) -> Work:

@@ -13,6 +13,7 @@ from pathlib import Path
 from .. import packages
 from ..debian import Debian
 from ..image_archive import ARCHITECTURE, Image, tar
+from ..shell import run
 from . import apt_mirror
 from .images import Images
 from .programs import CNI, CONTAINERD, KUBERNETES, RUNC, Programs
@@ -38,7 +39,7 @@ def _packed(content: bytes) -> bytes:
     return gzip.compress(content, compresslevel=1, mtime=0)
 
 
-def _downloads(cache: Path, programs: Programs) -> Iterator[tuple[str, bytes]]:
+def _downloads(cache: Path, programs: Programs, runc: bytes) -> Iterator[tuple[str, bytes]]:
     """Each project lists its checksums in a form of its own."""
     yield f"dl.k8s.io/release/stable-{KUBERNETES.rpartition('.')[0]}.txt", f"v{KUBERNETES}".encode()
     for name in ("kubeadm", "kubelet", "kubectl"):
@@ -62,8 +63,7 @@ def _downloads(cache: Path, programs: Programs) -> Iterator[tuple[str, bytes]]:
     name = f"containerd-{CONTAINERD}-linux-{ARCHITECTURE}.tar.gz"
     yield from released("containerd/containerd", CONTAINERD, name, content, f"{name}.sha256sum")
 
-    content = (packages.runc(cache).bin / "runc").read_bytes()
-    yield from released("opencontainers/runc", RUNC, f"runc.{ARCHITECTURE}", content, "runc.sha256sum", _SIGNED)
+    yield from released("opencontainers/runc", RUNC, f"runc.{ARCHITECTURE}", runc, "runc.sha256sum", _SIGNED)
 
 
 def _store(image: Image, storage: Path) -> None:
@@ -106,13 +106,14 @@ class Catalog:
     def build(self, programs: Programs | None = None) -> None:
         programs = programs or Programs.from_packages(self.cache)
         images, draft = Images(self.cache, programs, Debian.unpacked(self.cache)), self.cache / "upstream.draft"
-        packages.runc(self.cache).fetch()
         with packages.locked(self.cache):
             if self.present:
                 return
             shutil.rmtree(draft, ignore_errors=True)
             apt_mirror.write(self.suite, draft / "files")
-            for url, content in _downloads(self.cache, programs):
+            # Upstream's runc is static. The machines' own distribution has the only other one that runs on them.
+            run("dpkg-deb", "--extract", next(draft.rglob("runc_*.deb")), draft / "runc")
+            for url, content in _downloads(self.cache, programs, (draft / "runc/usr/sbin/runc").read_bytes()):
                 _write(draft / "files" / url, content)
             for image in images:
                 _store(image, draft / "registry/docker/registry/v2")
