@@ -86,8 +86,11 @@ class PlaybookVariables:
         if self._here == self._inventory.controller and name in self._task_vars and not self._set_by_the_play(name):
             for host in self._holders(name, self._inventory.visible):
                 if not self._written_alike(name, self._here, host):
-                    self._warn(f"The {name} of {host} is ignored, because localhost has another. Keep one list.")
-                    break
+                    raise Disagreement(
+                        name,
+                        f"{host} has one list and localhost has another, and lists are never merged. "
+                        "Keep one, in group_vars/all, or choose between them with --limit.",
+                    )
         return value
 
     def for_pools(self, name: str) -> Any:
@@ -98,9 +101,10 @@ class PlaybookVariables:
             return None
         value = self._find(name, self._places_of_the_pools())
         if value is None and (others := self._holders(name, self._inventory.visible)):
-            self._warn(
-                f"The {name} of {others[0]} is not used for the pools, because that host has no part in them. "
-                "To use it, set it in group_vars/all."
+            raise InputError(
+                name,
+                f"is set only for {others[0]}, which has no part in the pools, so it may be meant for another "
+                "cluster. Set the pools' own in group_vars/all, or leave that host out with --limit.",
             )
         return value
 

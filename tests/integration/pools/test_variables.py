@@ -78,12 +78,11 @@ def test_one_template_that_gives_each_group_its_own_list_is_a_disagreement(play)
     play(all=HERE, **groups).fails("muster_pools: differs between the hosts w and d")
 
 
-def test_a_list_or_a_cluster_that_is_passed_over_is_named(play, cluster):
-    run = play(all={"muster_pools": WEB}, dbs={"muster_pools": DB, **OTHER}, ambient="here.conf").succeeds()
-    said = " ".join(run.output.split())
-    assert "The muster_pools of d is ignored" in said
-    assert "The muster_kubeconfig of d is not used for the pools" in said
-    assert names(cluster) == ["web"]
+def test_a_list_or_a_cluster_that_would_be_passed_over_is_refused(play, cluster):
+    run = play(all={"muster_pools": WEB}, dbs={"muster_pools": DB}, ambient="here.conf")
+    run.fails("muster_pools: d has one list and localhost has another")
+    play(dbs=OTHER, ambient="here.conf").fails("muster_kubeconfig: is set only for d")
+    assert names(cluster) == []
 
 
 def test_a_machine_that_names_another_cluster_is_not_joined_to_either(play):
@@ -107,4 +106,6 @@ def test_the_reconciler_needs_no_vault_password_for_a_list_that_it_ignores(play,
     (tmp_path / f"group_vars/{group}.yml").write_text(
         f"muster_pools: [{{name: cloud, secret_key: !vault {json.dumps(sealed)}}}]"
     )
-    play(playbook="muster.kube.reconcile", dbs=HERE, ambient="here.conf").succeeds()
+    run = play(playbook="muster.kube.reconcile", dbs=HERE).fails("muster_kubeconfig: is set only for d")
+    assert "vault" not in run.output.lower().replace(str(tmp_path).lower(), "")
+    play(playbook="muster.kube.reconcile", localhost=HERE).succeeds()
