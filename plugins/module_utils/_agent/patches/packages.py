@@ -128,7 +128,8 @@ class Apt:
         except MusterError as error:
             raise MusterError(f"{_said(error)}{stale}") from None
         for name in set(names) & set(_UNWANTED_SERVICES):
-            system.attempt("systemctl", "disable", "--now", f"{name}.service")
+            for verb in ("stop", "disable"):
+                system.attempt("systemctl", verb, f"{name}.service")
 
     @contextlib.contextmanager
     def fresh_index(self, request: PackageRequest) -> Iterator[None]:
