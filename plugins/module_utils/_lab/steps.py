@@ -152,6 +152,10 @@ def _down(lab: Lab) -> Work:
     ours += [lab.ssh / name for name in ("id", "id.pub", "host_key", "host_key.pub", "known_hosts")]
     ours += [lab.tls / name for name in services.TLS_FILES]
     ours += [lab.files / name for name in ("busybox.tar", "pause.tar", *(f"cni/{each}" for each in CNI_PLUGINS))]
+    # The cluster's role hides the kubeconfig from git. Any other line there is the user's.
+    ignored = lab.directory / ".gitignore"
+    if ignored.is_file() and all(lab.kubeconfig.name in line for line in ignored.read_text().splitlines()):
+        ours.append(ignored)
     files = [file for file in ours if file.exists()] if (lab.ssh / "host_key.pub").exists() else []
 
     def remove() -> None:
