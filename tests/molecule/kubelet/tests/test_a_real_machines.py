@@ -79,8 +79,9 @@ def test_a_host_that_forbids_programs_in_var_outlasts_a_busy_registry_and_runs_a
 def test_a_running_node_moves_to_containerd_2_3_and_back_with_its_images_and_containers(lab, worker, run):
     release, built = programs.version("containerd-2.3"), programs.built("containerd-2.3")
     runc = packages.Bundle(lab.spec.cache, "runc-1.4.1", ("runc=1.4.1",)).fetch().bin / "runc"
-    # Unlike upstream's, this build is not static. It looks in ../lib.
+    # Unlike upstream's, this build is not static.
     lab.copy(worker, runc.parents[1] / "lib/libseccomp.so.2", "/usr/local/lib/libseccomp.so.2")
+    lab.sh(worker, "ldconfig")
     before, held = lab.sh(worker, SLEEPERS), lab.sh(worker, IMAGES)
 
     def serves():
@@ -106,5 +107,5 @@ def test_a_running_node_moves_to_containerd_2_3_and_back_with_its_images_and_con
 
     run(**dict.fromkeys(new)).succeeds()
     assert "1.6." in serves()
-    until(lambda: len(sleepers()) == 2 and set(sleepers()) <= tracked(), "both run, and none is an orphan", 120)
+    until(lambda: len(sleepers()) == 2 and set(sleepers()) <= tracked(), "containerd knows of both containers", 120)
     assert lab.sh(worker, IMAGES) == held
