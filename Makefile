@@ -18,11 +18,10 @@ ASK = $(shell sudo -kn true 2>/dev/null || echo --ask-become-pass)
 AS_ROOT = sudo --preserve-env --set-home env "PATH=$$PATH" PYTHONDONTWRITEBYTECODE=1
 endif
 
-SCENARIOS ?= default own_playbook kubelet pools phases jobs cluster maintenance
+SCENARIOS ?= default own_playbook kubelet pools phases jobs cluster maintenance readme
 # These tests mostly wait for the API server, so there are more workers than the two cores that they need.
 IN_PARALLEL = --numprocesses 3 --dist loadfile
 FETCH_PYTHON = PYTHONPATH=.dev/collections:tests python -m support.fetched_python
-INSTALL_TOOLS = tools/setup.sh tests/requirements.txt git zstd busybox docker-registry
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 17
@@ -76,8 +75,5 @@ bench: toolchain  ## measure against the peers
 runtime:
 	@tools/setup.sh meta/requirements.txt
 
-# Debian 12's own Python cannot unpack a job's artifacts, so there the tests get one from conda-forge.
 toolchain:
-	@$(INSTALL_TOOLS)
-	@python -c 'from tarfile import data_filter' 2>/dev/null || \
-	  { fetched=$$($(FETCH_PYTHON) 3.11) && rm -r .dev/venv && PYTHON=$$fetched $(INSTALL_TOOLS); }
+	@tools/setup.sh tests/requirements.txt git zstd busybox docker-registry
