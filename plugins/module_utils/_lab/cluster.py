@@ -23,6 +23,8 @@ COREFILE = """.:53 {
 _UNPRIVILEGED = {"name": "kube-proxy", "securityContext": {"privileged": False, "capabilities": {"add": ["NET_ADMIN"]}}}
 _KUBE_PROXY = {
     "oomScoreAdj": 0,
+    # They need a sysctl, which only a privileged pod can write.
+    "iptables": {"localhostNodePorts": False},
     # Zeros leave the kernel's settings alone.
     "conntrack": {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
 }
