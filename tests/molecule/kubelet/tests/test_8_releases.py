@@ -6,14 +6,15 @@ from ansible_collections.muster.kube.plugins.module_utils import _releases as re
 from ansible_collections.muster.kube.plugins.module_utils._host.kubelet import removals
 from ansible_collections.muster.kube.plugins.module_utils._lab.spec import RELEASES
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
+from support.current_releases import CURRENT, binaries
 
 pytestmark = pytest.mark.full
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", [*RELEASES, *CURRENT])
 def test_a_kubelet_refuses_what_the_tables_say_and_takes_what_goes_next(site, lab, release):
     version = Version.parse(release, "release")
-    lab.copy(site.c, lab.kubelet(release), "/var/tmp/kubelet")
+    lab.copy(site.c, binaries(release) / "kubelet" if release in CURRENT else lab.kubelet(release), "/var/tmp/kubelet")
 
     def refused(names, flag, words):
         # Its config is missing, so it ends once it has read its flags.
