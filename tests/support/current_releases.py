@@ -87,5 +87,4 @@ def supply(site, etcd_tags):
     site.declare(
         kubeadm_binary=str(folder / "{version}/kubeadm"),
         control_plane={"seed_images": [str(folder / f"{{version}}/{name}.tar") for name in (*SERVERS, "etcd")]},
-        kubeadm_config={"KubeletConfiguration": {"failCgroupV1": False}},
     )
