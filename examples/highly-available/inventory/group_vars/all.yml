@@ -1,7 +1,7 @@
 ---
 muster_cluster:
   name: prod
-  version: "1.34"
+  version: "1.36"
   control_plane: {machines: small_boxes, size: 3}
 
 # The two pools share their machines. One that neither uses is a spare for both.

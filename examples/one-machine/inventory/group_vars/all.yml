@@ -2,7 +2,7 @@
 # With no pools, the control plane's host takes pods too.
 muster_cluster:
   name: home
-  version: "1.34"
+  version: "1.36"
   control_plane: {machines: box, size: 1}
 
 muster_jobs:

@@ -26,7 +26,7 @@ def on_the_lab(site, folder, machines, **more):
     if "muster_cluster" in variables:
         of_a_lab = {key: value for key, value in site.declared.items() if key not in ("name", "control_plane")}
         of_a_lab["control_plane"] = {"seed_images": site.declared["control_plane"]["seed_images"]}
-        variables["muster_cluster"] = merged(of_a_lab, variables["muster_cluster"])
+        variables["muster_cluster"] = merged(of_a_lab, variables["muster_cluster"] | {"version": of_a_lab["version"]})
     for job in variables["muster_jobs"]:
         job["image"] = IMAGE
     hosts.write_text(yaml.safe_dump(inventory, sort_keys=False))
