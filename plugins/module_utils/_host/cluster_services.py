@@ -43,9 +43,9 @@ def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings:
     if not (context.notes or facts.foreign):
         findings.problems += routed.overlaps(facts, pod_subnet=built.pod_subnet, service_subnet=built.service_subnet)
     if built.provider == "routed" and (spec.cni_config or spec.cni_config_dir):
-        findings.warnings.append(
-            "kubelet_cni_config replaces the cluster's routed network on this host, which then has no route to the "
-            "other nodes' pods. Remove it, or set muster_cluster.network.provider: addon."
+        findings.problems.append(
+            "kubelet_cni_config would replace the cluster's routed network on this host, which would then have no "
+            "route to the other nodes' pods. Remove it; it is for a cluster with network.provider: addon."
         )
     # Without `ip` the host's addresses are unknown. The plan is made again once the package is there.
     elif built.provider == "routed" and "ip" not in facts.missing_tools:

@@ -158,3 +158,9 @@ def test_a_new_cluster_waits_for_an_unfit_machine_only_if_its_pool_has_no_other(
     pool = PoolSpec.parse({"name": "a", "size": size, "machines": ["One", "two"]}, "", current=None, whole=True)
     with pytest.raises(MusterError, match="One: No memory") if refused else contextlib.nullcontext():
         refuse_unfit([pool], {"One": ["No memory."], "two": [], "other": ["Not of this pool."]})
+
+
+def test_a_cni_config_that_would_cut_a_routed_node_off_is_refused(plan):
+    own = {"kubelet_cni_config": [{"type": "bridge"}]}
+    assert "kubelet_cni_config would replace the cluster's routed network" in plan(HOST, **own).problems
+    assert plan(HOST, ADDON, **own).problems == ""
