@@ -8,6 +8,7 @@ from support import ROOT
 
 #: The commit that wrote each stored format.
 FORMAT_1 = "ae357a0"
+RELEASE_0_2 = "050cd54"
 
 
 def _git(*args):
