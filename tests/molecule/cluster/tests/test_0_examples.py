@@ -11,6 +11,8 @@ from support.ansible import Run
 from support.commands import example, shell
 from support.lab import IMAGE
 
+pytestmark = pytest.mark.full
+
 
 def on_the_lab(site, folder, machines, **more):
     """Gives its hosts the lab's addresses, and adds what only a lab needs: its binaries and images, and its limits."""
@@ -55,7 +57,6 @@ def test_one_machine_and_then_a_pool_and_jobs_on_that_cluster(site):
     assert run(other).endswith("Nothing had to change.\n")
 
 
-@pytest.mark.full
 def test_highly_available(site):
     site.blank()
     home = copied(site, "highly-available", [*site.control_planes, *site.lab.workers])
