@@ -63,24 +63,24 @@ class ClusterImages:
             etcd_tag = re.findall(r"etcd Version: (\S+)", debian.run(etcd, "--version"))[0] + "-0"
             self.directory.mkdir(exist_ok=True)
             for name in SERVERS:
-                (self.directory / f"{name}.tar").write_bytes(archive(_image(debian, tag, kubernetes / name)))
+                (self.directory / f"{name}.tar").write_bytes(archive(image_of(debian, tag, kubernetes / name)))
             # With no etcdutl, like the images of 3.5 that kubeadm names.
             (self.directory / "etcd.tar").write_bytes(
-                archive(_image(debian, etcd_tag, etcd, etcd.with_name("etcdctl")))
+                archive(image_of(debian, etcd_tag, etcd, etcd.with_name("etcdctl")))
             )
             self.of_every_node.write_bytes(
                 archive(
                     busybox.image(SANDBOX_IMAGE, busybox.PAUSE),
-                    _image(debian, tag, kubernetes / "kube-proxy", nft),
-                    _image(debian, f"v{packages.COREDNS}", packages.coredns(self.cache).bin / "coredns"),
+                    image_of(debian, tag, kubernetes / "kube-proxy", nft),
+                    image_of(debian, f"v{packages.COREDNS}", packages.coredns(self.cache).bin / "coredns"),
                 )
             )
             if self.release != RELEASES[-1]:
-                self.of_an_older_kube_proxy.write_bytes(archive(_image(debian, tag, kubernetes / "kube-proxy", nft)))
+                self.of_an_older_kube_proxy.write_bytes(archive(image_of(debian, tag, kubernetes / "kube-proxy", nft)))
             self._etcd_tag_file.write_text(etcd_tag)
 
 
-def _image(debian: Debian, tag: str, *programs: Path) -> Image:
+def image_of(debian: Debian, tag: str, *programs: Path) -> Image:
     """Named after the first program."""
     files = debian.with_libraries({f"usr/local/bin/{program.name}": program for program in programs})
     layer = tar(files, {"lib64": "lib"}, ("etc", "lib", "tmp", "usr", "usr/local", "usr/local/bin"))

@@ -2,6 +2,9 @@
 
 import pytest
 
+from ansible_collections.muster.kube.plugins.module_utils._lab.cluster_images import ClusterImages, image_of
+from ansible_collections.muster.kube.plugins.module_utils._lab.debian import Debian
+from ansible_collections.muster.kube.plugins.module_utils._lab.image_archive import archive
 from support import ROOT, released
 from support.cluster_site import calling, job
 
@@ -9,10 +12,19 @@ pytestmark = pytest.mark.full
 HOSTS = ["control-plane", "worker-1"]
 
 
+def give_etcd_its_etcdutl(site, file):
+    """0.2.0 can take no backup without it."""
+    debian, tag = Debian.unpacked(site.lab.spec.cache), ClusterImages(site.lab.spec.cache).etcd_tag
+    programs = (debian.root / "usr/bin" / name for name in ("etcd", "etcdctl", "etcdutl"))
+    file.write_bytes(archive(image_of(debian, tag, *programs)))
+    site.declared["control_plane"]["seed_images"][-1] = str(file)
+
+
 def test_nothing_restarts_or_runs_again_and_its_backup_restores(site, tmp_path):
     old = {"ANSIBLE_COLLECTIONS_PATH": released.collections_path(released.RELEASE_0_2, tmp_path)}
     web = {"name": "web", "manifest": ROOT / "playbooks/files/demo-web.yml"}
     site.declare(control_plane={"machines": HOSTS[0], "size": 1}, addons=[web])
+    give_etcd_its_etcdutl(site, tmp_path / "etcd.tar")
     site.variables["muster_pools"] = [{"name": "general", "machines": HOSTS[1], "size": 1, "version": "cluster"}]
     site.variables["muster_jobs"] = [job(calling("web"), "once", pool="general")]
     assert "served by a pod" in site.run(env=old).succeeds().output
@@ -20,7 +32,9 @@ def test_nothing_restarts_or_runs_again_and_its_backup_restores(site, tmp_path):
     (backup,) = site.backups()
 
     def running():
-        pods = site.kubectl("get", "pods,jobs", "--all-namespaces", "--output=jsonpath={.items[*].metadata.uid}")
+        listed = site.kubectl("get", "pods,jobs", "-A", "--output=custom-columns=:.metadata.name,:.metadata.uid")
+        # The pods that test a node or restore a snapshot last only moments.
+        pods = [line.split() for line in listed.splitlines() if not line.startswith("muster-")]
         return site.processes(HOSTS, "kube|etcd|containerd$|haproxy"), pods
 
     def pods_work():
