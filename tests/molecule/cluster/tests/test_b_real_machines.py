@@ -39,13 +39,15 @@ def test_a_host_that_forbids_programs_in_var_and_starts_its_api_server_in_minute
     lab.sh(host, "systemd-run sh /root/throttle")
     run = site.run("muster.kube.cluster")
     run.wait_for("Start the API server", 600)
-    starting = until(lambda: lab.sh(host, "pgrep -x kube-apiserver", check=False), "the API server runs", 300)
+    until(lambda: lab.sh(host, "pgrep -x kube-apiserver", check=False), "the API server runs", 300)
     # Longer than kubeadm's startup probe allows.
     time.sleep(270)
     assert "Store kubeadm's configuration" not in run.output
-    assert (run.rc, lab.sh(host, "pgrep -x kube-apiserver")) == (None, starting)
+    # A server this slow may exit for a limit of its own, but neither the run nor the kubelet may give up on it.
+    assert run.rc is None, run.output
     lab.sh(host, "touch /run/fast")
     run.succeeds()
+    assert "failed startup probe" not in site.kubectl("get", "events", "--namespace=kube-system")
     assert site.ready_nodes() == [host]
     assert lab.sh(host, "grep -l 'failureThreshold: 90' /etc/kubernetes/manifests/* | wc -l") == "4"
     assert site.run("muster.kube.cluster").succeeds().changed == 0
