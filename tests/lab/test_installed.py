@@ -81,7 +81,7 @@ def test_the_installed_demo_runs_the_main_job_and_lab_down_leaves_nothing(source
     sh("ansible-galaxy", "collection", "install", source(tmp_path), env=env, cwd=home)
     volumes_before = sh("podman", "volume", "ls", "--quiet")
     try:
-        output = shell(example("docs/lab.md", "ansible-playbook muster.kube.demo"), cwd=home, **env)
+        output = shell(example("docs/lab.md", "ansible-playbook muster.kube.demo") + " 2>&1", cwd=home, **env)
         for words in ("step 3 of 3, on the pool builders", "hello from the pool general", "served by a pod on"):
             assert words in output
         ending = output.rpartition("hello from the pool general")[2]
@@ -105,6 +105,7 @@ def test_the_installed_demo_runs_the_main_job_and_lab_down_leaves_nothing(source
     assert "10.213." not in sh("ip", "route")
     until(lambda: not processes(*containers) and not ssh_connections(), "the lab's processes have ended", 15)
     assert os.listdir(home) == []
+    assert [line for line in output.splitlines() if "warning" in line.lower()] == []
 
 
 def test_a_users_molecule_scenario_works_as_the_labs_page_says(tmp_path):
