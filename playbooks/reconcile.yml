@@ -10,7 +10,7 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: See to the control plane, and go on to the pools whatever becomes of that
+    - name: Heal the control plane, and go on to the pools whatever becomes of that
       block:
         - name: Heal it, renew its certificates, and take a backup that is due
           ansible.builtin.import_role:
@@ -32,7 +32,7 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Fail if the control plane could not be seen to
+    - name: Fail if the control plane has failed
       muster.kube.internal_cluster_step:
         step: report
       run_once: true  # noqa: run-once[task]

@@ -25,52 +25,56 @@
         tasks_from: plan
 
 - name: Point the nodes at the hosts of the restored cluster
-  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'nodes') }}"
+  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'workers') }}"
   gather_facts: false
   strategy: linear
   tasks:
     - name: Take the lost hosts out of each node's proxy
-      muster.kube.internal_node_recovery:
-        step: repoint
-      become: true
-      any_errors_fatal: true
+      ansible.builtin.import_role:
+        name: muster.kube.control_plane
+        tasks_from: steps
+      vars:
+        __control_plane_play: workers_first
 
 - name: Restore the control plane
-  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'restoring') }}"
+  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'candidates') }}"
   gather_facts: false
   strategy: linear
   tasks:
     - name: Stop it, and start it again from the backup
       ansible.builtin.import_role:
         name: muster.kube.control_plane
-        tasks_from: change
+        tasks_from: execute
+      when: not ansible_check_mode
 
 - name: Restart the kubelets
-  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'nodes') }}"
+  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'workers') }}"
   gather_facts: false
   strategy: linear
   tasks:
     - name: Restart the container runtime and the kubelet
-      muster.kube.internal_node_recovery:
-        step: restart
-      become: true
-      any_errors_fatal: true
+      ansible.builtin.import_role:
+        name: muster.kube.control_plane
+        tasks_from: steps
+      vars:
+        __control_plane_play: workers_after
 
 - name: Finish the restore
-  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'restoring') }}"
+  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'candidates') }}"
   gather_facts: false
   strategy: linear
   tasks:
     - name: Note on each host that the restore is whole
-      muster.kube.internal_node_recovery:
-        step: restored
-      become: true
-      any_errors_fatal: true
-
-    - name: See to all that is left, as muster.kube.cluster would
       ansible.builtin.import_role:
         name: muster.kube.control_plane
-        tasks_from: build
+        tasks_from: steps
+      vars:
+        __control_plane_play: last
+
+    - name: Do all that is left, as muster.kube.cluster would
+      ansible.builtin.import_role:
+        name: muster.kube.control_plane
+        tasks_from: round
 
 - name: Prove the network, and apply the add-ons
   ansible.builtin.import_playbook: internal/finish_cluster.yml

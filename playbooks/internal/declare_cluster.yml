@@ -11,8 +11,8 @@
         playbook: "{{ __muster_playbook | default('cluster') }}"
       run_once: true  # noqa: run-once[task]
 
-- name: Find the control plane's members, if there is no kubeconfig
-  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'without_kubeconfig') }}"
+- name: Find the control plane's members, if the API does not answer
+  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'without_api') }}"
   gather_facts: false
   strategy: linear
   tasks:

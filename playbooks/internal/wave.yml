@@ -17,11 +17,14 @@
       run_once: true  # noqa: run-once[task]
 
     - name: Go through the table of phases
-      ansible.builtin.import_tasks: phases.yml
+      ansible.builtin.import_role:
+        name: muster.kube.internal_phases
 
     - name: End the wave, unless a node has failed
       ansible.builtin.meta: end_batch
       when: not lookup('muster.kube.internal_run', 'went_wrong')
 
     - name: Undo what has failed, and stop
-      ansible.builtin.import_tasks: recover.yml
+      ansible.builtin.import_role:
+        name: muster.kube.internal_phases
+        tasks_from: recover

@@ -1,15 +1,14 @@
-"""Hands the cluster playbook's steps what only Ansible knows: the inventory, the limit and the variables."""
+"""Hands the cluster playbook's tasks what only Ansible knows: the inventory, the limit and the variables."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from ..module_utils._control_plane import status
-from ..module_utils._control_plane.hosts import first_workers, teardown
-from ..module_utils._control_plane.in_cluster import finish, publishing
-from ..module_utils._control_plane.recovery import restore
-from ..module_utils._control_plane.rounds import choosing, planning
-from ..module_utils._control_plane.state import ClusterProgress, ClusterState, Playbook
+from ..module_utils._control_plane import observe, status
+from ..module_utils._control_plane.declaration import SCOPES, Scope
+from ..module_utils._control_plane.execution import first_workers, on_controller, rounds
+from ..module_utils._control_plane.execution.state import ClusterState, Progress
+from ..module_utils._control_plane.in_cluster import finish
 from ..module_utils._errors import MusterError
 from ..module_utils._module import Result
 from ..module_utils._pool.options.names import OWN
@@ -17,6 +16,7 @@ from ..module_utils._pool.options.spec import PoolSpec
 from ..module_utils._run.declared import narrowed, parse_declared
 from ..plugin_utils._action import plain
 from ..plugin_utils._cluster_declaration import DeclarationReader
+from ..plugin_utils._connection import cluster_run
 from ..plugin_utils._extra_work import only
 from ..plugin_utils._pool_action import PoolAction, display
 from ..plugin_utils._roles.supplies import ControllerSupplies
@@ -24,32 +24,26 @@ from ..plugin_utils._run_files import cluster_state, run_state
 
 
 class ActionModule(PoolAction):
-    _VALID_ARGS = frozenset(("step", "playbook"))
+    _VALID_ARGS = frozenset(("step", "playbook", "number"))
 
     def act(self, check_mode: bool) -> Result:
         step, state = self._task.args["step"], cluster_state()
         if step == "declare":
-            return self._declare(state, self._task.args["playbook"])
-        if step == "note_failure":
-            return self._note_failure(state)
-        if step == "first_workers":
-            problems = {host: state.problems.get(host, []) for host in state.plays["first_workers"]}
-            first_workers.refuse_unfit(self._own_pools(), problems)
-            return {}
+            return self._declare(state, SCOPES[self._task.args["playbook"]], check_mode)
         if step == "report":
-            if state.progress.exists() and (failure := state.progress.read().failure):
+            if failure := state.progress.read().failure:
                 raise MusterError(failure)
             return {}
-        run = self.cluster_run(check_mode)
+        run = cluster_run(self.report)
         steps: dict[str, Callable[[], Result | None]] = {
-            "former": lambda: choosing.note_former_members(run),
-            "choose": lambda: choosing.choose(run, ControllerSupplies(self.task_vars, self.report.warn)),
-            "plan": lambda: planning.plan(run),
-            "publish": lambda: publishing.publish(run),
-            "passed": lambda: planning.note_passed(run),
-            "close": lambda: planning.close(run),
-            "square": lambda: restore.square(run, self._declared_pool),
-            "remove_kubeconfig": lambda: teardown.remove_kubeconfig(run),
+            "former": lambda: observe.find_former_members(run),
+            "first_workers": lambda: self._check_first_workers(state),
+            "decide": lambda: rounds.decide(run, ControllerSupplies(self.task_vars, self.report.warn)),
+            "plan": lambda: rounds.plan(run),
+            "take": lambda: on_controller.take(run, int(self._task.args["number"]), self._declared_pool),
+            "passed": lambda: rounds.note_passed(run),
+            "close": lambda: rounds.close(run),
+            "note_failure": lambda: self._note_failure(state),
             "status": lambda: status.show(run, in_full=display.verbosity > 0),
             "early_addons": lambda: finish.apply_early_addons(run),
             "await_nodes": lambda: finish.await_nodes(run),
@@ -60,29 +54,35 @@ class ActionModule(PoolAction):
     def visible_hosts(self) -> Iterable[str]:
         return list(plain(self.task_vars["ansible_play_hosts"]))
 
-    def _declare(self, state: ClusterState, playbook: Playbook) -> Result:
+    def _declare(self, state: ClusterState, scope: Scope, check_mode: bool) -> Result:
         """What is wrong with muster_cluster keeps neither the status from being shown nor the pools from healing."""
         state.clear()
+        state.progress.write(Progress(self.holder()))
         try:
-            declaration = DeclarationReader(self, playbook).read()
+            declaration = DeclarationReader(self, scope, check_mode).read()
         except MusterError as error:
-            if playbook not in ("status", "reconcile"):
+            if not (scope.shows_only or scope.heals_only):
                 raise
             self.report.warn(str(error))
-            state.progress.write(ClusterProgress(failure=str(error)))
-            return {}
-        if declaration is None:
-            return {}
-        state.declare(declaration)
-        state.progress.write(ClusterProgress())
-        workers = first_workers.to_look_at(declaration, self._own_pools() if declaration.with_pools else [])
-        state.plays["first_workers"] = list(workers)
-        run_state().survey_settings.update(workers)
+            return self._note_failure(state, str(error))
+        if declaration:
+            state.declaration.write(declaration)
+            observe.find_hosts(cluster_run(self.report))
+            workers = first_workers.to_look_at(declaration, self._own_pools() if scope.with_pools else [])
+            run_state().survey_settings.update(workers)
+            with state.progress.edit() as progress:
+                progress.plays["first_workers"] = list(workers)
         return {}
 
-    def _note_failure(self, state: ClusterState) -> Result:
+    def _check_first_workers(self, state: ClusterState) -> None:
+        hosts = state.progress.read().plays["first_workers"]
+        first_workers.refuse_unfit(self._own_pools(), {host: run_state().surveys[host].problems for host in hosts})
+
+    def _note_failure(
+        self, state: ClusterState, error: str = "The control plane has failed; its error is above."
+    ) -> Result:
         with state.progress.edit() as progress:
-            progress.failure = "The control plane could not be seen to; its error is above."
+            progress.failure = error
         return {}
 
     def _own_pools(self) -> list[PoolSpec]:

@@ -79,7 +79,7 @@ class ActionModule(NodeAction):
             # A real run has these in its pool's plan, which a check cannot make without the cluster.
             if mends and self._task.check_mode:
                 display.display(self.report.shown(f"{self.host}, if it joins: {'; '.join(mends)}"))
-        state.problems[self.host] = findings.problems
+        run_state().surveys[self.host] = Host(self.host, self.host, problems=tuple(findings.problems))
         return {}
 
     def _updates(self) -> tuple[Updates | None, str]:

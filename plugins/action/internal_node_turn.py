@@ -1,86 +1,113 @@
-"""The control_plane role's entry points for the table of phases."""
+"""The control_plane role's entry points for the table of phases, for a host and for what the cluster shares."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
-
-from ansible.errors import AnsibleConnectionFailure
+from dataclasses import replace
+from functools import cached_property
 
 from ..module_utils._agent import layout
+from ..module_utils._agent.control_plane import requests
 from ..module_utils._agent.model import HostChange
-from ..module_utils._host import plan
+from ..module_utils._control_plane import kubeconfig
+from ..module_utils._control_plane.config.kubeadm_config import PROXY_ENDPOINT
+from ..module_utils._control_plane.in_cluster import kube_proxy, records, shared
+from ..module_utils._control_plane.planning.steps import Share, Turn
+from ..module_utils._control_plane.planning.turns import record_after_a_build
 from ..module_utils._module import Result
 from ..plugin_utils._roles.action import blobs_of
 from ..plugin_utils._roles.control_plane import ControlPlaneAction
-from ..plugin_utils._run_files import run_state
 
 
 class ActionModule(ControlPlaneAction):
-    def step_health(self) -> Result:
-        """On every member, before each turn. One that does not answer counts as down."""
-        if self.host in self.state.round.read().locked and self.host in self.design.addresses:
-            before = self.state.health.get(self.host) or self.seen.observation
-            try:
-                request = self.request("health", expected=before["ready"] if before else [])
-                self.state.health[self.host] = self.ask(request)["observation"]
-            except AnsibleConnectionFailure:
-                self.state.health[self.host] = None
-        return {}
-
-    @property
-    def _ready(self) -> dict[str, list[str]]:
-        return {view["address"]: view["ready"] for view in self.state.health.values() if view}
+    @cached_property
+    def _turn(self) -> Turn:
+        this_round = self.state.round.read()
+        if not isinstance(turn := this_round.plan.steps[this_round.turn], Turn):
+            raise AssertionError(f"{turn} is no turn")
+        return turn
 
     def step_stage(self) -> Result:
         work = self.plan_again_if_needed()
         blobs, pulls = blobs_of(work.node), work.node.seeding.pulls if work.node.seeding else []
-        missing, digests = (
-            [blob for blob in blobs if blob.digest not in work.context.facts.staged],
-            [b.digest for b in blobs],
-        )
+        missing = [blob for blob in blobs if blob.digest not in work.context.facts.staged]
         if missing or pulls:
+            digests = [blob.digest for blob in blobs]
             self.carry_out(HostChange(goal="stage", stage=digests, staging=self.send(missing), pulls=pulls))
             context = replace(work.context, facts=replace(work.context.facts, staged=digests))
             self.state.work[self.host] = replace(work, context=context)
         return {"changed": bool(missing or pulls)}
 
     def step_apply(self) -> Result:
+        turn, cluster, target = self._turn, self.operation.cluster, self.operation.target
+        if isinstance(turn, Share):
+            return self._share(turn)
         # An update of containerd's package may call for another config.
-        work = self.plan_again() if self.work.extra_work and not self.design.stage.is_held else self.work
-        policy = self.declaration.spec.control_plane.policy
-        if not work.changes:
+        work = self.plan_again() if self.work.change.extra_work and target.edits else self.work
+        if not work.change.summary:
             return {}
         # Before the change is sent, since a host that is lost meanwhile may have made it.
-        with run_state().wave.edit() as wave:
-            if visit := wave.visit(self.host):
-                visit.changed, visit.restarted = True, layout.KUBELET in work.node.restart
-        result = self.prepare(renews=bool(work.due), ready=self._ready, keep_failure=policy.on_failure == "hold")
-        self.change_static_pods(self._ready)
+        with self.controller.waves.wave.edit() as wave:
+            wave.visits[0].changed, wave.visits[0].restarted = True, layout.KUBELET in work.node.restart
+        # With no API, all hosts have been prepared at once.
+        result = self.prepare(has_quorum=True) if cluster.has_api else {"changed": True}
+        if work.change.reasons:
+            is_a_new_step = work.change.anew and bool(target.release or target.encryption or target.etcd_tag)
+            self.ask(requests.ChangePods(work.change.anew, is_a_new_step, self.ready if cluster.lead.serves else None))
         return result
 
-    def step_before_reboot(self) -> Result:
-        """The drain and the updates may have taken long enough for another member to fail."""
-        self.ask(self.request("before_reboot", ready=self._ready))
-        return {}
-
-    def step_started(self) -> Result:
-        self.ask(self.request("started"))
-        return {}
+    def _share(self, step: Share) -> Result:
+        run, cluster, documents = self.controller, self.operation.cluster, self.work.change.documents
+        if cluster.has_api:
+            shared.keep_last_good(run.cluster)
+        uploaded = cluster.kubeadm.uploaded(documents)
+        reply = self.ask(requests.Upload(uploaded, step.kubelet_config, list(step.addons), step.upgrades_dns))
+        if not cluster.has_api:
+            if not kubeconfig.is_usable(run):
+                self.keep_kubeconfig(reply)
+            kubeconfig.point_at_members(run, cluster.spec, self.operation.addresses, cluster.hosts)
+        if step.addons:
+            shared.apply_system_addons(run.cluster, cluster.spec, reply["manifests"], run.report)
+        elif step.entries and documents["ClusterConfiguration"].get("controlPlaneEndpoint") == PROXY_ENDPOINT:
+            kube_proxy.point_at_the_proxy(run.cluster)
+        return {"changed": True}
 
     def step_verify(self) -> Result:
-        (visit,) = run_state().wave.read().visits
-        joined = (visit.planned_step or visit.step).verb == "join"
-        is_changed = visit.step.resumes or visit.step.heals or self.work.extra_work or self.work.node.reasons
-        self.verify(pod=bool(joined or is_changed), new_node=joined)
+        turn = self._turn
+        if isinstance(turn, Share):
+            shared.verify(self.controller.cluster, self.operation.cluster.policy.wait_timeout)
+        else:
+            self.ask(requests.Verify(turn.starts_a_pod, self.work.context.spec.timeout, turn.step.verb == "join"))
         return {}
 
     def step_confirm(self) -> Result:
-        self.ask(self.request("confirm"))
+        turn, cluster = self._turn, self.operation.cluster
+        if not isinstance(turn, Share):
+            self.ask(requests.Confirm())
+            return {}
+        api = self.controller.cluster
+        if not cluster.has_api:
+            records.save_phases(api, record_after_a_build(self.operation, records.read_phases(api)))
+        shared.drop_last_good(api)
+        # Last of all, since it says that the rest is there.
+        if turn.entries:
+            records.save(api, cluster.built, turn.entries, cluster.adopted.get("only_way_in", ""))
         return {}
 
     def step_revert(self) -> Result:
-        self.ask(self.request("revert"))
+        if not isinstance(self._turn, Share):
+            self.ask(requests.Revert())
+        elif self.operation.cluster.has_api:
+            shared.revert(self.controller.cluster)
         return {"changed": True}
+
+    def step_before_reboot(self) -> Result:
+        """The drain and the updates may have taken long enough for another member to fail."""
+        self.ask(requests.CheckQuorum(self.ready))
+        return {}
+
+    def step_started(self) -> Result:
+        self.ask(requests.AwaitBoot())
+        return {}
 
     def step_restart(self) -> Result:
         self.carry_out(HostChange(goal="restart"))
@@ -88,16 +115,14 @@ class ActionModule(ControlPlaneAction):
 
     def step_remove(self) -> Result:
         """On the host that leaves, or on the lead if that cannot do it."""
-        design, leaving, facts = self.design, str(self.design.leaving), self.seen.facts
-        if leaving in design.roster.members:
-            self.ask(self.request("remove", leaving=design.addresses[leaving], ready=self._ready))
-        if not self.state.candidates[leaving].facts:
+        operation, cluster, leaving = self.operation, self.operation.cluster, self.operation.leaving
+        if leaving in operation.addresses:
+            self.ask(requests.RemoveMember(operation.addresses[leaving], self.ready))
+        if not cluster.hosts[leaving].facts:
             self.report.warn(
                 f"{leaving} could not be reached, so it still holds the cluster's keys and a copy of etcd's data. Wipe "
                 "it, or leave it among the machines, and the first run that reaches it makes it a blank spare."
             )
-        elif self.host == leaving and facts and facts.membership:
-            removal = plan.blanking(facts)
-            request = self.request("blank", keep_data=leaving in design.roster.superseded)
-            self.ask(replace(request, change=asdict(self.host_change(removal)) if removal.changes else {}))
+        elif self.host == leaving and self.seen.record:
+            self.blank(requests.Blank(keep_data=leaving in cluster.roster.superseded))
         return {"changed": True}

@@ -79,10 +79,11 @@ class ActionModule(PoolAction):
 
     def _after_the_control_plane(self, settings: RunSettings) -> RunSettings:
         state = cluster_state()
-        if not state.declaration.exists():
+        if not state.round.exists():
             return settings
         spec, only_these = state.declaration.read().spec.control_plane.policy, settings.only
-        record = state.design.read().record if state.design.exists() else None
+        operation = state.round.read().operation
+        record = operation.record if operation.plans_hosts else None
         counts = settings.extra_work.kind == "roll" or spec.patching.reboot == "always"
         pools = [pool.name for pool in parse_declared(settings.muster_pools, self.inventory)]
         return replace(

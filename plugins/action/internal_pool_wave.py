@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..module_utils._clients.kubernetes import Cluster
-from ..module_utils._control_plane.hosts.turns import TurnTasks
+from ..module_utils._control_plane.execution.turns import TurnTasks
 from ..module_utils._module import Result
-from ..module_utils._run.waves.wave_tasks import WaveTasks
+from ..module_utils._run.waves.wave_tasks import PoolWaves, WaveTasks
 from ..plugin_utils._action import plain
-from ..plugin_utils._connection import connection_options
+from ..plugin_utils._connection import cluster_run, connection_options
 from ..plugin_utils._pool_action import PoolAction
 from ..plugin_utils._run_files import run_state
 
@@ -21,10 +21,10 @@ class ActionModule(PoolAction):
         state, args = run_state(), plain(self._task.args)
         settings = state.settings.read()
         if settings.control_plane:
-            tasks: WaveTasks = TurnTasks(self.cluster_run(check_mode))
+            tasks: WaveTasks = TurnTasks(cluster_run(self.report), int(args["round"]) if "round" in args else None)
         else:
             cluster = Cluster.connect(connection_options(settings.cluster, self.report.secrets))
-            tasks = WaveTasks(state, settings, cluster, self.report)
+            tasks = PoolWaves(state, settings, cluster, self.report)
         host = str(self.task_vars["inventory_hostname"])
         steps: dict[str, Callable[[], Result]] = {
             "start": lambda: tasks.start(str(args["round"]), host),

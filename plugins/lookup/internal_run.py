@@ -34,6 +34,7 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
+from ..module_utils._control_plane.planning import steps
 from ..module_utils._pool.options.hooks import POWER
 from ..module_utils._run.state import Play
 from ..module_utils._run.waves import phases
@@ -57,8 +58,25 @@ class LookupModule(LookupBase):
         return self._play(play).hosts or ["!all"]
 
     def _cluster_hosts(self, play: str) -> list[str]:
-        plays = cluster_state().plays
+        progress = cluster_state().progress
+        plays = progress.read().plays if progress.exists() else {}
         return plays.get(play) or (plays.get("controller") if play == "unproven" else None) or ["!all"]
+
+    def _steps(self, play: str) -> list[dict[str, Any]]:
+        """Of the control plane's plan."""
+        files = {steps.Turn: "turn.yml", steps.OnController: "on_controller.yml", steps.Step: "on_hosts.yml"}
+        return [
+            {
+                "number": number,
+                "title": step.title,
+                "file": next(files[each] for each in files if isinstance(step, each)),
+            }
+            for number, step in enumerate(cluster_state().round.read().plan.steps)
+            if step.play == play
+        ]
+
+    def _goes_on(self) -> list[bool]:
+        return [cluster_state().progress.read().goes_on]
 
     def _groups(self) -> list[dict[str, Any]]:
         groups = self._state.groups.read() if self._state.groups.exists() else {}

@@ -9,6 +9,8 @@ from datetime import datetime, timezone
 
 #: The most that progress adds to a deadline: so many times its length, and so many seconds.
 MOST_TIMES_MORE, MOST_SECONDS_MORE = 4, 600
+#: How far a host's clock may be off. Certificates are backdated by five minutes, and tokens and leases mind less.
+MOST_SKEW = 120
 
 
 class Deadline:

@@ -19,19 +19,20 @@ options:
       - declare
       - first_workers
       - former
-      - choose
+      - decide
       - plan
-      - publish
+      - take
       - passed
       - close
-      - square
-      - remove_kubeconfig
       - status
       - note_failure
       - report
       - early_addons
       - await_nodes
       - addons
+  number:
+    description: For V(take), the step's place in the plan.
+    type: int
   playbook:
     description: For V(declare), the playbook that the user has run.
     type: str

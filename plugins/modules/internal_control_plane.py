@@ -5,14 +5,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: internal_control_plane
-short_description: Internal. One step on a control-plane host
+short_description: Internal. One request to a control-plane host
 description:
   - This module is internal to the C(muster.kube.control_plane) role, and carries no promise.
 author: The muster.kube maintainers (!UNKNOWN)
 extends_documentation_fragment: [muster.kube.attributes]
 options:
   request:
-    description: The step and what it needs, as JSON.
+    description: The request and its context, as JSON.
     type: str
     required: true
 """
@@ -20,26 +20,25 @@ options:
 EXAMPLES = r"""
 - name: The run's lock on the host is gone
   muster.kube.internal_control_plane:
-    request: '{"step": "unlock", "holder": "laptop/4711/0a/0b"}'
+    request: '{"kind": "Unlock", "request": {}, "context": {"holder": "laptop/4711/0a/0b"}}'
 """
 
 RETURN = r"""
 reply:
-  description: What the step found, as JSON.
+  description: What the request found, as JSON.
   returned: success
   type: str
 """
 
 import json
 
-from ..module_utils._agent.control_plane.request import MemberRequest
-from ..module_utils._agent.control_plane.steps import READ_ONLY, carry_out
+from ..module_utils._agent.control_plane.requests import Message
 from ..module_utils._module import Module, Params, Reporter, Result
 
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
-    request = MemberRequest(**json.loads(params["request"]))
-    return {"reply": json.dumps({} if check_mode and request.step not in READ_ONLY else carry_out(request))}
+    message = Message.parse(json.loads(params["request"]))
+    return {"reply": json.dumps({} if check_mode and not message.request.is_read_only else message.carry_out())}
 
 
 MODULE = Module({"request": {"type": "str", "required": True, "no_log": True}}, run)

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: internal_node_control_plane
-short_description: Internal. A host's part of building a cluster
+short_description: Internal. Looks at a control-plane host
 description:
   - This action is internal to the C(muster.kube.control_plane) role, and carries no promise. Use the role.
 author: The muster.kube maintainers (!UNKNOWN)
@@ -15,8 +15,7 @@ options:
     description: The part of the role to run.
     type: str
     required: true
-    choices:
-      [look, check, lock, images, adopt, keys, prepare, first, revive, change, join, serve, publish, unlock, resolve]
+    choices: [look, check, unlock, connect, resolve]
 """
 
 EXAMPLES = r"""

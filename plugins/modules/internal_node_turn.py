@@ -15,13 +15,13 @@ options:
     description: The part of the role to run.
     type: str
     required: true
-    choices: [health, stage, apply, before_reboot, started, verify, confirm, revert, restart, remove]
+    choices: [stage, apply, before_reboot, started, verify, confirm, revert, restart, remove]
 """
 
 EXAMPLES = r"""
-- name: Ask the host how it is
+- name: Verify the change
   muster.kube.internal_node_turn:
-    step: health
+    step: verify
 """
 
 RETURN = r""" # """

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..module_utils import _values as values
-from ..module_utils._clients.kubernetes import Cluster
-from ..module_utils._cluster.nodes import list_nodes
+from ..module_utils._control_plane import backups
 from ..module_utils._control_plane.config.spec import CONTROL_PLANE, OPTION, ClusterSpec, default_backups
-from ..module_utils._control_plane.in_cluster import addons, records
-from ..module_utils._control_plane.private_files import local_path
-from ..module_utils._control_plane.recovery import backups
-from ..module_utils._control_plane.recovery.backups import BackupArchive
-from ..module_utils._control_plane.state import Declaration, Playbook
-from ..module_utils._errors import InputError, MusterError
+from ..module_utils._control_plane.declaration import BackupArchive, Declaration, Scope
+from ..module_utils._control_plane.in_cluster import addons
+from ..module_utils._control_plane.private_files import check_writable, local_path
+from ..module_utils._errors import InputError
 from ..module_utils._host.kubelet.credentials import authority
 from ..module_utils._job.options.declared import check_declared
+from ..module_utils._pool.planning.patching import ExtraWork
 from ..module_utils._run.declared import in_maintenance, machines_by_pool, narrowed, parse_declared
-from ._connection import connection_options, named_cluster
+from ._connection import named_cluster
 from ._extra_work import extra_work, only
 from ._job_paths import declared_jobs
 from ._paths import locate, place_for, with_located_source
@@ -32,36 +28,28 @@ from ._roles.supplies import ControllerSupplies
 @dataclass
 class DeclarationReader:
     action: PoolAction
-    playbook: Playbook
+    scope: Scope
+    check_mode: bool
 
     def read(self) -> Declaration | None:
         """None if the playbook has nothing to do with a control plane."""
-        variables, task_vars, playbook = self.action.variables, self.action.task_vars, self.playbook
+        variables, task_vars, scope = self.action.variables, self.action.task_vars, self.scope
         declared = values.mapping(variables.anywhere(OPTION), OPTION)
-        if playbook in ("site", "status", "patch", "roll") and not declared:
-            return None
-        if playbook == "reconcile" and not _wants_a_timer(declared):
+        if (scope.is_optional and not declared) or (scope.heals_only and not _wants_a_timer(declared)):
             return None
         variables.check_spelling()
-        work = extra_work(self.action, playbook)
+        work = extra_work(self.action, scope.extra_work)
         if work.only and CONTROL_PLANE not in work.only:
             return None
         if not declared:
-            raise InputError(OPTION, f"is not set, and muster.kube.{playbook} needs it. Set it in group_vars/all.")
-        builds = playbook in ("cluster", "site", "restore", "patch", "roll")
-        pools = parse_declared(variables.anywhere("muster_pools"), self.action.inventory) if builds else []
-        has_pools = any(pool.present for pool in pools) if builds else bool(variables.anywhere("muster_pools"))
+            raise InputError(OPTION, f"is not set, and muster.kube.{scope.name} needs it. Set it in group_vars/all.")
+        has_pools = self._check_the_pools(work)
         spec = ClusterSpec.parse(self._located(declared), has_pools=has_pools)
-        if not spec.present and playbook not in ("cluster", "site", "status", "backup"):
+        if not (spec.present or scope.builds) and scope.changes_hosts:
             raise InputError(
-                f"{OPTION}.state", f"is absent, so muster.kube.{playbook} has nothing to do. Set it to present."
+                f"{OPTION}.state", f"is absent, so muster.kube.{scope.name} has nothing to do. Set it to present."
             )
-        narrowed(pools, [name for name in work.only or () if name != CONTROL_PLANE])
-        if playbook == "site":
-            narrowed(pools, only(self.action))
-            if jobs := variables.anywhere("muster_jobs"):
-                check_declared(declared_jobs(jobs, task_vars), None)
-        if builds and not work.kind:
+        if scope.builds or scope.restores:
             addons.check(spec.addons)
         cluster = named_cluster(variables.for_pools, task_vars)
         if not isinstance(cluster["kubeconfig"], str) or os.pathsep in cluster["kubeconfig"]:
@@ -70,30 +58,46 @@ class DeclarationReader:
                 f"with {OPTION}, it is the file to write. Give the path of one file on this machine.",
             )
         kubeconfig = place_for(local_path(cluster["kubeconfig"], "muster_kubeconfig"), task_vars)
+        if scope.changes_hosts and spec.present and not kubeconfig.exists():
+            check_writable(kubeconfig.parent, "muster_kubeconfig")
         directory = local_path(spec.backups.directory or default_backups(spec.name), f"{OPTION}.backup.directory")
         declaration = Declaration(
-            playbook,
+            scope,
             spec,
             candidates := self._candidates(spec),
-            former=[],
-            nodes=[],
             inventory=self.action.inventory.names,
             visible=list(self.action.inventory.visible),
             kubeconfig=kubeconfig,
             backups=place_for(directory, task_vars),
             cluster={**cluster, "kubeconfig": str(kubeconfig)},
-            holder=self.action.holder(),
-            force_unlock=playbook != "reconcile" and self.action.flag("muster_force_unlock"),
-            ignore_windows=playbook == "restore" or self.action.flag("muster_ignore_windows"),
+            has_pools=has_pools,
+            check_mode=self.check_mode,
+            force_unlock=not scope.heals_only and self.action.flag("muster_force_unlock"),
+            ignore_windows=scope.restores or self.action.flag("muster_ignore_windows"),
             confirmed=self._is_confirmed(spec),
-            with_pools=playbook == "site" and has_pools,
             extra_work=work,
             in_maintenance=[host for host in candidates if in_maintenance(host, self.action.inventory)],
         )
-        if playbook == "restore":
+        if scope.restores:
             declaration = replace(declaration, archive=self._archive(declaration))
-        declaration = self._with_other_hosts(declaration)
-        return declaration if playbook in ("status", "backup") else self._with_files(declaration)
+        if declaration.reaches_the_workers:
+            by_pool = machines_by_pool(variables.anywhere("muster_pools"), self.action.inventory)
+            declaration = replace(declaration, pooled=[host for hosts in by_pool.values() for host in hosts])
+        return self._with_files(declaration) if scope.changes_hosts else declaration
+
+    def _check_the_pools(self, work: ExtraWork) -> bool:
+        """And the jobs, before the control plane changes. Says whether there are pools."""
+        variables, scope = self.action.variables, self.scope
+        if scope.heals_only or not scope.changes_hosts:
+            return bool(variables.anywhere("muster_pools"))
+        pools = parse_declared(variables.anywhere("muster_pools"), self.action.inventory)
+        narrowed(
+            pools,
+            only(self.action) if scope.with_pools else [name for name in work.only or () if name != CONTROL_PLANE],
+        )
+        if scope.with_pools and (jobs := variables.anywhere("muster_jobs")):
+            check_declared(declared_jobs(jobs, self.action.task_vars), None)
+        return any(pool.present for pool in pools)
 
     def _located(self, declared: dict[str, Any]) -> dict[str, Any]:
         entries, task_vars = values.sequence(declared.get("addons"), f"{OPTION}.addons"), self.action.task_vars
@@ -112,7 +116,7 @@ class DeclarationReader:
         # Ansible passes over a misspelt name, and the host that it meant may hold the cluster.
         for stray in inventory.strays(pattern) or ([] if hosts else [pattern]):
             raise InputError(option, f"{values.quoted(stray)} matches no host of the inventory. Correct it.")
-        if len(hosts) < spec.control_plane.size and spec.present and self.playbook not in ("status", "backup"):
+        if len(hosts) < spec.control_plane.size and spec.present and self.scope.changes_hosts:
             raise InputError(
                 option, f"matches {values.listed(hosts)} only, and size is {spec.control_plane.size}. Add hosts."
             )
@@ -130,7 +134,7 @@ class DeclarationReader:
     def _archive(self, declaration: Declaration) -> BackupArchive:
         name, option = declaration.spec.name, "muster_backup"
         written = values.text(self.action.variables.anywhere(option) or "", option).strip()
-        newest = [path.name for path in backups.held(declaration.backups, name)[-3:]]
+        newest = [path.name for path in backups.of_cluster(declaration.backups, name)[-3:]]
         hint = f" The newest in {declaration.backups}: {values.listed(reversed(newest))}." if newest else ""
         if not written:
             raise InputError(option, f"is not set. Name the archive to restore, with -e {option}=FILE.{hint}")
@@ -144,37 +148,13 @@ class DeclarationReader:
                 f"{path} is of another cluster, '{archive.cluster}', and {OPTION}.name is '{name}'. "
                 "Name one of its backups.",
             )
-        if not (declaration.confirmed or self.action._task.check_mode):
+        if not (declaration.confirmed or self.check_mode):
             raise InputError(
                 "muster_confirm",
                 f"a restore stops the control plane, and undoes all that has happened since {path.name} was taken. If "
                 f"that is meant, run with -e muster_confirm={name}.",
             )
         return archive
-
-    def _with_other_hosts(self, declaration: Declaration) -> Declaration:
-        """`machines` does not name a host that is to leave. The cluster does, if it answers."""
-        archive, inventory = declaration.archive, self.action.inventory
-        with_nodes = bool(archive) or not declaration.spec.present
-        members, nodes = list(archive.members if archive else ()), list(archive.nodes if archive else ())
-        with contextlib.suppress(MusterError):
-            if declaration.kubeconfig.exists():
-                cluster = Cluster.connect(connection_options(declaration.cluster, self.action.report.secrets))
-                members += records.known_hosts(cluster)
-                nodes += list_nodes(cluster) if with_nodes else []
-                declaration = replace(declaration, restored=records.last_restored(cluster))
-        former = self._in_the_inventory(members, without=declaration.candidates)
-        if not with_nodes:
-            return replace(declaration, former=former, undeclared=former)
-        by_pool = machines_by_pool(self.action.variables.anywhere("muster_pools"), inventory)
-        pooled = [host for hosts in by_pool.values() for host in hosts]
-        others = self._in_the_inventory([*pooled, *nodes], without=[*declaration.candidates, *former])
-        undeclared = [host for host in (*former, *others) if host not in pooled]
-        return replace(declaration, former=former, nodes=others, undeclared=undeclared)
-
-    def _in_the_inventory(self, names: Collection[str], without: Collection[str]) -> list[str]:
-        wanted = {name.lower() for name in names} - {name.lower() for name in without}
-        return [host for host in self.action.inventory.names if host.lower() in wanted]
 
     def _with_files(self, declaration: Declaration) -> Declaration:
         spec, policy = declaration.spec, declaration.spec.control_plane.policy
@@ -188,10 +168,10 @@ class DeclarationReader:
             try:
                 hook_files[hook] = self.action.inventory.hook_file(written, f"{OPTION}.control_plane.hooks.{hook}")
             except InputError as error:
-                if self.playbook != "reconcile":
+                if not self.scope.heals_only:
                     raise
                 self.action.report.warn(str(error))
-        if self.playbook == "reconcile":
+        if self.scope.heals_only:
             return replace(declaration, hook_files=hook_files)
         return replace(
             declaration,

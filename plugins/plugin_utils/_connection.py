@@ -15,10 +15,12 @@ from ..module_utils._clients.credentials.kubeconfig import (
 )
 from ..module_utils._clients.credentials.sensitive import inline_secrets
 from ..module_utils._control_plane.config.spec import cluster_name, default_kubeconfig
+from ..module_utils._control_plane.execution.run import ClusterRun
 from ..module_utils._errors import InputError
+from ..module_utils._module import Reporter
 from ..module_utils._secrets import Secrets
 from ._paths import place_for, with_located_credentials
-from ._run_files import SealedFile, cluster_state
+from ._run_files import SealedFile, cluster_state, run_state
 
 
 def _from_environment(option: str) -> str | None:
@@ -62,6 +64,14 @@ def connection_options(cluster: Mapping[str, Any], secrets: Secrets) -> dict[str
     options["kubeconfig"] = kubeconfig_in_use(options["kubeconfig"])
     secrets.add(options["api_key"], *inline_secrets(options))
     return options
+
+
+def cluster_run(report: Reporter) -> ClusterRun:
+    state = cluster_state()
+    declaration, unsaved = state.declaration.read(), SealedFile(state.unsaved_kubeconfig)
+    return ClusterRun(
+        state, run_state(), declaration, connection_options(declaration.cluster, report.secrets), unsaved, report
+    )
 
 
 def cluster_of_a_machine(

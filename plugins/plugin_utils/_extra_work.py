@@ -14,11 +14,11 @@ def only(action: PoolAction) -> tuple[str, ...] | None:
     return tuple(values.text(name, "muster_only").strip() for name in written) or None
 
 
-def extra_work(action: PoolAction, playbook: str) -> ExtraWork:
-    """What the playbook adds to each node's turn."""
-    if playbook == "patch":
+def extra_work(action: PoolAction, kind: str) -> ExtraWork:
+    """What a patch or a roll adds to each node's turn."""
+    if kind == "patch":
         return ExtraWork("patch", "patch", only=only(action))
-    if playbook != "roll":
+    if kind != "roll":
         return ExtraWork()
     option = "muster_roll_tasks"
     written = values.text(action.variables.anywhere(option) or "", option).strip()

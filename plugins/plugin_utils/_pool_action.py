@@ -14,12 +14,10 @@ from ansible.utils.display import Display
 from ..module_utils import _values as values
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster.lock import Holder
-from ..module_utils._control_plane.run import ClusterRun
 from ..module_utils._module import Module, Reporter, Result
 from ._action import end_with_parent
 from ._connection import connection_options, named_cluster
 from ._inventory import PlayInventory
-from ._run_files import SealedFile, cluster_state, run_state
 from ._variables import PlaybookVariables
 
 display = Display()
@@ -63,12 +61,6 @@ class PoolAction(ActionBase):
         """This process ends with the task. A lock belongs to ansible-playbook, which forked it."""
         parent = multiprocessing.parent_process()
         return Holder.of((parent and parent.pid) or os.getpid())
-
-    def cluster_run(self, check_mode: bool) -> ClusterRun:
-        state = cluster_state()
-        declaration, unsaved = state.declaration.read(), SealedFile(state.unsaved_kubeconfig)
-        connection = connection_options(declaration.cluster, self.report.secrets)
-        return ClusterRun(state, run_state(), declaration, connection, unsaved, check_mode, self.report)
 
     def connect(self) -> Cluster:
         """To the pools' cluster, for a task that no step of the pools playbook comes before."""

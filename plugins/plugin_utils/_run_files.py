@@ -9,7 +9,7 @@ from typing import Any
 from ansible import constants
 from cryptography.fernet import Fernet
 
-from ..module_utils._control_plane.state import ClusterState
+from ..module_utils._control_plane.execution.state import ClusterState
 from ..module_utils._run.state import RunState, StateFile
 
 # Ansible loads this before it forks, so every task has the key, and no disk. A killed run leaves nothing readable.

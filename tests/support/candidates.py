@@ -1,9 +1,9 @@
 """Declarations and hosts for the control plane's pure decisions."""
 
-from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.request import COMPONENTS
+from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.context import COMPONENTS
 from ansible_collections.muster.kube.plugins.module_utils._agent.model import Facts
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.spec import ClusterSpec
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds.roster import Candidate
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.snapshot import Candidate
 from ansible_collections.muster.kube.plugins.module_utils._values import merged
 
 BASE = {"name": "prod", "version": "1.34", "control_plane": {"machines": "boxes", "size": 3}}

@@ -15,7 +15,6 @@ from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes im
 from ansible_collections.muster.kube.plugins.module_utils._lab.cluster_images import ClusterImages
 from ansible_collections.muster.kube.plugins.module_utils._lab.shell import run
 from ansible_collections.muster.kube.plugins.module_utils._values import merged
-from support import until
 from support.ansible import Run
 from support.lab import IMAGE, condition
 
@@ -29,44 +28,17 @@ ETCDCTL = (
 )
 
 
-#: The tasks of a build that change something, as their names begin, and how many seconds into each to kill it.
-PHASES = {
-    "Lock the hosts": 0.8,
-    "Make the cluster's keys": 1.5,
+#: The tasks in which a test kills a run, as their names begin, and how many seconds into each. The model test
+#: (tests/unit/cluster/test_model.py) kills one after every change.
+KILLS = {
     "Give new hosts their certificates": 6,
-    "Start etcd": 1.5,
-    "Add new hosts to etcd": 3,
+    "Add a new host to etcd": 3,
     "Start the API server": 3,
-    "Store kubeadm's configuration": 1,
-    "Apply kube-proxy and CoreDNS": 0.5,
-    "Wait until the pod network": 0,
-}
-
-
-#: The tasks of day two that change something or hold a lock, likewise.
-DAY_TWO_PHASES = {
-    **{name: delay for name, delay in PHASES.items() if not name.startswith(("Start etcd", "Wait until"))},
-    "Bring the upgrade's images": 4,
-    "Take a backup": 2,
     "Adopt the hosts": 1,
-    "Check the lock, the window": 0.1,
-    "Copy the new binaries": 1,
-    "Drain this wave's nodes": 0.5,
-    "Record which hosts are about to change": 0.3,
-    "Change the host's kubelet": 3,
+    "Apply the change": 3,
     "Take the host out of etcd": 2,
-    "See that the static pods are healthy": 0.5,
-    "Uncordon the nodes": 0.1,
-    "Drop the host's last good files": 0.5,
-    "Record that the nodes have passed": 0.1,
     "Renew the certificates that are due": 1.5,
-    "Bring the servers back": 3,
-    "Take the lost hosts out of each node's proxy": 0.5,
-    "Stop the control plane": 2,
     "Start etcd from the backup": 3,
-    "Make the restored records agree": 0.1,
-    "Restart the container runtime": 0.5,
-    "Note on each host that the restore": 0,
 }
 
 
@@ -82,17 +54,6 @@ def job(script, name=None, **more):
 def calling(url_host):
     """A script that prints the page of a Service, which may be a moment behind its pods."""
     return f"until printf 'GET / HTTP/1.0\\r\\n\\r\\n' | nc -w 3 {url_host} 80 | grep served; do sleep 1; done"
-
-
-def _new_phase(output, phases, killed):
-    """With the first line of its round's plan, since an upgrade has the same tasks in each of its rounds."""
-    title = None
-    for line, task in re.findall(r"^(Cluster '.*)|^TASK \[(?:\S+ : )?(.*)\]", output, re.MULTILINE):
-        title = line.rpartition(": ")[2] or title
-        for phase in phases:
-            if task.startswith(phase) and (title, phase) not in killed:
-                return title, phase
-    return None
 
 
 class ClusterSite:
@@ -136,30 +97,18 @@ class ClusterSite:
         self.runs[-1].patience = 1800
         return self.runs[-1]
 
-    def kill_at(self, run, phase):
-        run.wait_for(f"control_plane : {phase}", 600)
-        time.sleep(PHASES[phase])
+    def kill_at(self, run, task):
+        """On a quick machine the task ends sooner, and is then killed as the next begins."""
+        run.wait_for(f" : {task}", 1500)
+        end, begun = time.monotonic() + KILLS[task], run.output.count("TASK [")
+        while time.monotonic() < end and run.output.count("TASK [") == begun:
+            time.sleep(0.02)
         assert run.rc is None, run.output
         run.kill()
 
-    def killed_at_each(self, *args, phases=DAY_TWO_PHASES, **variables):
-        """Runs again and again, and kills each run in the first task of a round that has not been cut short yet.
-
-        Returns those tasks' names, once a run has ended well.
-        """
-        killed = []
-        while True:
-            run = self.run(*args, **variables)
-            until(lambda run=run: run.rc is not None or _new_phase(run.output, phases, killed), "a phase", 1500)
-            if run.rc is not None:
-                run.succeeds()
-                return {phase for _round, phase in killed}
-            killed.append(_new_phase(run.output, phases, killed))
-            # On a quick machine the task ends sooner, and the kill must not take the next phase's turn.
-            end = time.monotonic() + DAY_TWO_PHASES[killed[-1][1]]
-            while time.monotonic() < end and not _new_phase(run.output, phases, killed):
-                time.sleep(0.02)
-            run.kill()
+    def finished_after_a_kill(self, task, *args, **variables):
+        self.kill_at(self.run(*args, **variables), task)
+        return self.run(*args, **variables).succeeds()
 
     def api_servers(self, names):
         """What each host's API server says that it is."""

@@ -13,7 +13,7 @@ from ansible_collections.muster.kube.plugins.module_utils._run.pools import ROUN
 from ansible_collections.muster.kube.plugins.module_utils._run.state import RunSettings, RunState
 from ansible_collections.muster.kube.plugins.module_utils._run.waves.phases import Hook
 from ansible_collections.muster.kube.plugins.module_utils._run.waves.runner import role_settings_for
-from ansible_collections.muster.kube.plugins.module_utils._run.waves.wave_tasks import WAKE, WaveTasks
+from ansible_collections.muster.kube.plugins.module_utils._run.waves.wave_tasks import WAKE, PoolWaves
 from support.pool_cluster import Inventory
 from support.pool_model import Killed
 
@@ -76,9 +76,9 @@ class Site:
                 state.surveys[host] = self._survey(host, pool)
             changed = run.plan()["changed"]
             if WAKE in state.plays:
-                self._take_waves(WaveTasks(state, settings, run.cluster, self.report), [WAKE])
+                self._take_waves(PoolWaves(state, settings, run.cluster, self.report), [WAKE])
                 run.plan()
-            self._take_waves(WaveTasks(state, settings, run.cluster, self.report), map(str, range(ROUNDS)))
+            self._take_waves(PoolWaves(state, settings, run.cluster, self.report), map(str, range(ROUNDS)))
             run.finish()
         except Killed:
             return None

@@ -5,25 +5,23 @@ from __future__ import annotations
 import os
 import tempfile
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from .. import _certificates as certificates
 from .._clients.access import Access
 from .._clients.credentials.kubeconfig import FROM_VARIABLES, OTHER_SERVERS, resolve_access
 from .._clients.credentials.kubeconfig_yaml import parse, render
-from .._errors import InputError
 from . import reaching
 from .config.spec import ClusterSpec
+from .declaration import Declaration
+from .execution.run import ClusterRun
+from .operations.base import Operation
+from .planning.renewal import Expiry
 from .private_files import literally, make_folder
 from .reaching import CERTIFIED_NAME, Route, url
-from .rounds.renewal import Expiry
-from .rounds.roster import Candidate
-from .run import ClusterRun
-from .state import Declaration, Design
+from .snapshot import Candidate, Kubeconfig
 
 _ROUTES = {
     "own": "The API answers directly.",
@@ -32,56 +30,56 @@ _ROUTES = {
 }
 
 
-@dataclass(frozen=True)
-class Found:
-    """What the file holds now."""
-
-    ca: list[str]
-    #: None for a file that somebody else wrote or added to, which is used and never changed.
-    document: dict[str, Any] | None = field(repr=False)
-    #: Of its client certificate, if it has one.
-    expiry: Expiry | None
-
-    @property
-    def has_expired(self) -> bool:
-        return bool(self.document and self.expiry and self.expiry.expires <= time.time())
-
-    def is_due(self, renew_before: int | None) -> bool:
-        return bool(self.document and self.expiry and self.expiry.is_due(renew_before, time.time()))
-
-
-def find(declaration: Declaration) -> Found | None:
-    file = declaration.kubeconfig
-    if not file.exists() or (file.is_file() and not file.stat().st_size):
+def _read(run: ClusterRun) -> tuple[Access, dict[str, Any] | None] | None:
+    """The one in use, with its document unless somebody else wrote it or added to it. None if there is none."""
+    file, unsaved = run.declaration.kubeconfig, run.unsaved_kubeconfig.read()
+    if not (unsaved or _has_content(file)):
         return None
-    access = resolve_access({**declaration.cluster, FROM_VARIABLES: True})
-    document = parse(file.read_bytes())
+    access = resolve_access({**run.connection, "kubeconfig": unsaved or str(file)})
+    document = unsaved or parse(file.read_bytes())
     entries = [document.get(kind) or [] for kind in ("clusters", "users", "contexts")]
     ours = all(len(each) == 1 for each in entries) and OTHER_SERVERS in str(entries[0][0]["cluster"].get("extensions"))
-    return Found(certificates.blocks(access.ca or ""), document if ours else None, Expiry.of("", access.cert or ""))
+    return access, document if ours else None
 
 
-def is_for(found: Found, ca: str) -> bool:
-    return bool(set(found.ca) & set(certificates.blocks(ca)))
+def _has_content(file: Path) -> bool:
+    return file.exists() and not (file.is_file() and not file.stat().st_size)
 
 
-def refuse_another_cluster(found: Found, ca: str, declaration: Declaration) -> None:
-    if not is_for(found, ca):
-        raise InputError(
-            "muster_kubeconfig",
-            f"{declaration.kubeconfig} is for another cluster than '{declaration.spec.name}', and is never "
-            "overwritten. Move the file, or name another.",
-        )
+def _own_document(run: ClusterRun) -> dict[str, Any] | None:
+    return found[1] if (found := _read(run)) else None
 
 
-def source_for_the_status(declaration: Declaration, hosts: Mapping[str, Candidate]) -> str | None:
-    """The member to fetch a credential from. None if the file will do, or no member serves."""
-    if (found := find(declaration)) and not found.has_expired:
+def _expiry(access: Access) -> Expiry | None:
+    found = certificates.certificate(access.cert or "")
+    return Expiry("", found.starts, found.expires, found.is_ca) if found else None
+
+
+def describe(run: ClusterRun) -> Kubeconfig | None:
+    if not (found := _read(run)):
         return None
-    for each in filter(None, map(hosts.get, declaration.candidates)):
-        if each.serves and each.membership and each.membership["cluster"] == declaration.spec.name:
-            return each.host
-    return None
+    access, is_ours = found[0], found[1] is not None
+    return Kubeconfig(
+        frozenset(certificates.blocks(access.ca or "")), is_ours, _expiry(access) if is_ours else None, access.server
+    )
+
+
+def expiry_of_the_file(declaration: Declaration) -> Expiry | None:
+    exists = _has_content(declaration.kubeconfig)
+    return _expiry(resolve_access({**declaration.cluster, FROM_VARIABLES: True})) if exists else None
+
+
+def is_usable(run: ClusterRun) -> bool:
+    return bool((found := describe(run)) and not found.has_expired(time.time()))
+
+
+def keep(run: ClusterRun, document: dict[str, Any]) -> None:
+    """In the user's file, or for this run alone."""
+    if run.declaration.saves_the_kubeconfig:
+        _write(run.declaration.kubeconfig, document)
+    else:
+        run.unsaved_kubeconfig.write(document)
+        run.connection = {**run.connection, "kubeconfig": document}
 
 
 def for_user(admin: str, declaration: Declaration, address: str) -> dict[str, Any]:
@@ -143,10 +141,11 @@ def _addressed(
     return {**document, "clusters": [{**document["clusters"][0], "cluster": cluster}]}
 
 
-def _wanted(document: dict[str, Any], design: Design, hosts: Mapping[str, Candidate]) -> dict[str, Any]:
+def _wanted(document: dict[str, Any], operation: Operation) -> dict[str, Any]:
     """With the endpoint, else the virtual IP, else a host that is up, once the round's work is done."""
-    spec, server, route = design.kubeadm.spec, _cluster_of(document).get("server", ""), _route_of(document)
-    addresses = {host: address for host, address in design.addresses.items() if host != design.leaving}
+    spec, hosts = operation.cluster.spec, operation.cluster.hosts
+    server, route = _cluster_of(document).get("server", ""), _route_of(document)
+    addresses = {host: address for host, address in operation.addresses.items() if host != operation.leaving}
     members = _direct(route, addresses, hosts)
     up = [each for host, each in members.items() if hosts[host].serves] or list(members.values())
     name = spec.endpoint.host if spec.endpoint else spec.virtual_ip
@@ -154,46 +153,41 @@ def _wanted(document: dict[str, Any], design: Design, hosts: Mapping[str, Candid
     certified = (
         all(name in each["ClusterConfiguration"]["apiServer"]["certSANs"] for each in applied) if name else False
     )
-    if (front := _front(spec, route)) and (certified or not design.stage.is_held):
+    if (front := _front(spec, route)) and (certified or operation.target.edits):
         server = front
     elif server not in up:
         server = up[0]
     return _addressed(document, server, route, addresses, hosts)
 
 
-def _in_use(run: ClusterRun) -> dict[str, Any] | None:
-    """None if there is none, or it is not ours to change."""
-    return run.unsaved_kubeconfig.read() or ((found := find(run.declaration)) and found.document) or None
-
-
-def see_to(run: ClusterRun, design: Design, *, now: bool) -> list[str]:
-    """Returns the plan's line for it. With `now`, the file is written."""
-    found, file = find(run.declaration), run.declaration.kubeconfig
-    if found is None and run.unsaved_kubeconfig.read():
-        # That this controller lacks a file is no change to the cluster.
-        run.report.progress(f"This check has fetched a credential and not saved it. A real run writes {file}.")
-        return []
-    if found is None or (run.check_mode and found.is_due(design.kubeadm.spec.renew_before)):
-        return [f"write {file}"]
-    if not (document := _in_use(run)):
-        return []
-    if now:
-        _make_its_folder(file)
-    wanted = _wanted(document, design, {host: run.seen(host) for host in design.addresses})
-    if wanted == document:
-        return []
-    if now:
-        write(file, wanted)
-    return [f"point {file} at {_cluster_of(wanted)['server']}"]
+def update(run: ClusterRun, *, write: bool, shown: Sequence[Sequence[str]] = ()) -> list[str]:
+    """Returns the plan's line for it, unless a check has `shown` that in an earlier plan."""
+    found, file, lines = _read(run), run.declaration.kubeconfig, []
+    if found is None:
+        lines = [f"write {file}"]
+    # A check that has only fetched a credential has no file to point anywhere.
+    elif (document := found[1]) and _has_content(file):
+        if write:
+            _make_its_folder(file)
+        if (wanted := _wanted(document, run.operation)) != document:
+            lines = [f"point {file} at {_cluster_of(wanted)['server']}"]
+            if write:
+                _write(file, wanted)
+    return [line for line in lines if not (run.declaration.check_mode and any(line in each for each in shown))]
 
 
 def point_at_members(
-    run: ClusterRun, addresses: Mapping[str, str], hosts: Mapping[str, Candidate], *, try_them: bool = True
+    run: ClusterRun,
+    spec: ClusterSpec,
+    addresses: Mapping[str, str],
+    hosts: Mapping[str, Candidate],
+    *,
+    try_them: bool = True,
 ) -> None:
     """Before the API is first used. The controller may have moved, or another may have replaced every host."""
-    if not (document := _in_use(run)):
+    if not (document := _own_document(run)):
         return
-    spec, server, route = run.declaration.spec, _cluster_of(document).get("server", ""), _route_of(document)
+    server, route = _cluster_of(document).get("server", ""), _route_of(document)
     answering: list[str] = []
     if try_them:
         access = resolve_access({**run.connection, "kubeconfig": document})
@@ -206,22 +200,8 @@ def point_at_members(
     wanted = _addressed(document, server if server in (front, *usable) else usable[0], route, addresses, hosts)
     if route != _route_of(document):
         run.report.progress(_ROUTES[route])
-    if run.declaration.saves_the_kubeconfig(run.check_mode):
-        if wanted != document:
-            write(run.declaration.kubeconfig, wanted)
-    else:
-        run.unsaved_kubeconfig.write(wanted)
-        run.connection = {**run.connection, "kubeconfig": wanted}
-
-
-def refuse_losing_its_server(run: ClusterRun, leaving: list[str]) -> None:
-    found = find(run.declaration)
-    if found and not found.document and urlsplit(run.cluster.access.server).hostname in leaving:
-        raise InputError(
-            "muster_kubeconfig",
-            f"{run.declaration.kubeconfig} names {run.cluster.access.server}, which is to leave the control plane, and "
-            "a file that you have written is never changed. Point it at a host that stays.",
-        )
+    if wanted != document:
+        keep(run, wanted)
 
 
 def _make_its_folder(file: Path) -> None:
@@ -231,7 +211,7 @@ def _make_its_folder(file: Path) -> None:
         make_folder(file.parent, literally(file.name), f".{literally(file.name)}.*.partial")
 
 
-def write(file: Path, document: dict[str, Any]) -> None:
+def _write(file: Path, document: dict[str, Any]) -> None:
     file = file.resolve()
     _make_its_folder(file)
     with tempfile.NamedTemporaryFile(

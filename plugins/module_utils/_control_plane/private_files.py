@@ -54,11 +54,11 @@ def _make_folder(folder: Path, patterns: tuple[str, ...]) -> None:
         (own / ".gitignore").write_text("*\n")
         return
     file = folder / ".gitignore"
-    held = file.read_text(errors="replace") if file.exists() else ""
+    before = file.read_text(errors="replace") if file.exists() else ""
     wanted = [f"/{pattern}" for pattern in (*patterns, *([file.name] if is_new else []))]
-    if missing := [line for line in wanted if line not in held.splitlines()]:
+    if missing := [line for line in wanted if line not in before.splitlines()]:
         with file.open("a") as ignored:
-            ignored.write("\n" * bool(held and not held.endswith("\n")) + "".join(f"{line}\n" for line in missing))
+            ignored.write("\n" * bool(before and not before.endswith("\n")) + "".join(f"{line}\n" for line in missing))
 
 
 def literally(name: str) -> str:

@@ -18,7 +18,7 @@ from .._clients.ssh_tunnel import LOGIN_TIMEOUT
 from .._errors import MusterError
 from .._values import listed
 from .config.spec import OPTION
-from .rounds.roster import Candidate, Login
+from .snapshot import Candidate, Login
 
 Route = Literal["own", "outside", "ssh"]
 #: kubeadm puts this name in every API server's certificate, so an address in front of a host need not be there.

@@ -6,23 +6,23 @@ import time
 from collections.abc import Sequence
 
 from .. import _releases as releases
-from .._agent.control_plane.request import API_SERVER, COMPONENTS, ETCD
+from .._agent.control_plane.context import API_SERVER, COMPONENTS, ETCD
 from .._clock import format_time
 from .._module import Result
 from .._pool.describe import table
 from .._values import listed
-from . import kubeconfig
-from .recovery import backups
-from .rounds import renewal, roster
-from .rounds.roster import Candidate
-from .run import ClusterRun
+from . import backups, kubeconfig, observe
+from .execution.run import ClusterRun
+from .planning import renewal, roster
+from .snapshot import Candidate
 
 
 def show(run: ClusterRun, *, in_full: bool) -> Result:
     spec, now = run.declaration.spec, time.time()
-    hosts = [each for each in run.candidates() if each.observation or not each.facts]
-    for host in (*run.declaration.candidates, *run.declaration.former):
-        for problem in run.state.problems.get(host, []):
+    seen = observe.hosts_of(run)
+    hosts = [each for each in seen.values() if each.observation or not each.facts]
+    for host, each in seen.items():
+        for problem in each.problems:
             run.report.warn(f"{host}: {problem}")
     sections = [
         _members(hosts, run.declaration.in_maintenance),
@@ -34,16 +34,16 @@ def show(run: ClusterRun, *, in_full: bool) -> Result:
     ]
     if not any(ETCD in each.ready for each in hosts) and any(each.observation for each in hosts):
         notes.append("etcd has no quorum. See docs/recovery.md.")
-    if (found := kubeconfig.find(run.declaration)) and found.expiry:
-        notes.append(f"The kubeconfig's certificate: {_shown(found.expiry, spec.renew_before, now)}")
+    if expiry := kubeconfig.expiry_of_the_file(run.declaration):
+        notes.append(f"The kubeconfig's certificate: {_shown(expiry, spec.renew_before, now)}")
     if running := [each.release for each in hosts if each.release]:
         notes += filter(None, [releases.support(min(running, key=lambda each: each.order), format_time(now)[:10])])
-    newest = backups.held(run.declaration.backups, spec.name)[-1:]
+    newest = backups.of_cluster(run.declaration.backups, spec.name)[-1:]
     notes.append(f"The newest backup: {newest[0] if newest else 'none'}")
     run.report.progress("\n\n".join(filter(None, [*sections, "\n".join(notes)])) + "\n")
     if run.unsaved_kubeconfig.read():
         addresses = {each.host: each.observation["address"] for each in hosts if each.observation and each.serves}
-        kubeconfig.point_at_members(run, addresses, {each.host: each for each in hosts})
+        kubeconfig.point_at_members(run, spec, addresses, {each.host: each for each in hosts})
     return {}
 
 
@@ -83,16 +83,14 @@ def _shown(expiry: renewal.Expiry, renew_before: int | None, now: float) -> str:
 
 
 def _certificates(hosts: Sequence[Candidate], renew_before: int | None, now: float, *, in_full: bool) -> str:
-    held = {
-        each.host: {
-            found.name: _shown(found, renew_before, now) for found in renewal.expiries(each.observation["certificates"])
-        }
+    by_host = {
+        each.host: {found.name: _shown(found, renew_before, now) for found in each.expiries}
         for each in hosts
         if each.observation
     }
-    names = dict.fromkeys(name for own in held.values() for name in own)
+    names = dict.fromkeys(name for own in by_host.values() for name in own)
     alike: dict[object, list[str]] = {}
     for name in names:
-        alike.setdefault(name if in_full else tuple(own.get(name) for own in held.values()), []).append(name)
-    rows = [(listed(group, 3), *(own.get(group[0]) for own in held.values())) for group in alike.values()]
-    return table([("CERTIFICATE EXPIRES", *held), *rows]) if rows else ""
+        alike.setdefault(name if in_full else tuple(own.get(name) for own in by_host.values()), []).append(name)
+    rows = [(listed(group, 3), *(own.get(group[0]) for own in by_host.values())) for group in alike.values()]
+    return table([("CERTIFICATE EXPIRES", *by_host), *rows]) if rows else ""

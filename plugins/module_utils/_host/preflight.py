@@ -8,12 +8,11 @@ from typing import Any
 from .. import _releases as releases
 from .._agent import layout
 from .._agent.model import Facts
+from .._clock import MOST_SKEW
 from .._values import Version
 from .context import HostContext
 from .kubelet import credentials, flags
 
-#: Certificates are backdated by five minutes, and tokens and leases mind less than that.
-MOST_SKEW = 120
 WORKERS_ONLY = "This is a control-plane host, and the role manages workers only. Take it out of the play."
 _PACKAGES = {
     "debian": {"ip": "iproute2", "nsenter": "util-linux"},

@@ -264,7 +264,7 @@ class World:
 
 def called(host: str, node: str) -> str:
     """How all output names a machine."""
-    return host if host.lower() == node.lower() else f"{host} (node {node})"
+    return host if node.lower() in (host.lower(), "") else f"{host} (node {node})"
 
 
 @dataclass(frozen=True)
@@ -272,6 +272,7 @@ class Step:
     pool: str
     verb: Verb
     machine: str
+    #: Empty for a change that needs no Node: to a host with no API, or to what a cluster shares.
     node: str
     work: Work
     reason: str

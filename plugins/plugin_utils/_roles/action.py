@@ -18,7 +18,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ...module_utils._agent import layout
-from ...module_utils._agent.control_plane.request import MemberRequest
+from ...module_utils._agent.control_plane.requests import Message
 from ...module_utils._agent.files import BUNDLE
 from ...module_utils._agent.model import Facts, FactsRequest, HostChange, Import
 from ...module_utils._agent.patches.packages import PackageRequest
@@ -84,7 +84,7 @@ class NodeAction(ActionBase):
             result["diff"] = self.report.secrets.scrub_diff(changes)
         if result.get("failed") and self._is_in_a_wave():
             run_state().causes[self.host] = self.report.shown(str(result["msg"]))
-            result["msg"] = "This step has failed. The cause follows, once the node has been seen to."
+            result["msg"] = "This step has failed. The cause follows, after any roll-back."
         return {**self.report.secrets.scrub(result), **self._discovered}
 
     def _is_in_a_wave(self) -> bool:
@@ -188,7 +188,7 @@ class NodeAction(ActionBase):
     def host(self) -> str:
         return str(self.task_vars["inventory_hostname"])
 
-    def call(self, module: str, request: FactsRequest | HostChange | MemberRequest | PackageRequest) -> dict[str, Any]:
+    def call(self, module: str, request: FactsRequest | HostChange | Message | PackageRequest) -> dict[str, Any]:
         with unlogged(self._connection):
             reply = self._execute_module(
                 f"muster.kube.{module}", {"request": json.dumps(asdict(request))}, task_vars=self.task_vars

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from ansible.plugins.connection import ConnectionBase
 
-from ...module_utils._control_plane.rounds.roster import Login
+from ...module_utils._control_plane.snapshot import Login
 from ...module_utils._host.parts import digest_of
 
 #: Below this size, a second login costs more than it saves.

@@ -1,6 +1,6 @@
 ---
 # Internal: an entry point for the table of phases.
-- name: Drop the host's last good files and manifests
+- name: Drop the last good copy
   muster.kube.internal_node_turn:
     step: confirm
   become: true

@@ -1,8 +1,8 @@
 ---
 # Internal.
-- name: Choose the control plane's hosts
+- name: Decide what to do next
   muster.kube.internal_cluster_step:
-    step: choose
+    step: decide
   run_once: true  # noqa: run-once[task]
   any_errors_fatal: true
 
@@ -10,12 +10,10 @@
   muster.kube.internal_node_control_plane:
     step: check
   become: true
-  register: __control_plane_host
   any_errors_fatal: true
 
 - name: Plan the control plane
   muster.kube.internal_cluster_step:
     step: plan
   run_once: true  # noqa: run-once[task]
-  register: __control_plane_plan
   any_errors_fatal: true

@@ -1,6 +1,6 @@
 ---
 # Internal: an entry point for the table of phases.
-- name: Put the last good files and manifests back
+- name: Put the last good copy back
   muster.kube.internal_node_turn:
     step: revert
   become: true

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.context import COMPONENTS
 from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.quorum import Seat, objection
-from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.request import COMPONENTS
 
 ALL = frozenset(COMPONENTS)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..._errors import MusterError
 from .. import layout, system
-from .request import COMPONENTS
+from .context import COMPONENTS
 
 TIMEOUT = 840
 

@@ -11,10 +11,10 @@ from ..._errors import MusterError
 from .. import files, layout, system
 from ..containers.runtime import Runtime
 from . import etcd, image_tags, manifests, snapshots
+from .context import API_SERVER, COMPONENTS, ETCD, Context
 from .etcd import Etcd, EtcdError
 from .kubeadm import Kubeadm
 from .member_record import MemberRecord, has_etcd_data, write_private
-from .request import API_SERVER, COMPONENTS, ETCD, MemberRequest
 from .static_pods import StaticPods
 
 SERVERS = COMPONENTS[1:]
@@ -26,15 +26,15 @@ def _restart_kubelet() -> None:
 
 
 class ControlPlaneMember:
-    def __init__(self, request: MemberRequest) -> None:
-        self._request, self._record = request, MemberRecord.load()
+    def __init__(self, context: Context) -> None:
+        self._context, self._record = context, MemberRecord.load()
         self._data: str = self._record.fixed["etcd_data"]
-        self._others = [address for address in request.members.values() if address != request.address]
+        self._others = [address for address in context.members.values() if address != context.address]
 
     def _pods(self, good: dict[str, str] | None = None) -> StaticPods:
-        request = self._request
+        context = self._context
         good = self._record.manifests if good is None else good
-        return StaticPods(Runtime(request.endpoint), request.node_name, request.address, good)
+        return StaticPods(Runtime(context.endpoint), context.node_name, context.address, good)
 
     def resume_etcd(self) -> None:
         """Waits for nothing: a member that has data may need the others' votes to be healthy."""
@@ -42,11 +42,8 @@ class ControlPlaneMember:
             write_private(manifests.path(ETCD), self._record.manifests.get(ETCD) or self._etcd_manifest())
 
     def start_etcd(self, *, first: bool) -> None:
-        """For a new member. `first` starts a new etcd cluster, which only the controller, seeing all hosts, allows."""
-        if first and "restore" in self._request.arguments:
-            snapshots.restore(self._request, manifests.image(self._etcd_manifest()))
-            self._pods().change({ETCD: self._etcd_manifest()})
-        elif has_etcd_data(self._data):
+        """For a new member."""
+        if has_etcd_data(self._data):
             self._pods().change({ETCD: self._etcd_manifest()}, self._voting if self._others else None)
         elif first and not self._record.etcd_has_run:
             self._pods().change({ETCD: self._etcd_manifest(state="new")})
@@ -57,6 +54,11 @@ class ControlPlaneMember:
             self._join_etcd()
         self._note_etcd()
 
+    def restore_etcd(self, archive: str, digest: str, bump: int) -> None:
+        snapshots.restore(self._context, manifests.image(self._etcd_manifest()), archive, digest, bump)
+        self._pods().change({ETCD: self._etcd_manifest()})
+        self._note_etcd()
+
     def _note_etcd(self) -> None:
         self._record.etcd_has_run = True
         if self._record.applied:
@@ -64,26 +66,26 @@ class ControlPlaneMember:
         self._record.save()
 
     def _voting(self) -> str | None:
-        cluster = Etcd([*self._others, self._request.address])
-        return cluster.promote(self._request.address) or self._pods().health(ETCD)()
+        cluster = Etcd([*self._others, self._context.address])
+        return cluster.promote(self._context.address) or self._pods().health(ETCD)()
 
     def _join_etcd(self) -> None:
-        request, cluster, pods = self._request, Etcd(self._others), self._pods(good={})
+        context, cluster, pods = self._context, Etcd(self._others), self._pods(good={})
         pods.remove(ETCD)
-        peers = [f"{member.name or request.node_name}={member.peer_url}" for member in cluster.admit(request.address)]
+        peers = [f"{member.name or context.node_name}={member.peer_url}" for member in cluster.admit(context.address)]
         try:
             pods.change({ETCD: self._etcd_manifest(peers=",".join(sorted(peers)))}, self._voting)
         except MusterError:
-            if cluster.withdraw(request.address):
+            if cluster.withdraw(context.address):
                 pods.remove(ETCD)
                 shutil.rmtree(f"{self._data}/member", ignore_errors=True)
             raise
 
     def _etcd_manifest(self, *, state: str = "existing", peers: str = "") -> str:
         """etcd reads these two flags only while it has no data. They are kept, so that nothing restarts for them."""
-        request, before = self._request, manifests.read(ETCD) or self._record.manifests.get(ETCD, "")
-        kept = manifests.flag(before, "initial-cluster") or f"{request.node_name}={etcd.peer_url(request.address)}"
-        documents = copy.deepcopy(request.documents)
+        context, before = self._context, manifests.read(ETCD) or self._record.manifests.get(ETCD, "")
+        kept = manifests.flag(before, "initial-cluster") or f"{context.node_name}={etcd.peer_url(context.address)}"
+        documents = copy.deepcopy(context.documents)
         local = documents["ClusterConfiguration"].setdefault("etcd", {}).setdefault("local", {})
         local["extraArgs"] = [
             *local.get("extraArgs", []),
@@ -100,7 +102,7 @@ class ControlPlaneMember:
         return manifests.with_time_to_start(text, before)
 
     def _server_manifests(self) -> dict[str, str]:
-        rendered = Kubeadm(self._request.documents).render("control-plane", "all")
+        rendered = Kubeadm(self._context.documents).render("control-plane", "all")
         running = {name: manifests.read(name) or self._record.manifests.get(name, "") for name in rendered}
         return {name: manifests.with_time_to_start(text, running[name]) for name, text in rendered.items()}
 
@@ -167,7 +169,7 @@ class ControlPlaneMember:
     def _can_run(self, manifest: str) -> bool:
         """Once every member has run a minor release of etcd, its data no longer opens in the one before."""
         minor = manifests.release(manifest)[:2]
-        for address in (self._request.address, *self._others):
+        for address in (self._context.address, *self._others):
             with contextlib.suppress(EtcdError):
                 return not minor or minor >= image_tags.release(etcd.cluster_version(address))[:2]
         return True
@@ -194,15 +196,15 @@ class ControlPlaneMember:
     def _note_applied(self) -> None:
         record = self._record
         record.manifests = {name: manifests.read(name) for name in COMPONENTS}
-        record.applied = self._request.documents
+        record.applied = self._context.documents
         record.save()
 
     def verify(self) -> None:
         """A restart of the runtime, or a change of cgroup driver, takes the static pods with it."""
         self._pods().start({name: manifests.read(name) for name in COMPONENTS})
 
-    def confirm(self) -> None:
-        self._record.last_good = None
+    def confirm(self, *, is_proven: bool = False) -> None:
+        self._record.last_good, self._record.unproven = None, self._record.unproven and not is_proven
         self._record.save()
         for path in system.matching(f"{layout.API_SERVER_FILES}/*"):
             if path not in self._record.manifests[API_SERVER]:

@@ -14,9 +14,9 @@ from .. import layout, system
 from ..checks import probe
 from ..model import EtcdMember, Observation
 from . import etcd, manifests, pki, quorum
+from .context import API_SERVER, COMPONENTS, ETCD
 from .etcd import EtcdError, ListedMember
 from .member_record import MemberRecord
-from .request import API_SERVER, COMPONENTS, ETCD
 
 _PORTS = dict(zip(COMPONENTS[1:], (layout.API_PORT, 10257, 10259)))
 _CERTIFICATE = r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..model import EtcdMember
-from .request import API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER
+from .context import API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER
 
 #: A visit is anything that may take a host down for a while.
 Action = Literal["visit", "add", "remove"]

@@ -18,8 +18,8 @@ from ..._errors import MusterError
 from .. import files, system
 from ..containers.runtime import Runtime
 from . import etcd, image_tags, manifests, one_off, pki
+from .context import API_SERVER, ETCD, Context
 from .member_record import MemberRecord, has_etcd_data
-from .request import API_SERVER, ETCD, MemberRequest
 
 FORMAT = 1
 #: An archive's entries. The host's files lie under FILES by their paths.
@@ -43,11 +43,11 @@ def _scratch(data: str) -> Iterator[str]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _unpack(request: MemberRequest, image: str, folder: str, *flags: str) -> None:
+def _unpack(context: Context, image: str, folder: str, *flags: str) -> None:
     """From SNAPSHOT in the folder to `restored` beside it."""
     program = image_tags.restorer(image_tags.tag_of(image))
     command = [program, "snapshot", "restore", f"{folder}/{SNAPSHOT}", f"--data-dir={folder}/restored", *flags]
-    for said in one_off.run(Runtime(request.endpoint), request.node_name, {image: command}, folder).values():
+    for said in one_off.run(Runtime(context.endpoint), context.node_name, {image: command}, folder).values():
         raise MusterError(f"{program}, from {image}, cannot restore the snapshot: {said}")
 
 
@@ -58,9 +58,9 @@ def _check_room(folder: str, size: int) -> None:
         raise MusterError(f"A backup needs {needed >> 20} MiB in {folder}, and {free >> 20} are free. Make room there.")
 
 
-def back_up(request: MemberRequest) -> dict[str, Any]:
+def back_up(context: Context, readers_folder: str) -> dict[str, Any]:
     """Returns where the archive is."""
-    record, status = MemberRecord.load(), etcd.status(request.address)
+    record, status = MemberRecord.load(), etcd.status(context.address)
     data = record.fixed["etcd_data"]
     running = {name: manifests.read(name) or record.manifests[name] for name in (ETCD, API_SERVER)}
     discard_archives()
@@ -68,8 +68,8 @@ def back_up(request: MemberRequest) -> dict[str, Any]:
         _check_room(folder, status.size)
     texts = pki.shared(record.applied)
     with _scratch(data) as folder:
-        digest = etcd.save_snapshot(request.address, f"{folder}/{SNAPSHOT}")
-        _unpack(request, manifests.image(running[ETCD]), folder)
+        digest = etcd.save_snapshot(context.address, f"{folder}/{SNAPSHOT}")
+        _unpack(context, manifests.image(running[ETCD]), folder)
         shutil.rmtree(f"{folder}/restored")
         index = {
             "format": FORMAT,
@@ -78,7 +78,7 @@ def back_up(request: MemberRequest) -> dict[str, Any]:
             "version": manifests.tag(running[API_SERVER]),
             "etcd_version": manifests.tag(running[ETCD]),
             "revision": status.revision,
-            "nodes": etcd.node_names(request.address),
+            "nodes": etcd.node_names(context.address),
             "kubeadm": record.applied,
             "sha256": {
                 SNAPSHOT: digest,
@@ -92,7 +92,7 @@ def back_up(request: MemberRequest) -> dict[str, Any]:
         except OSError:
             discard_archives()
             raise
-    reader = os.stat(request.arguments["readers_folder"]).st_uid
+    reader = os.stat(readers_folder).st_uid
     for path in (archive, os.path.dirname(archive)):
         os.chown(path, reader, -1)
     return {"path": archive}
@@ -118,26 +118,26 @@ def set_aside(data: str) -> None:
         os.rename(f"{data}/member", f"{kept}/member")
 
 
-def restore(request: MemberRequest, image: str) -> None:
+def restore(context: Context, image: str, path: str, digest: str, bump: int) -> None:
     """As the only member of a new etcd cluster, which shuts out the members of the old one."""
-    data, arguments, peer = request.fixed["etcd_data"], request.arguments["restore"], etcd.peer_url(request.address)
+    data, peer = context.fixed["etcd_data"], etcd.peer_url(context.address)
     if has_etcd_data(data):
         raise MusterError(f"{data} has been given data since the restore stopped etcd. Run the restore again.")
     with _scratch(data) as folder:
-        with tarfile.open(arguments["archive"]) as archive:
+        with tarfile.open(path) as archive:
             source = archive.extractfile(SNAPSHOT) or io.BytesIO()
-            files.write(f"{folder}/{SNAPSHOT}", source, 0o600, arguments["sha256"])
-        files.discard(arguments["archive"])
+            files.write(f"{folder}/{SNAPSHOT}", source, 0o600, digest)
+        files.discard(path)
         _unpack(
-            request,
+            context,
             image,
             folder,
-            f"--name={request.node_name}",
-            f"--initial-cluster={request.node_name}={peer}",
+            f"--name={context.node_name}",
+            f"--initial-cluster={context.node_name}={peer}",
             f"--initial-advertise-peer-urls={peer}",
-            f"--initial-cluster-token=restored-{request.restored}",
+            f"--initial-cluster-token=restored-{context.restored}",
             # Or caches would go on serving objects that no longer exist.
-            f"--bump-revision={arguments['bump']}",
+            f"--bump-revision={bump}",
             "--mark-compacted",
         )
         os.rename(f"{folder}/restored/member", f"{data}/member")

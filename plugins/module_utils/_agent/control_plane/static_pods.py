@@ -12,8 +12,8 @@ from .. import files, layout, system
 from ..checks import health, probe, progress
 from ..containers.runtime import EXITED, RUNNING, Runtime
 from . import manifests, observation
+from .context import CONTROLLER_MANAGER, ETCD, SCHEDULER
 from .member_record import write_private
-from .request import CONTROLLER_MANAGER, ETCD, SCHEDULER
 
 #: This and the next count only the time in which nothing is busy with the start.
 TIMEOUT = 240
@@ -56,7 +56,7 @@ class _Watch:
     def _containers(self, state: int) -> list[bytes]:
         return self.runtime.containers("kube-system", f"{self.component}-{self.node_name}", state)
 
-    def settle(self) -> None:
+    def begin(self) -> None:
         """Once the manifest is written. If that is as it was, the old containers are the ones to watch."""
         if manifests.read(self.component) == self.manifest:
             self.old = set()
@@ -136,7 +136,7 @@ class StaticPods:
         for watch in watches:
             if watch.manifest != texts[watch.component]:
                 write_private(manifests.path(watch.component), texts[watch.component])
-            watch.settle()
+            watch.begin()
         if cut_off:
             self._remove_pods([watch.component for watch in watches if watch.is_stale])
         # A leader exits when its host's API server is away for ten seconds, which is no fault of its own. So those
@@ -146,7 +146,7 @@ class StaticPods:
         for watch in last:
             if watch.has_exited:
                 self._remove_pod(f"{watch.component}-{self.node_name}")
-            watch.settle()
+            watch.begin()
         self._await(last, checks, since)
 
     def _await(self, watches: list[_Watch], checks: Mapping[str, Check], since: float) -> None:
@@ -159,7 +159,7 @@ class StaticPods:
         raise watches[0].failure(f"is not healthy after {deadline.elapsed:.0f} s: {lacking[watches[0].component]}")
 
     def stop(self, components: Collection[str]) -> None:
-        """Through the kubelet if it will, which gives each server its time to see its clients off."""
+        """Through the kubelet if it will, which gives each server its time to close its connections."""
         patience = Deadline(0 if _is_cut_off() else STOP_TIMEOUT)
         for name in components:
             files.discard(manifests.path(name))

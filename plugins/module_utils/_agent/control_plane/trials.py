@@ -13,19 +13,18 @@ from typing import Any
 from ..._errors import InputError, MusterError
 from .. import files, layout
 from ..containers.runtime import Runtime
-from ..model import HostChange
 from . import local_api, manifests, one_off
+from .context import COMPONENTS, Context
 from .kubeadm import Kubeadm, KubeadmError
-from .request import COMPONENTS, MemberRequest
 
 
-def unpack_kubeadm(request: MemberRequest, digest: str, path: str) -> None:
-    with files.payload(HostChange(**request.change), digest) as source:
+def unpack_kubeadm(context: Context, digest: str, path: str) -> None:
+    with files.payload(context.change, digest) as source:
         files.write(path, source, 0o755, digest)
 
 
 @contextlib.contextmanager
-def _kubeadm(request: MemberRequest, digest: str | None) -> Iterator[str]:
+def _kubeadm(context: Context, digest: str | None) -> Iterator[str]:
     """The one that came with the request, else the one that is installed."""
     if not digest:
         yield layout.KUBEADM
@@ -33,13 +32,13 @@ def _kubeadm(request: MemberRequest, digest: str | None) -> Iterator[str]:
     # /tmp, /run and /var may all forbid programs. Where it is to be installed cannot.
     place = layout.BIN_DIR if os.path.isdir(layout.BIN_DIR) else os.path.dirname(layout.BIN_DIR)
     with tempfile.TemporaryDirectory(prefix=".muster-", dir=place) as scratch:
-        unpack_kubeadm(request, digest, f"{scratch}/kubeadm")
+        unpack_kubeadm(context, digest, f"{scratch}/kubeadm")
         yield f"{scratch}/kubeadm"
 
 
-def validate(request: MemberRequest, digest: str | None, documents: dict[str, Any]) -> list[str]:
+def validate(context: Context, digest: str | None, documents: dict[str, Any]) -> list[str]:
     """Returns the images of the static pods."""
-    with _kubeadm(request, digest) as binary:
+    with _kubeadm(context, digest) as binary:
         kubeadm, release = Kubeadm(documents, binary), documents["ClusterConfiguration"]["kubernetesVersion"]
         try:
             kubeadm.run("config", "validate")
@@ -56,24 +55,24 @@ def deprecated_apis(metrics: str) -> list[dict[str, str]]:
     return [dict(re.findall(r'(\w+)="([^"]*)"', labels)) for labels in found]
 
 
-def refused_flags(request: MemberRequest) -> dict[str, str]:
+def refused_flags(context: Context, commands: dict[str, list[str]]) -> dict[str, str]:
     """By image. A server reads its flags and feature gates before it prints its version."""
-    commands = {image: [*command, "--version"] for image, command in request.arguments["commands"].items()}
-    return one_off.run(Runtime(request.endpoint), request.node_name, commands) if commands else {}
+    commands = {image: [*command, "--version"] for image, command in commands.items()}
+    return one_off.run(Runtime(context.endpoint), context.node_name, commands) if commands else {}
 
 
-def read_kubeadms_own(request: MemberRequest) -> dict[str, Any]:
+def read_kubeadms_own(context: Context) -> dict[str, Any]:
     """The cluster's stored configuration, the manifests that would follow from it, and those that run."""
     stored = {}
     for name, key in (("kubeadm-config", "ClusterConfiguration"), ("kubelet-config", "kubelet")):
-        text = local_api.get(request.address, f"/api/v1/namespaces/kube-system/configmaps/{name}")
+        text = local_api.get(context.address, f"/api/v1/namespaces/kube-system/configmaps/{name}")
         if text is None:
             raise MusterError(f"The cluster has no ConfigMap kube-system/{name}, so kubeadm did not make it.")
         stored[key] = json.loads(text)["data"][key]
-    node = json.loads(local_api.get(request.address, f"/api/v1/nodes/{request.node_name}") or "{}")
+    node = json.loads(local_api.get(context.address, f"/api/v1/nodes/{context.node_name}") or "{}")
     running = {name: manifests.read(name) for name in COMPONENTS}
-    with _kubeadm(request, request.kubeadm) as binary:
-        kubeadm = Kubeadm({**request.documents, "ClusterConfiguration": stored["ClusterConfiguration"]}, binary)
+    with _kubeadm(context, context.kubeadm) as binary:
+        kubeadm = Kubeadm({**context.documents, "ClusterConfiguration": stored["ClusterConfiguration"]}, binary)
         expected = {
             **kubeadm.render("control-plane", "all"),
             **(kubeadm.render("etcd", "local") if running["etcd"] else {}),

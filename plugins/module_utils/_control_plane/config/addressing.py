@@ -11,7 +11,8 @@ from ..._agent.model import Facts, HostAddress
 from ..._errors import InputError
 from ..._host import addresses, routed
 from ..._host.built import BuiltCluster
-from ..rounds.roster import Candidate, remembered
+from ..planning.roster import remembered
+from ..snapshot import Candidate
 from .spec import OPTION, ClusterSpec
 
 _OPTIONS = {
@@ -36,8 +37,8 @@ def describe(
 
     `backed_up` has those of the members in the backup that is being restored.
     """
-    network, settled = spec.network, _settled(candidates)
-    node_subnet = network.node_subnet or settled.get("node_subnet", "")
+    network, fixed = spec.network, _fixed_so_far(candidates)
+    node_subnet = network.node_subnet or fixed.get("node_subnet", "")
     places = _places(spec, candidates, node_subnet, {**(backed_up or {}), **remembered(candidates)})
     if network.provider == "routed":
         node_subnet = node_subnet or str(routed.subnet_of(places[lead.host]))
@@ -69,12 +70,12 @@ def fixed_settings(spec: ClusterSpec, built: BuiltCluster, candidates: Sequence[
     wanted = {key: own[key] if key in own else getattr(built, key) for key in _OPTIONS}
     refuse_changes(wanted, candidates)
     # Turning encryption on is allowed, and counts as done only once every Secret has been rewritten.
-    settled = [held["fixed"] for each in candidates if (held := each.membership) and held["etcd_has_run"]]
-    return {**wanted, "encrypt_secrets": spec.encrypt_secrets and all(each.get("encrypt_secrets") for each in settled)}
+    stored = [record["fixed"] for each in candidates if (record := each.membership) and record["etcd_has_run"]]
+    return {**wanted, "encrypt_secrets": spec.encrypt_secrets and all(each.get("encrypt_secrets") for each in stored)}
 
 
 def refuse_changes(wanted: Mapping[str, Any], candidates: Sequence[Candidate]) -> None:
-    for key, value in _settled(candidates).items():
+    for key, value in _fixed_so_far(candidates).items():
         if wanted.get(key, value) != value and (key, value) != ("encrypt_secrets", False):
             was = str(value).lower() if isinstance(value, bool) else value
             raise InputError(
@@ -82,7 +83,7 @@ def refuse_changes(wanted: Mapping[str, Any], candidates: Sequence[Candidate]) -
             )
 
 
-def _settled(candidates: Sequence[Candidate]) -> dict[str, Any]:
+def _fixed_so_far(candidates: Sequence[Candidate]) -> dict[str, Any]:
     for each in candidates:
         if each.facts and each.membership and (each.membership["etcd_has_run"] or each.facts.has_etcd_data):
             return each.membership["fixed"]
@@ -120,7 +121,7 @@ def _usable(facts: Facts, spec: ClusterSpec) -> list[HostAddress]:
 def _given(
     candidate: Candidate, facts: Facts, spec: ClusterSpec, node_subnet: str, earlier: str | None
 ) -> HostAddress | None:
-    """The address that etcd, an option or an earlier run has settled."""
+    """The address that etcd, an option or an earlier run has chosen."""
     host, own = candidate.host, {routed.address_of(each): each for each in facts.networks}
     named = [address for address in candidate.node_ips if ":" not in address]
     if "ip" in facts.missing_tools:

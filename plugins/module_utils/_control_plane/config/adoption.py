@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from ipaddress import ip_network
 from typing import Any
 
-from ... import _certificates as certificates
 from ... import _values as values
 from ..._agent import layout
-from ..._agent.control_plane.request import ETCD
+from ..._agent.control_plane.context import ETCD
 from ..._agent.model import Membership
 from ..._errors import InputError
 from ..._values import listed
-from ..hosts.work import differences, rehosted
-from ..rounds.roster import Candidate
-from .kubeadm_config import LOOPBACK, PROXY_ENDPOINT, encryption_of
-from .overrides import API_VERSIONS, Document, patched
+from ..planning.roster import fresh_record
+from ..snapshot import Candidate, Inspection
+from .kubeadm_config import LOOPBACK, PROXY_ENDPOINT, encryption_of, rehosted
+from .overrides import API_VERSIONS, Document, differences, patched
 from .spec import OLDEST, OPTION, ROLE_LABEL, ClusterSpec, Endpoint, given_options
 
 _ADOPT = f"{OPTION}.adopt"
@@ -32,33 +31,6 @@ _SECTIONS = {
 _OF_A_JOIN = ("initial-cluster", "initial-cluster-state")
 #: Adoption leaves kube-proxy and CoreDNS to their owner.
 _LEFT_ALONE = (("network", "kube_proxy"), ("dns", "corefile"), ("kubeadm_config", "KubeProxyConfiguration"))
-
-
-@dataclass(frozen=True)
-class Inspection:
-    """One host of a cluster that kubeadm made."""
-
-    cluster: Document = field(repr=False)
-    kubelet: Document = field(repr=False)
-    #: The static pods as they are, and as kubeadm would write them now.
-    running: dict[str, Document] = field(repr=False)
-    expected: dict[str, Document] = field(repr=False)
-    taints: list[dict[str, str]]
-
-    @classmethod
-    def parse(cls, reply: Mapping[str, Any]) -> Inspection:
-        import yaml
-
-        running, expected = (
-            {name: yaml.safe_load(text) for name, text in reply[key].items() if text} for key in ("running", "expected")
-        )
-        return cls(
-            yaml.safe_load(reply["ClusterConfiguration"]),
-            yaml.safe_load(reply["kubelet"]),
-            running,
-            expected,
-            reply["taints"],
-        )
 
 
 def is_kubeadms(candidate: Candidate) -> bool:
@@ -128,8 +100,8 @@ def _edits(inspection: Inspection) -> Document:
     return edits
 
 
-def refuse_losing_edits(cluster: str, inspections: Mapping[str, Inspection]) -> None:
-    lost = {host: edits for host, inspection in inspections.items() if (edits := list(_lost_edits(inspection)))}
+def refuse_losing_edits(cluster: str, hosts: Sequence[Candidate]) -> None:
+    lost = {each.host: edits for each in hosts if each.inspection and (edits := list(_lost_edits(each.inspection)))}
     if lost:
         raise InputError(
             "muster_confirm",
@@ -151,17 +123,18 @@ def _lost_edits(inspection: Inspection) -> Iterator[str]:
 
 
 def _names_added_by_hand(candidate: Candidate, cluster: Document) -> set[str]:
-    facts, view, networking = candidate.facts, candidate.observation, cluster["networking"]
-    found = view and certificates.certificate(view["certificates"].get(f"{layout.PKI}/apiserver.crt", ""))
-    if not (facts and view and found):
+    found, view, networking = candidate.inspection, candidate.observation, cluster["networking"]
+    if not (found and view):
         return set()
     service = ["kubernetes", "default", "svc", networking["dnsDomain"]]
-    usual = {".".join(service[:count]) for count in range(1, 5)} | {facts.node_name, view["address"]}
-    return set(found.sans) - usual - {str(ip_network(networking["serviceSubnet"].split(",")[0])[1])}
+    usual = {".".join(service[:count]) for count in range(1, 5)} | {candidate.node_name, view["address"]}
+    return set(found.names) - usual - {str(ip_network(networking["serviceSubnet"].split(",")[0])[1])}
 
 
-def what_it_has(hosts: Sequence[Candidate], inspections: Mapping[str, Inspection]) -> dict[str, Any]:
-    """For the hosts' records."""
+def what_it_has(hosts: Sequence[Candidate]) -> dict[str, Any]:
+    """For the hosts' records. Empty unless they have been inspected."""
+    if not (inspections := {each.host: each.inspection for each in hosts if each.inspection}):
+        return {}
     (first, inspection), *others = inspections.items()
     if inspection.cluster["apiVersion"] != API_VERSIONS["ClusterConfiguration"]:
         raise InputError(_ADOPT, "kubeadm's stored configuration is of an old kind. Finish its last upgrade first.")
@@ -249,28 +222,20 @@ def as_members(name: str, candidates: Sequence[Candidate], adopted: Mapping[str,
     def member(each: Candidate) -> Candidate:
         if not (each.facts and each.host in own):
             return each
-        ca, held = each.facts.certificates.get(layout.CA, ""), model and model.membership
-        same = bool(model and model.facts and model.facts.certificates.get(layout.CA) == ca)
-        membership = Membership(
-            cluster=name,
-            address=own[each.host],
-            ca=held["ca"] if held and same else hashlib.sha256(ca.encode()).hexdigest(),
-            members={**(held["members"] if held else {}), **own},
-            fixed=held["fixed"] if held else _fixed(adopted),
-            etcd_has_run=True,
-            applied=rehosted(
-                held["applied"] if held else adopted["documents"], own[each.host], each.facts.node_name, each.runtime
-            ),
-            altered=[],
-            kubeadm=None,
-            generation=held["generation"] + 1 if held else 0,
-            unproven=False,
-            restart_due=False,
-            unconfirmed=False,
-            adopted=dict(adopted),
-            restored=held["restored"] if held else 0,
-            restoring=False,
+        ca, copied = each.facts.certificates.get(layout.CA, ""), model.membership if model else None
+        digest = (
+            copied["ca"]
+            if copied and model and model.trusts == each.trusts
+            else hashlib.sha256(ca.encode()).hexdigest()
         )
+        documents = copied["applied"] if copied else adopted["documents"]
+        membership: Membership = {
+            **fresh_record(name, own[each.host], digest, copied["fixed"] if copied else _fixed(adopted), dict(adopted)),
+            "members": {**(copied["members"] if copied else {}), **own},
+            "applied": rehosted(documents, own[each.host], each.node_name, each.runtime),
+            "generation": copied["generation"] + 1 if copied else 0,
+            "restored": copied["restored"] if copied else 0,
+        }
         return replace(each, facts=replace(each.facts, membership=membership, has_etcd_data=True))
 
     return list(map(member, candidates))

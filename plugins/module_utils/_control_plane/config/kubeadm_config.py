@@ -181,6 +181,15 @@ def init_configuration(address: str, node_name: str, runtime_endpoint: str) -> D
     }
 
 
+def rehosted(documents: Mapping[str, Document], address: str, node_name: str, runtime: str) -> dict[str, Document]:
+    """Another host's documents, or an adopted cluster's, for this host."""
+    init = {**documents.get("InitConfiguration", {}), **init_configuration(address, node_name, runtime)}
+    return {
+        "InitConfiguration": init,
+        **{kind: each for kind, each in documents.items() if kind != "InitConfiguration"},
+    }
+
+
 def flags_of(documents: Mapping[str, Document], component: str = "apiServer") -> list[tuple[str, str]]:
     listed = dig(documents, "ClusterConfiguration", *component.split("."), "extraArgs") or []
     return [(flag["name"], flag.get("value", "")) for flag in listed]

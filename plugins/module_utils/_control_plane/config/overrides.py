@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ... import _values as values
@@ -121,3 +121,19 @@ def _patched_items(_field: str, base: list[Document] | None, over: list[Document
         result += [patched(below.get(name, {}), item) for item in kept]
         result += [] if given else [item for item in base if item["name"] == name]
     return result
+
+
+def differences(before: Any, after: Any, path: str = "") -> Iterator[str]:
+    """The paths at which two documents differ."""
+    before, after = _by_name(before), _by_name(after)
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in {**before, **after}:
+            yield from differences(before.get(key), after.get(key), f"{path}.{key}".lstrip("."))
+    elif before != after:
+        yield path
+
+
+def _by_name(value: Any) -> Any:
+    if value and isinstance(value, list) and all(isinstance(item, dict) and "name" in item for item in value):
+        return {item["name"]: tuple(each for each in value if each["name"] == item["name"]) for item in value}
+    return value

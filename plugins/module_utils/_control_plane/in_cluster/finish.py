@@ -15,7 +15,7 @@ from ..._module import Result
 from ..._pool.model import Node
 from ..._values import listed
 from ..config.spec import ClusterSpec
-from ..run import ClusterRun
+from ..execution.run import ClusterRun
 from . import addons, kube_proxy
 
 #: On a Node that has reached the DNS Service once.
@@ -27,27 +27,23 @@ READY_TIMEOUT, DNS_TIMEOUT = 300, 120
 def apply_early_addons(run: ClusterRun) -> Result:
     """Not waited for: a pod network may need the pools' nodes, as they need it."""
     early = [addon for addon in run.declaration.spec.addons if addon.before_pools]
-    if (
-        not early
-        or run.state.awaits_building
-        or run.state.is_gone
-        or run.declaration.playbook not in ("cluster", "site")
-    ):
+    if not (early and run.declaration.scope.builds) or run.state.awaits_building or run.state.is_gone:
         return {}
-    return addons.apply(run.cluster, early, run.check_mode, run.report, wait=False)
+    return addons.apply(run.cluster, early, run.declaration.check_mode, run.report, wait=False)
 
 
 def await_nodes(run: ClusterRun) -> Result:
     """Also notes which hosts must show that they reach the DNS Service."""
-    state, spec = run.state, run.declaration.spec
-    if run.check_mode or state.is_gone:
+    state, operation = run.state, run.operation
+    if run.declaration.check_mode or state.is_gone:
         return {}
+    spec = operation.cluster.spec
     if obstacle := state.progress.read().obstacle:
         raise MusterError(obstacle)
     early = [addon for addon in spec.addons if addon.before_pools]
     result = addons.apply(run.cluster, early, False, run.report, wait=True)
     result["changed"] |= kube_proxy.follow_the_cluster(run.cluster, spec, run.report)
-    members = {host: state.work[host].context.facts.node_name for host in state.work}
+    members = {host: operation.cluster.hosts[host].node_name for host in operation.planned_hosts}
     nodes = list_nodes(run.cluster)
     new = [name for name in members.values() if name in nodes and DNS_CHECKED not in nodes[name].annotations]
     if spec.network.provider == "addon" and not early and not all(nodes[name].ready for name in new):
@@ -66,13 +62,12 @@ def await_nodes(run: ClusterRun) -> Result:
             if name in nodes and nodes[name].ready and DNS_CHECKED not in nodes[name].annotations
         }
         # An adopted cluster's DNS and pod network are its owner's, and were there before us.
-        if state.design.exists() and state.design.read().adopted:
+        if operation.cluster.adopted:
             progress.unproven = {}
         if progress.unproven:
-            down = state.design.read().roster.down if state.design.exists() else []
-            lost = [state.design.read().addresses[host] for host in down]
+            lost = [address for host, address in operation.addresses.items() if host not in members]
             progress.dns_servers = {**_await_dns_pods(run.cluster, nodes, lost), spec.network.dns_address: ""}
-            state.plays["unproven"] = list(progress.unproven)
+            progress.plays["unproven"] = list(progress.unproven)
     return result
 
 
@@ -146,10 +141,10 @@ def dns_failure(spec: ClusterSpec, node: str, silent: Mapping[str, str]) -> Must
 
 
 def apply_addons(run: ClusterRun) -> Result:
-    spec = run.declaration.spec
-    late = [addon for addon in spec.addons if not addon.before_pools]
     if run.state.is_gone:
         return {}
+    spec, has_pools = run.operation.cluster.spec, run.declaration.scope.with_pools and run.declaration.has_pools
+    late = [addon for addon in spec.addons if not addon.before_pools]
     if run.state.awaits_building:
         for addon in (addon for addon in spec.addons if addon.spec.source):
             run.report.progress(f"Add-on '{addon.spec.name}' would be applied")
@@ -159,10 +154,10 @@ def apply_addons(run: ClusterRun) -> Result:
         nodes = find_nodes(run.cluster, proven.values()).values()
         edit_nodes(run.cluster, nodes, lambda node: {} if DNS_CHECKED in node.annotations else patch)
         run.report.progress(f"Ready, and reaching the DNS Service: {listed(sorted(proven))}")
-    if late and not (spec.control_plane.schedulable or run.declaration.with_pools or _has_workers(run.cluster)):
+    if late and not (spec.control_plane.schedulable or has_pools or _has_workers(run.cluster)):
         run.report.warn("The add-ons are not applied yet, because no node takes pods. Run muster.kube.site.")
         return {}
-    return addons.apply(run.cluster, late, run.check_mode, run.report, wait=True)
+    return addons.apply(run.cluster, late, run.declaration.check_mode, run.report, wait=True)
 
 
 def _has_workers(cluster: Cluster) -> bool:

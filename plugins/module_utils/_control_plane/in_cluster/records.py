@@ -17,23 +17,23 @@ from ..._pool.options.names import OWN
 from ..config.spec import CONTROL_PLANE, ROLE_LABEL
 
 
-def _path(name: str) -> str:
+def path_of(name: str) -> str:
     return path("configmaps", name, namespace=SYSTEM_NAMESPACE)
 
 
-def _put(cluster: Cluster, name: str, content: Object) -> None:
+def put(cluster: Cluster, name: str, content: Object) -> None:
     body = {**content, "metadata": {"name": name}}
     try:
         create_in_system_namespace(cluster, "configmaps", body)
     except ApiError as error:
         if error.status != 409:
             raise
-        cluster.replace(_path(name), body)
+        cluster.replace(path_of(name), body)
 
 
 def read_phases(cluster: Cluster) -> PoolRecord | None:
     """It has a pool's format, under a name and labels that no pool has."""
-    found = cluster.find(_path(CONTROL_PLANE))
+    found = cluster.find(path_of(CONTROL_PLANE))
     if found is None:
         return None
     as_a_pools = store.config_map_for(CONTROL_PLANE, OWN, ())["metadata"]
@@ -42,29 +42,12 @@ def read_phases(cluster: Cluster) -> PoolRecord | None:
 
 
 def save_phases(cluster: Cluster, record: PoolRecord) -> None:
-    _put(cluster, CONTROL_PLANE, record_format.encode(record))
+    put(cluster, CONTROL_PLANE, record_format.encode(record))
 
 
-def known_hosts(cluster: Cluster) -> list[str]:
-    """The inventory names, in small letters, of the hosts that may be members."""
-    if phases := read_phases(cluster):
-        return list(phases.members)
-    built = discovery.built(cluster)
-    return [host.lower() for host in built.servers] if built else []
-
-
-def stored_data(cluster: Cluster) -> dict[str, str]:
-    return dict((discovery.stored_record(cluster) or {}).get("data") or {})
-
-
-def last_restored(cluster: Cluster) -> int:
-    built = discovery.built(cluster)
-    return built.restored if built else 0
-
-
-def note(cluster: Cluster, **entries: str) -> None:
+def note(cluster: Cluster, entries: Mapping[str, str]) -> None:
     if discovery.stored_record(cluster):
-        cluster.patch(_path(RECORD), {"data": entries})
+        cluster.patch(path_of(RECORD), {"data": dict(entries)})
 
 
 def save(cluster: Cluster, built: BuiltCluster, entries: Mapping[str, str], only_way_in: str = "") -> None:
@@ -75,7 +58,7 @@ def save(cluster: Cluster, built: BuiltCluster, entries: Mapping[str, str], only
         patch = {"metadata": {"annotations": {PROXY_LISTS: ",".join(listed)}}}
         workers = [node for node in list_nodes(cluster).values() if ROLE_LABEL not in node.labels]
         edit_nodes(cluster, workers, lambda node: {} if PROXY_LISTS in node.annotations else patch)
-    _put(cluster, RECORD, {"data": {**entries, **record_data(built)}})
+    put(cluster, RECORD, {"data": {**entries, **record_data(built)}})
 
 
 def proxies(nodes: Mapping[str, Node], recorded: BuiltCluster | None) -> dict[str, list[str]]:

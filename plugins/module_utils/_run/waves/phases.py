@@ -6,10 +6,10 @@ first. A task that applies to none of the wave's nodes is left out, and so costs
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from ..._pool.model import PhaseName
+from ..._pool.model import PhaseName, Step
 from ..._pool.options.hooks import BEFORE_WORK, ROLL
 from . import checks, power, rollout
 from .rollout import SHORT_WAIT, Rollout
@@ -255,9 +255,15 @@ _OF_A_SWITCH = {
     "power_off": ("confirm", "power_off", "note_off"),
     "fence": ("admit", "fence", "out_of_service", "confirm"),
 }
+#: Likewise for a step that has no node.
+_WITH_NO_NODE = ("begin_work", "work", "start_pod", "commit", "confirm")
 
 TASKS: dict[str, Task] = {task.name: task for tasks in (*PHASES.values(), (ON_FAILURE,)) for task in tasks}
 PHASE_OF: dict[str, PhaseName] = {task.name: phase for phase, tasks in PHASES.items() for task in tasks}
+
+
+def _names_for(step: Step) -> Collection[str]:
+    return _OF_A_SWITCH.get(step.verb, TASKS if step.node else _WITH_NO_NODE)
 
 
 def due(wave: WaveState, task: Task) -> list[Visit]:
@@ -265,7 +271,7 @@ def due(wave: WaveState, task: Task) -> list[Visit]:
     if wave.aborted:
         return []
     visits = wave.visits if task is ON_FAILURE else [visit for visit in wave.visits if visit.active]
-    visits = [v for v in visits if not v.left_the_play and task.name in _OF_A_SWITCH.get(v.step.verb, TASKS)]
+    visits = [v for v in visits if not v.left_the_play and task.name in _names_for(v.step)]
     visits = [visit for visit in visits if task.name not in visit.hooks_done and task.applies(visit)]
     return [] if isinstance(task, OnHosts) and not any(map(task.needed, visits)) else visits
 

@@ -73,6 +73,15 @@ def explain(visit: Visit) -> str:
     if step.verb == "power_on":
         return f"{visit.spec.title} passes over {step.title}, which did not wake: {cause}."
     outcome = _OUTCOMES[visit.recovery or "untouched"].format(node=step.title)
+    if not step.node:
+        outcome = (
+            f"Rolling it back failed too: {second.cause.rstrip('.')}."
+            if second
+            else "Whatever it had replaced was put back."
+        )
+        return (
+            f"{visit.spec.title} could not update {step.title}: {cause}.\n{outcome} Correct the cause, and run again."
+        )
     if visit.irreversible and visit.recovery == "held":
         what = "Packages and reboots" if step.patches else "Your tasks"
         outcome = f"{what} cannot be rolled back, so {step.title} is held cordoned and as it is."

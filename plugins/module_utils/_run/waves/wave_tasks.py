@@ -29,60 +29,34 @@ _NO_CAUSE = "a host or a delegate is unreachable, or a file could not be include
 
 @dataclass
 class WaveTasks:
+    """What the waves of the pools and of the control plane have in common."""
+
     state: RunState
     settings: RunSettings
-    cluster: Cluster
+    backend: Backend
     report: Reporter
-
-    def __post_init__(self) -> None:
-        self._lock = Lock(self.cluster, self.settings.holder)
-        self._backend: Backend = LiveBackend(self.cluster, self._lock, self.state.records, self.report)
 
     @contextlib.contextmanager
     def runner(self) -> Iterator[WaveRunner]:
         with self.state.wave.edit() as wave:
-            yield WaveRunner(wave, self._backend, self.report)
+            yield WaveRunner(wave, self.backend, self.report)
 
     def start(self, play: str, host: str) -> Result:
-        planned = self.state.planned_waves[f"{play} {self.state.plays[play].wave_of(host)}"]
-        return self._start(self._while_needed(planned) if play == WAKE else planned)
+        raise NotImplementedError
 
-    def _while_needed(self, planned: PlannedWave) -> PlannedWave:
-        """The machines after the first wave stand by for those that do not wake, or turn out to be unfit."""
-        lacking = Counter(self.state.progress.read().woken)
-        for number in range(planned.number - 1):
-            earlier = self.state.planned_waves[f"{WAKE} {number}"]
-            for step in earlier.steps:
-                found = self.state.surveys.get(earlier.host_names[step.machine])
-                lacking[step.pool] -= bool(found and found.access == "reachable" and not found.problems)
-        return replace(planned, steps=tuple(step for step in planned.steps if lacking[step.pool] > 0))
-
-    def _start(self, planned: PlannedWave) -> Result:
-        progress = self.state.progress.read()
-        with self._lock.released_on_failure():
-            refuse_to_go_on(self.state)
-        with self._lock.released_on_failure(), self.state.postponed.edit() as postponed:
+    def _begin(self, planned: PlannedWave) -> WaveState:
+        with self.state.postponed.edit() as postponed:
             runner = WaveRunner.start(
                 planned.steps,
-                self._backend,
+                self.backend,
                 self.report,
                 postponed=postponed,
                 ignore_windows=self.settings.ignore_windows,
                 host_names=planned.host_names,
-                hook_files=progress.hook_files,
+                hook_files=self.state.progress.read().hook_files,
             )
         self.state.wave.write(runner.wave)
-        if steps := tuple(visit.step for visit in runner.wave.visits):
-            waking = steps[0].verb == "power_on" and f"Powering on {listed(visit.host for visit in runner.wave.visits)}"
-            self.report.progress(waking or wave_title(planned.number, progress.waves, steps, self._time_left(planned)))
-        return {}
-
-    def _time_left(self, planned: PlannedWave) -> float | None:
-        """If the waves that are left take as long as those before."""
-        with self.state.progress.edit() as progress:
-            progress.began = progress.began or time.monotonic()
-        done = planned.number - 1
-        return (time.monotonic() - progress.began) / done * (progress.waves - done) if done else None
+        return runner.wave
 
     def run(self, name: str) -> Result:
         task = TASKS[name]
@@ -142,10 +116,6 @@ class WaveTasks:
     def stop(self, errors: dict[str, str]) -> None:
         with self.state.progress.edit() as progress:
             progress.errors = errors
-        history.end(self.cluster, self.settings.holder, self.report.shown(next(iter(errors.values()))))
-        # If the API server is what failed, that is the error to report, and the Lease expires.
-        with contextlib.suppress(MusterError):
-            self._lock.release()
 
     def report_errors(self, host: str) -> Result:
         """Each error fails its own host. One whose host has left the play fails those that are still there."""
@@ -153,6 +123,47 @@ class WaveTasks:
         if own := [text for name, text in self.state.progress.read().errors.items() if name in (host, *gone)]:
             raise MusterError("\n".join(own))
         return {}
+
+
+class PoolWaves(WaveTasks):
+    def __init__(self, state: RunState, settings: RunSettings, cluster: Cluster, report: Reporter) -> None:
+        self.cluster, self._lock = cluster, Lock(cluster, settings.holder)
+        super().__init__(state, settings, LiveBackend(cluster, self._lock, state.records, report), report)
+
+    def start(self, play: str, host: str) -> Result:
+        planned = self.state.planned_waves[f"{play} {self.state.plays[play].wave_of(host)}"]
+        with self._lock.released_on_failure():
+            refuse_to_go_on(self.state)
+            wave = self._begin(self._while_needed(planned) if play == WAKE else planned)
+        if steps := tuple(visit.step for visit in wave.visits):
+            waking = steps[0].verb == "power_on" and f"Powering on {listed(visit.host for visit in wave.visits)}"
+            waves = self.state.progress.read().waves
+            self.report.progress(waking or wave_title(planned.number, waves, steps, self._time_left(planned)))
+        return {}
+
+    def _while_needed(self, planned: PlannedWave) -> PlannedWave:
+        """The machines after the first wave stand by for those that do not wake, or turn out to be unfit."""
+        lacking = Counter(self.state.progress.read().woken)
+        for number in range(planned.number - 1):
+            earlier = self.state.planned_waves[f"{WAKE} {number}"]
+            for step in earlier.steps:
+                found = self.state.surveys.get(earlier.host_names[step.machine])
+                lacking[step.pool] -= bool(found and found.access == "reachable" and not found.problems)
+        return replace(planned, steps=tuple(step for step in planned.steps if lacking[step.pool] > 0))
+
+    def _time_left(self, planned: PlannedWave) -> float | None:
+        """If the waves that are left take as long as those before."""
+        with self.state.progress.edit() as progress:
+            progress.began = progress.began or time.monotonic()
+        done = planned.number - 1
+        return (time.monotonic() - progress.began) / done * (progress.waves - done) if done else None
+
+    def stop(self, errors: dict[str, str]) -> None:
+        super().stop(errors)
+        history.end(self.cluster, self.settings.holder, self.report.shown(next(iter(errors.values()))))
+        # If the API server is what failed, that is the error to report, and the Lease expires.
+        with contextlib.suppress(MusterError):
+            self._lock.release()
 
 
 def refuse_to_go_on(state: RunState) -> None:

@@ -1,4 +1,4 @@
-"""All that must leave blank machines blank."""
+"""What must leave blank machines blank. tests/unit/cluster has the refusals that need no real host."""
 
 import pytest
 
@@ -39,10 +39,8 @@ def test_check_mode_prints_the_plan_of_the_cluster_its_pools_add_ons_and_jobs(si
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"control_plane": {"size": 2}}, "muster_cluster.control_plane.size: 2 is even"),
         ({"network": {"service_subnet": "10.213.65.0/24"}}, "10.213.64.0/18 overlaps service_subnet (10.213.65.0/24)"),
         ({"network": {"service_subnet": "10.213.0.128/25"}}, "overlaps the host's own 10.213.0.0/24"),
-        ({"network": {"node_subnet": None}}, "too small to give a /24 to each address of 10.213.0.0/24. Use a /16"),
         ({"kubeadm_config": {"ClusterConfiguration": {"apiServr": {}}}}, 'unknown field \\"apiServr\\"'),
         ({"virtual_ip": "10.213.0.11"}, "another machine answers at 10.213.0.11"),
         ({"addons": [{"name": "a", "chart": "a", "repo": "https://127.0.0.1:1"}]}, "addons[0].chart: needs helm"),
@@ -56,14 +54,6 @@ def test_a_bad_pool_is_refused_before_the_cluster_is_built(site):
     site.run(muster_pools=[{"name": "general", "machines": "workers", "sise": 2}]).fails("Did you mean 'size'?")
 
 
-def test_a_port_in_use_is_refused(site, lab):
-    lab.sh("control-plane-2", "systemd-run --unit=squatter socat TCP-LISTEN:2380,fork /dev/null")
-    try:
-        site.run().fails("control-plane-2: Something else listens on port 2380, which etcd needs")
-    finally:
-        lab.sh("control-plane-2", "systemctl stop squatter")
-
-
 def test_hosts_that_do_not_reach_each_other_are_refused(site, lab):
     rule = "INPUT --protocol tcp --dport 2380 --jump DROP"
     lab.sh("control-plane-3", f"iptables --append {rule}")
@@ -71,14 +61,6 @@ def test_hosts_that_do_not_reach_each_other_are_refused(site, lab):
         site.run().fails("control-plane, control-plane-2: It does not reach control-plane-3 (10.213.0.4) on 2380/tcp")
     finally:
         lab.sh("control-plane-3", f"iptables --delete {rule}")
-
-
-def test_no_cluster_is_made_while_a_candidate_cannot_be_asked(site, lab):
-    lab.stop("control-plane-3")
-    try:
-        site.run(once={"control_plane": {"size": 1}}).fails("control-plane-3 could not be asked", "no new cluster")
-    finally:
-        lab.start("control-plane-3")
 
 
 def test_no_cluster_is_made_under_a_limit(site):

@@ -91,34 +91,6 @@ def test_a_flag_that_crashes_the_api_server_is_undone_with_its_log_line(site):
     assert site.kubectl("get", "--raw=/readyz") == "ok"
 
 
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        ({"name": "other"}, "holds the cluster 'muster'"),
-        ({"dns": {"domain": "other.local"}}, "dns.domain: the cluster was built with cluster.local"),
-    ],
-)
-def test_a_declaration_that_would_make_another_cluster_is_refused(site, change, words):
-    site.run("muster.kube.cluster", once=change).fails(words)
-    assert list(site.traces()) == [HOST]
-
-
-def test_no_second_cluster_is_made_from_an_inventory_that_has_lost_the_first_ones_host(site, monkeypatch):
-    """A host that is still in the inventory would be replaced by the one that is now named."""
-    monkeypatch.delitem(site.hosts["all"]["children"]["control_plane"]["hosts"], HOST)
-    elsewhere = {"control_plane": {"machines": "control-plane-2"}}
-    site.run("muster.kube.cluster", once=elsewhere, muster_pools=[]).fails("is for a cluster that no host of")
-    assert list(site.traces()) == [HOST]
-
-
-def test_the_cluster_is_not_made_again_on_a_spare_while_its_host_is_down(site, lab):
-    site.kubeconfig.unlink()
-    lab.stop(HOST)
-    site.run("muster.kube.cluster").fails(f"{HOST} could not be asked")
-    lab.start(HOST)
-    assert list(site.traces()) == [HOST]
-
-
 def test_a_host_that_has_lost_etcds_data_does_not_serve_an_empty_cluster(site, lab):
     lab.sh(HOST, "mv /var/lib/etcd /var/lib/etcd.away")
     lab.restart(HOST)

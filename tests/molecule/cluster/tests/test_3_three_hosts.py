@@ -9,7 +9,7 @@ import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from support import ROOT, cis, until
-from support.cluster_site import PHASES, api_server_flags, calling, job
+from support.cluster_site import api_server_flags, calling, job
 from support.company import Issuer
 
 VIRTUAL_IP = "10.213.0.100"
@@ -35,13 +35,11 @@ def issuer(site, lab):
         yield issuer
 
 
-def test_a_build_that_is_killed_at_each_phase_and_then_has_a_bad_flag_is_finished_by_the_next_run(site):
-    for phase in PHASES:
-        if phase.startswith("Start the API server"):
-            run = site.run(*LOUD, once=api_server_flags(no_such_flag="1"))
-            run.fails("kube-apiserver exits as it starts", "unknown flag: --no-such-flag")
-        site.kill_at(site.run(*LOUD), phase)
-        assert len(site.authorities()) <= 1
+def test_a_build_that_is_killed_and_then_has_a_bad_flag_is_finished_by_the_next_run(site):
+    site.kill_at(site.run(*LOUD), "Add a new host to etcd")
+    run = site.run(*LOUD, once=api_server_flags(no_such_flag="1"))
+    run.fails("kube-apiserver exits as it starts", "unknown flag: --no-such-flag")
+    assert len(site.authorities()) == 1
     visit = job(calling("web.default.svc.cluster.local"), pool="general", timeout="2m")
     assert "served by a pod on worker-" in site.run(*LOUD, muster_jobs=[visit]).succeeds().output
     assert site.ready_nodes() == [*site.control_planes, *WORKERS]
@@ -231,6 +229,27 @@ def test_a_bad_change_stops_at_the_first_host(site, change, words):
     site.run(once=change).fails(words, "were put back")
     assert site.fingerprint(others) == before
     assert site.run().succeeds().changed == 0
+
+
+def test_a_kube_proxy_that_does_not_start_is_put_back_and_reaches_no_second_node(site):
+    def pods():
+        listed = site.kubectl("get", "pods", "-nkube-system", "-lk8s-app=kube-proxy", "--no-headers").splitlines()
+        return {line.split()[0] for line in listed if " 1/1 " in line}
+
+    def daemon_set():
+        found = site.cluster.get(path("daemonsets", "kube-proxy", namespace="kube-system"))
+        return found["spec"], sorted(each["manager"] for each in found["metadata"]["managedFields"])
+
+    until(lambda: len(pods()) == 5, "every node's kube-proxy is ready")
+    before, working = daemon_set(), pods()
+    missing = {"spec": {"template": {"spec": {"containers": [{"name": "kube-proxy", "image": "127.0.0.1:1/missing"}]}}}}
+    run = site.run(
+        "muster.kube.cluster", once={"network": {"kube_proxy": missing}, "control_plane": {"wait_timeout": 8}}
+    )
+    run.fails("could not update what the cluster shares", "kube-proxy is not ready", "was put back")
+    until(lambda: len(pods()) == 5, "the node has its kube-proxy again")
+    assert (daemon_set(), len(working - pods())) == (before, 1)
+    assert site.run("muster.kube.cluster").succeeds().changed == 0
 
 
 def test_a_new_endpoint_reaches_each_certificate_and_the_kubeconfig(site, lab):

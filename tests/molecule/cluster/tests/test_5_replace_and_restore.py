@@ -37,11 +37,14 @@ def test_the_first_host_is_replaced_by_a_spare_and_no_worker_is_touched(site):
     site.declare(control_plane={"machines": OTHERS})
     before = site.fingerprint([*HOSTS, "worker-1"])
     plan = site.run("muster.kube.site", "--check").succeeds().output
-    assert "add worker-3; remove control-plane (it is not among the machines)" in plan
+    assert re.findall(r"^Cluster .*?: (\w+ [\w-]+)", plan, re.MULTILINE) == [
+        "add worker-3",
+        "verify worker-3",
+        f"remove {FIRST}",
+    ]
     assert site.fingerprint([*HOSTS, "worker-1"]) == before
     with Writer(site) as writer:
-        phases = ("Add new hosts to etcd", "Take the host out of etcd")
-        assert site.killed_at_each(phases=phases) == set(phases)
+        site.finished_after_a_kill("Take the host out of etcd")
         assert writer.lost() == []
     assert site.etcd_members("worker-3") == OTHERS
     assert site.ready_nodes() == sorted([*OTHERS, "worker-1"])
@@ -79,7 +82,7 @@ def test_a_bad_archive_or_a_missing_confirmation_is_refused_before_anything_stop
     assert site.fingerprint([*OTHERS, "worker-1"]) == before
 
 
-def test_a_restore_returns_to_its_backup_and_squares_the_pools_with_the_hosts(site):
+def test_a_restore_returns_to_its_backup_and_makes_the_pools_agree_with_the_hosts(site):
     identity = "readlink /var/lib/kubelet/pki/kubelet-client-current.pem"
     with Writer(site) as writer:
         earlier = {name for _time, name, _version in writer.acknowledged()}

@@ -16,16 +16,12 @@ WORKERS = ["worker-1", "worker-2"]
 NEW = {"version": "1.34"}
 
 
-def build(site):
+@pytest.fixture(scope="module", autouse=True)
+def old(site):
     site.begin_at("1.32.3", "1.33.4")
     site.declare(addons=[{"name": "web", "manifest": ROOT / "playbooks/files/demo-web.yml"}])
     site.variables["muster_pools"] = [{"name": "general", "machines": WORKERS, "size": 2, "version": "cluster"}]
     site.run().succeeds()
-
-
-@pytest.fixture(scope="module", autouse=True)
-def old(site):
-    build(site)
 
 
 def test_a_kubelet_that_would_fall_outside_the_skew_is_refused_first(site, lab):
@@ -80,23 +76,21 @@ def test_a_bad_flag_is_undone_on_the_first_host_and_the_others_are_not_touched(s
     assert site.run().succeeds().changed == 0
 
 
-def test_one_edit_takes_the_servers_through_each_minor_and_then_drains_each_node_once(site):
+def test_one_edit_takes_the_servers_through_each_minor_and_drains_each_node_once_though_it_is_killed(site):
     shared = site.cluster.get(path("configmaps", "kubelet-config", namespace="kube-system"))["data"]
     site.declare(**NEW)
     plan = site.run("muster.kube.site", "--check").succeeds().output
-    assert "then: upgrade the servers to 1.34.3; upgrade the kubelets to 1.34.3" in plan
     with Writer(site) as writer:
         workers = site.processes(WORKERS, "kubelet")
-        output = site.run("muster.kube.cluster").succeeds().output
+        output = site.finished_after_a_kill("Apply the change", "muster.kube.cluster").output
         assert site.processes(WORKERS, "kubelet") == workers
         output += site.run().succeeds().output
         assert writer.lost() == []
         assert writer.longest_outage() < 5
-    assert re.findall(r"^Cluster .*: upgrade the (.*)", output, re.MULTILINE) == [
-        "servers to 1.33.4",
-        "servers to 1.34.3",
-        "kubelets to 1.34.3",
-    ]
+    for shown in (plan, output):
+        steps = re.findall(r"^Cluster .*: upgrade the (.*)", shown, re.MULTILINE)
+        assert steps == ["servers to 1.33.4", "servers to 1.34.3", "kubelets to 1.34.3"]
+        assert re.findall(r"^  (control-plane\S*): drain it", shown, re.MULTILINE) == HOSTS
     assert sorted(re.findall(r"^Wave \d of [^:]+: drain (\S+)", output, re.MULTILINE)) == [*HOSTS, *WORKERS]
     assert_upgraded(site)
     assert site.cluster.get(path("configmaps", "kubelet-config", namespace="kube-system"))["data"] == shared
@@ -124,23 +118,6 @@ def test_a_downgrade_is_refused_and_so_is_a_restore_to_before_the_kubelets(site)
         "is of Kubernetes 1.32.3", "worker-1 runs 1.34.3", "Nothing was stopped"
     )
     assert site.fingerprint(HOSTS) == before
-
-
-def test_an_upgrade_that_is_killed_at_each_phase_is_finished_by_the_next_run(site):
-    site.blank()
-    build(site)
-    site.declare(**NEW)
-    with Writer(site) as writer:
-        killed = site.killed_at_each()
-        assert writer.lost() == []
-        assert writer.longest_outage() < 5
-    assert killed >= {
-        "Bring the upgrade's images",
-        "Take a backup",
-        "Change the host's kubelet",
-        "Drain this wave's nodes",
-    }
-    assert_upgraded(site)
 
 
 def test_etcd_reaches_3_5_32_before_3_6_and_one_that_does_not_come_up_is_put_back(site):

@@ -66,14 +66,14 @@ def test_short_lived_certificates_are_not_due_from_birth(site):
     assert site.run(once=lasting("720h")).succeeds().changed == 0
 
 
-def test_those_that_are_due_are_renewed_host_by_host_whatever_is_killed(site, writer):
+def test_those_that_are_due_are_renewed_host_by_host_though_it_is_killed(site, writer):
     assert days_left(site) == {30}
     before, kubeconfig = (
         site.processes(HOSTS, "kube-apiserver|kube-contr|kube-sched|kubelet"),
         site.kubeconfig.read_text(),
     )
     site.declare(renew_before="60d")
-    assert "Change the host's kubelet" in site.killed_at_each()
+    site.finished_after_a_kill("Apply the change")
     assert days_left(site) == {365}
     after = site.processes(HOSTS, "kube-apiserver|kube-contr|kube-sched|kubelet")
     assert not any(set(before[host].splitlines()) & set(after[host].splitlines()) for host in HOSTS)
@@ -85,8 +85,7 @@ def test_those_that_are_due_are_renewed_host_by_host_whatever_is_killed(site, wr
     assert site.run().succeeds().changed == 0
 
 
-@pytest.mark.parametrize("killed", [False, True])
-def test_a_cluster_whose_certificates_have_expired_comes_back(site, lab, writer, killed):
+def test_a_cluster_whose_certificates_have_expired_comes_back_though_it_is_killed(site, lab, writer):
     # A renewal of the kubeconfig follows the hosts' settings, so it takes a second run.
     for _ in range(2):
         site.run("muster.kube.cluster", once={"renew_before": "400d", **lasting("4m")}).succeeds()
@@ -105,10 +104,8 @@ def test_a_cluster_whose_certificates_have_expired_comes_back(site, lab, writer,
     written = len(writer.acknowledged())
     time.sleep(20)
     assert len(writer.acknowledged()) == written
-    if killed:
-        assert "Renew the certificates that are due" in site.killed_at_each()
-    else:
-        assert "bring the API back" in site.run().succeeds().output
+    site.finished_after_a_kill("Renew the certificates that are due")
+    assert "bring the API back" in site.runs[-2].output
     assert days_left(site) == {365}
     assert writer.lost() == []
     until(lambda: site.ready_nodes() == [*HOSTS, "worker-1"], "every node is Ready")

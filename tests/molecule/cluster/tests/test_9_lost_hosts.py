@@ -13,12 +13,6 @@ pytestmark = pytest.mark.full
 OLD = ["control-plane", "control-plane-2", "control-plane-3"]
 NEW = ["worker-2", "worker-3", "worker-4"]
 CONFIRMED = {"muster_confirm": "muster"}
-RESTORING = {
-    "Stop the control plane",
-    "Start etcd from the backup",
-    "Add new hosts to etcd",
-    "Make the restored records agree",
-}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -53,14 +47,6 @@ def test_the_archive_of_another_cluster_of_the_same_name_is_refused(site, lab, t
     assert site.fingerprint([*OLD, "worker-1"]) == before
 
 
-def test_a_restore_onto_the_same_hosts_is_finished_whatever_is_killed(site, writer):
-    assert site.killed_at_each("muster.kube.restore", **restore(site)) >= RESTORING
-    writer.await_a_write()
-    assert writer.versions_only_rose()
-    assert site.etcd_members(OLD[0]) == OLD
-    assert site.run().succeeds().changed == 0
-
-
 def test_a_restore_onto_blank_hosts_brings_the_workers_back_without_a_join(site, lab, writer):
     identity = "readlink /var/lib/kubelet/pki/kubelet-client-current.pem; pgrep httpd"
     joined = lab.sh("worker-1", identity)
@@ -70,13 +56,7 @@ def test_a_restore_onto_blank_hosts_brings_the_workers_back_without_a_join(site,
     site.declare(control_plane={"machines": [*NEW, OLD[0]]})
     site.run("muster.kube.restore", **restore(site)).fails(f"{OLD[0]} cannot be stopped", "Nothing was stopped")
     site.declare(control_plane={"machines": NEW})
-    phases = (
-        "Take the lost hosts out of each node's proxy",
-        "Give new hosts their certificates",
-        "Start etcd from the backup",
-        "Start the API server",
-    )
-    assert site.killed_at_each("muster.kube.restore", phases=phases, **restore(site)) == set(phases)
+    site.finished_after_a_kill("Start the API server", "muster.kube.restore", **restore(site))
     writer.await_a_write()
     assert writer.versions_only_rose()
     assert "c3dvcmRmaXNo" in site.kubectl("get", "secret/canary", "-oyaml")

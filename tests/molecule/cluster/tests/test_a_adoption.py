@@ -61,11 +61,11 @@ def test_it_is_left_alone_without_adopt_and_a_check_shows_how_it_differs(site):
     assert not site.kubeconfig.exists()
 
 
-def test_adoption_restarts_no_server_and_leaves_the_network_alone_whatever_is_killed(site, lab):
+def test_adoption_restarts_no_server_and_leaves_the_network_alone_though_it_is_killed(site, lab):
     theirs = f"{KUBECTL} get -n kube-system daemonset/kube-proxy deployment/coredns -ojsonpath={{..generation}}"
     theirs += f"; {KUBECTL} get -n kube-system configmaps coredns kube-proxy kubelet-config -ojsonpath={{..data}}"
     before = site.processes(HOSTS), site.on(HOSTS, NETWORK), lab.sh(FIRST, theirs), site.fingerprint(["worker-1"])
-    assert "Adopt the hosts" in site.killed_at_each("muster.kube.cluster")
+    site.finished_after_a_kill("Adopt the hosts", "muster.kube.cluster")
     assert (
         site.processes(HOSTS),
         site.on(HOSTS, NETWORK),

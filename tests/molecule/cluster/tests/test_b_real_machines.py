@@ -42,7 +42,7 @@ def test_a_host_that_forbids_programs_in_var_and_starts_its_api_server_in_minute
     until(lambda: lab.sh(host, "pgrep -x kube-apiserver", check=False), "the API server runs", 300)
     # Longer than kubeadm's startup probe allows.
     time.sleep(270)
-    assert "Store kubeadm's configuration" not in run.output
+    assert "Apply the change" not in run.output
     # A server this slow may exit for a limit of its own, but neither the run nor the kubelet may give up on it.
     assert run.rc is None, run.output
     lab.sh(host, "touch /run/fast")

@@ -40,6 +40,7 @@ def test_a_download_that_upstream_lacks_is_named_before_any_host_changes(lab, ho
 
 
 def test_the_example_ends_in_the_jobs_output_with_no_warning_though_upstream_falters(upstream, newcomer):
+    newcomer.sh("rm -rf ~/.cache/muster")
     upstream.misbehave(*FAULTS)
     output = newcomer.site()
     assert "hello | hello from the pool general" in output

@@ -1,0 +1,28 @@
+"""Gives this controller a kubeconfig, if it has none or that is about to expire."""
+
+from __future__ import annotations
+
+from ..planning.control_plane import ControlPlane
+from ..planning.steps import FetchCredential, Note
+from .base import Changes, Operation, Steps
+
+
+class FetchKubeconfig(Operation):
+    plans_hosts, is_read_only = False, True
+
+    @classmethod
+    def due(cls, cluster: ControlPlane) -> Operation | None:
+        snapshot, found = cluster.snapshot, cluster.snapshot.kubeconfig
+        is_due = not found or (found.expiry and found.expiry.is_due(cluster.spec.renew_before, snapshot.now))
+        if is_due and cluster.lead.serves and cluster.lead.in_service and not snapshot.did(FetchCredential):
+            return cls(cluster, "renew the kubeconfig" if found else "")
+        return None
+
+    def steps(self, changes: Changes) -> Steps:
+        declared = self.cluster.declared
+        # That this controller lacks a file is no change to the cluster.
+        yield FetchCredential([self.cluster.roster.lead], [f"write {declared.kubeconfig}"] if self.title else [])
+        if declared.check_mode and not self.title:
+            yield Note(
+                f"This check fetches a credential and does not save it. A real run writes {declared.kubeconfig}."
+            )
