@@ -37,7 +37,7 @@ class ActionModule(PoolAction):
         run = cluster_run(self.report)
         steps: dict[str, Callable[[], Result | None]] = {
             "former": lambda: observe.find_former_members(run),
-            "first_workers": lambda: self._check_first_workers(state),
+            "first_workers": self._check_first_workers,
             "decide": lambda: rounds.decide(run, ControllerSupplies(self.task_vars, self.report.warn)),
             "plan": lambda: rounds.plan(run),
             "take": lambda: on_controller.take(run, int(self._task.args["number"]), self._declared_pool),
@@ -74,9 +74,10 @@ class ActionModule(PoolAction):
                 progress.plays["first_workers"] = list(workers)
         return {}
 
-    def _check_first_workers(self, state: ClusterState) -> None:
-        hosts = state.progress.read().plays["first_workers"]
-        first_workers.refuse_unfit(self._own_pools(), {host: run_state().surveys[host].problems for host in hosts})
+    def _check_first_workers(self) -> None:
+        first_workers.refuse_unfit(
+            self._own_pools(), {host: each.problems for host, each in run_state().surveys.items()}
+        )
 
     def _note_failure(
         self, state: ClusterState, error: str = "The control plane has failed; its error is above."

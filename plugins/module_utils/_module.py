@@ -20,7 +20,7 @@ from ._terminal import printable, uncoloured
 Params = Mapping[str, Any]
 Result = dict[str, Any]
 
-#: In a result that must not be printed, and among the arguments of a module whose caller sees to that.
+#: In a result that must not be printed, and among the arguments of a module whose caller takes care of that.
 HOLDS_SECRETS, UNMASKED = "holds_secrets", "_muster_unmasked"
 
 

@@ -16,7 +16,7 @@ options:
     type: dict
     required: true
   step:
-    description: The part of the lab to see to.
+    description: The part of the lab to work on.
     type: str
     required: true
     choices: [host, binaries, image, cluster_images, upstream, machines, files, advice, down]

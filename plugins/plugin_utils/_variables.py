@@ -6,7 +6,6 @@ The playbooks' controller steps run once, for whichever host comes first, and th
 from __future__ import annotations
 
 import contextlib
-import difflib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -58,18 +57,15 @@ class PlaybookVariables:
 
     def check_spelling(self) -> None:
         """With a misspelt muster_kubeconfig, a run would go to whatever cluster kubectl points at."""
-        meanings: dict[str, tuple[str | None, list[str]]] = dict.fromkeys(_NAMES, (None, []))
+        meanings: dict[str, str | None] = dict.fromkeys(_NAMES)
         for variables in (self._task_vars, *map(self._inventory.definitions, self._inventory.visible)):
             for name in variables:
                 if name not in meanings:
-                    alike = name.lower().startswith("must")
-                    close = difflib.get_close_matches(name.lower(), _NAMES, n=1, cutoff=0.9) if alike else []
-                    meanings[name] = slip_of(name, _NAMES), close
-                slip, close = meanings[name]
-                if (slip or close) and not _is_not_the_users(name, variables[name]):
-                    if slip and not self._is_set(slip, variables):
-                        raise misspelt(name, slip, "muster.kube")
-                    self._warn(f"{name} is not a variable of muster.kube. Did you mean {slip or close[0]}?")
+                    meanings[name] = slip_of(name, _NAMES)
+                if (meant := meanings[name]) and not _is_not_the_users(name, variables[name]):
+                    if not self._is_set(meant, variables):
+                        raise misspelt(name, meant, "muster.kube")
+                    self._warn(f"{name} is not a variable of muster.kube. Did you mean {meant}?")
 
     def _is_set(self, name: str, beside: Mapping[str, Any]) -> bool:
         if name in beside or name in _OF_A_HOST:

@@ -100,7 +100,8 @@ class Site:
         #: By their ids, the etcd clusters that have been started. The last is the one that counts.
         self.etcds, self.kubeconfig, self.archives = [], None, []
         self.declared, self.candidates, self.maintenance = {}, HOSTS, []
-        self.now, self.time_passes, self.leases, self.failing_hook = NOW, False, [], None
+        self.now, self.time_passes, self.leases = NOW, False, []
+        self.more_of_the_api = {}
         self.declare(**declared)
 
     def declare(self, **changes):
@@ -232,7 +233,7 @@ class Site:
         stored = self.stored
         known = stored.built, dict(stored.entries), stored.records.get("control-plane"), {}, stored.addons
         api = Api(dict(self.nodes), *known, stored.last_good is not None, extra_work=self._declared.extra_work)
-        return replace(snapshot, api=api)
+        return replace(snapshot, api=replace(api, **self.more_of_the_api))
 
     def _carry_out(self, operation, changes, plan):
         self._operation, self._changes = operation, changes
@@ -251,6 +252,17 @@ class Site:
             self._after -= 1
             if self._after == 0:
                 self._then()
+
+    def run_until(self, is_reached):
+        """Kills the run at the first change after which that holds."""
+
+        def look():
+            self._after = 1
+            if is_reached():
+                self.kill()
+
+        self.run(after=1, then=look)
+        assert is_reached()
 
     def kill(self):
         raise Killed
@@ -444,7 +456,7 @@ class Site:
     def _on_host(self, task, visit):
         if isinstance(task, Hook):
             self.log.append(f"{task.hook} {visit.muster_step(task.hook)['action']} {visit.host}")
-            return "it said no" if task.hook == self.failing_hook and not visit.undoing else None
+            return None
         name, subject = task.operation(visit).entry_point, "shared" if isinstance(self._turn, steps.Share) else "host"
         try:
             if not self.machines[visit.worked_from].is_up:
@@ -506,6 +518,7 @@ class Site:
 
     def _restart_host(self, visit):
         self.log.append(f"restart {visit.host}")
+        self.machines[visit.host].kubelet = str(self._operation.cluster.release)
 
     def _started_host(self, visit):
         self.log.append(f"started {visit.host}")

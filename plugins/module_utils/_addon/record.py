@@ -11,7 +11,7 @@ from .._formats import Formats
 from .._labels import SYSTEM_NAMESPACE
 from .objects import Ref
 
-ADDON_FORMATS = Formats(migrations={1: dict}, keys={1: frozenset({"objects", "release"})})
+ADDON_FORMATS = Formats({1: dict})
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ def encode(record: Record) -> dict[str, str]:
     document = {
         "objects": [ref._asdict() for ref in sorted(record.objects)],
         "release": vars(record.release) if record.release else None,
-        **({"jobs": [[*ref, digest] for ref, digest in sorted(record.jobs.items())]} if record.jobs else {}),
+        "jobs": [[*ref, digest] for ref, digest in sorted(record.jobs.items())],
     }
-    return {"format": str(ADDON_FORMATS.lowest_for(document)), "record": json.dumps(document)}
+    return {"format": str(ADDON_FORMATS.newest), "record": json.dumps(document)}
 
 
 def decode(addon: str, data: Mapping[str, str]) -> Record:

@@ -46,8 +46,6 @@ ETCD_DATA = "/var/lib/etcd"
 MANIFESTS = "/etc/kubernetes/manifests"
 CNI_BIN = "/opt/cni/bin"
 CNI_CONFIG = "/etc/cni/net.d"
-#: Names the release of the reference plugins. Nodes that joined with 1.8.0 lack it.
-CNI_RELEASE = "/opt/cni/muster-release"
 #: Other tools keep their files in these too.
 SHARED_DIRECTORIES = (CNI_BIN, CNI_CONFIG, MANIFESTS)
 

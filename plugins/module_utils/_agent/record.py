@@ -17,10 +17,7 @@ from . import layout
 from .model import ContainerdNotes, KubeletNotes, Owned, Part
 
 #: To store something new, see _cluster/migrations.py.
-FORMATS = Formats(
-    migrations={1: lambda stored: {**stored, "unconfirmed": False}},
-    keys={1: frozenset(("parts", "images", "made", "digests", "last_good", "taken_over"))},
-)
+FORMATS = Formats({1: lambda stored: {**stored, "unconfirmed": False}})
 LOCK_TIMEOUT = 300
 
 
@@ -64,8 +61,7 @@ class HostRecord:
         os.makedirs(layout.STATE_DIR, mode=0o700, exist_ok=True)
         fresh = f"{layout.RECORD}.new"
         with os.fdopen(os.open(fresh, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-            stored = FORMATS.worth_writing(asdict(self), asdict(HostRecord()))
-            json.dump({"format": FORMATS.lowest_for(stored), **stored}, file)
+            json.dump({"format": FORMATS.newest, **asdict(self)}, file)
             file.flush()
             os.fsync(file.fileno())
         os.replace(fresh, layout.RECORD)

@@ -16,7 +16,6 @@ from .._errors import InputError
 from .._formats import Document
 from .._labels import parse_taints
 from .._pool.model import PHASE_ORDER, Member, Owner, PoolRecord, PowerState, Shape, State
-from .._pool.options import policy
 from .._pool.options.names import OWN
 from .._pool.options.spec import OPTIONS, HostSettings, PoolSpec
 from . import store
@@ -28,30 +27,16 @@ _MOST_UNPACKED = 64 << 20
 _ROWS = "machines.json.gz"
 _GZIP = 31
 _MEMBER_DEFAULTS = {field.name: field.default for field in fields(Member)[2:]}
-_OPTION_DEFAULTS = PoolSpec.parse({"name": "any", "size": 0}).as_options()
 
 
 def encode(record: PoolRecord) -> Object:
-    options, notes, rows = _options(record.spec), _notes(record), _rows(record)
-    keys = [
-        *options,
-        *(f"{name}.{key}" for name in (*policy.DEFAULTS, "hooks") for key in options.get(name, ())),
-        *(f"notes.{key}" for key in notes),
-        *(f"member.{key}" for key in {key for row in rows for key in row.get("member", ())}),
-    ]
+    options, notes, rows = replace(record.spec, machines=()).as_options(), _notes(record), _rows(record)
+    options.pop("machines", None)
     packer = zlib.compressobj(wbits=_GZIP)
     packed = packer.compress(_json(rows).encode()) + packer.flush()
-    config_map = store.config_map_for(record.spec.name, OWN, record.spec.taints, POOL_FORMATS.lowest_for(keys))
+    config_map = store.config_map_for(record.spec.name, OWN, record.spec.taints, POOL_FORMATS.newest)
     config_map["data"].update(options=_json(options), notes=_json(notes))
     return {**config_map, "binaryData": {_ROWS: base64.b64encode(packed).decode()}}
-
-
-def _options(spec: PoolSpec) -> Document:
-    written = {key: value for key, value in replace(spec, machines=()).as_options().items() if key != "machines"}
-    options = POOL_FORMATS.worth_writing(written, _OPTION_DEFAULTS)
-    for name in set(policy.DEFAULTS) & set(options):
-        options[name] = POOL_FORMATS.worth_writing(options[name], _OPTION_DEFAULTS[name], f"{name}.")
-    return options
 
 
 def _notes(record: PoolRecord) -> Document:
@@ -59,8 +44,8 @@ def _notes(record: PoolRecord) -> Document:
     return {
         "dropped": record.dropped,
         "shape": shape and {**vars(shape), "taints": list(map(str, shape.taints))},
-        **({"proven": proven.as_options()} if proven else {}),
-        **({"power": list(record.power.items())} if record.power else {}),
+        "proven": proven and proven.as_options(),
+        "power": list(record.power.items()),
     }
 
 

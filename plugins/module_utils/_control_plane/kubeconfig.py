@@ -76,7 +76,7 @@ def is_usable(run: ClusterRun) -> bool:
 def keep(run: ClusterRun, document: dict[str, Any]) -> None:
     """In the user's file, or for this run alone."""
     if run.declaration.saves_the_kubeconfig:
-        _write(run.declaration.kubeconfig, document)
+        write(run.declaration.kubeconfig, document)
     else:
         run.unsaved_kubeconfig.write(document)
         run.connection = {**run.connection, "kubeconfig": document}
@@ -160,19 +160,19 @@ def _wanted(document: dict[str, Any], operation: Operation) -> dict[str, Any]:
     return _addressed(document, server, route, addresses, hosts)
 
 
-def update(run: ClusterRun, *, write: bool, shown: Sequence[Sequence[str]] = ()) -> list[str]:
-    """Returns the plan's line for it, unless a check has `shown` that in an earlier plan."""
+def update(run: ClusterRun, *, now: bool, shown: Sequence[Sequence[str]] = ()) -> list[str]:
+    """With `now`, writes the file. Returns the plan's line, unless a check has `shown` that in an earlier plan."""
     found, file, lines = _read(run), run.declaration.kubeconfig, []
     if found is None:
         lines = [f"write {file}"]
     # A check that has only fetched a credential has no file to point anywhere.
     elif (document := found[1]) and _has_content(file):
-        if write:
+        if now:
             _make_its_folder(file)
         if (wanted := _wanted(document, run.operation)) != document:
             lines = [f"point {file} at {_cluster_of(wanted)['server']}"]
-            if write:
-                _write(file, wanted)
+            if now:
+                write(file, wanted)
     return [line for line in lines if not (run.declaration.check_mode and any(line in each for each in shown))]
 
 
@@ -211,7 +211,7 @@ def _make_its_folder(file: Path) -> None:
         make_folder(file.parent, literally(file.name), f".{literally(file.name)}.*.partial")
 
 
-def _write(file: Path, document: dict[str, Any]) -> None:
+def write(file: Path, document: dict[str, Any]) -> None:
     file = file.resolve()
     _make_its_folder(file)
     with tempfile.NamedTemporaryFile(

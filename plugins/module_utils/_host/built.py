@@ -12,7 +12,7 @@ from .._errors import MusterError
 from .._labels import PREFIX, SYSTEM_NAMESPACE
 
 RECORD = "cluster"
-#: Format 2 is an adopted cluster's.
+#: Format 2 adds `adopted`.
 FORMAT = 2
 #: Beside the record while an upgrade is under way: the release that all API servers are sure to have reached.
 UPGRADING_FROM = "upgrading_from"
@@ -52,12 +52,11 @@ class BuiltCluster:
         return image.replace(UPSTREAM_IMAGES, self.image_repository, 1)
 
     def as_json(self) -> dict[str, Any]:
-        left_out = (RESTORED,) if self.adopted else (RESTORED, "adopted")
-        return {key: value for key, value in asdict(self).items() if key not in left_out}
+        return {key: value for key, value in asdict(self).items() if key != RESTORED}
 
 
 def record_data(built: BuiltCluster) -> dict[str, str]:
-    return {"format": "2" if built.adopted else "1", "cluster": json.dumps(built.as_json(), sort_keys=True)}
+    return {"format": str(FORMAT), "cluster": json.dumps(built.as_json(), sort_keys=True)}
 
 
 def read_record(config_map: Mapping[str, Any]) -> BuiltCluster:

@@ -97,7 +97,7 @@ def _passages(nodes: list[Subnet], pods: list[Subnet]) -> Iterator[Passage]:
 
 
 def _ufw_rules(openings: list[Opening], passages: list[Passage]) -> list[str]:
-    """As `ufw_rules` of the host's facts spells them. The service sees to what ufw has no words for."""
+    """As `ufw_rules` of the host's facts spells them. The service does what ufw has no words for."""
 
     def named(subnet: Subnet | None) -> str:
         return str(subnet.network_address if subnet.num_addresses == 1 else subnet) if subnet else "any"

@@ -145,7 +145,9 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
     if program:
         wanted = kubelet_files.wanted(context, program, plan.config, held, inherited, [*cni, *mending], render)
         plan.notes = wanted.notes
-        plan.include(parts.compare(wanted, facts), facts, _settled(context.notes) != _settled(wanted.notes))
+        plan.include(
+            parts.compare(wanted, facts), facts, _without_pool_marks(context.notes) != _without_pool_marks(wanted.notes)
+        )
         option = "kubelet_cni_config_dir" if spec.cni_config_dir else "kubelet_cni_config"
         cni_check.check(plan.changes[-1], cni, facts, option, findings)
         if plan.bootstrap:
@@ -163,7 +165,7 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
     return plan
 
 
-def _settled(notes: dict[str, Any]) -> dict[str, Any]:
+def _without_pool_marks(notes: dict[str, Any]) -> dict[str, Any]:
     """A pool changes its labels and taints through the API, so the host's copy of them may lag."""
     return {**notes, "pool": {key: value for key, value in notes.get("pool", {}).items() if key not in POOL_MARKS}}
 
@@ -210,7 +212,7 @@ def _include_joining(plan: HostPlan, context: HostContext) -> None:
     """Joining, joining again, and taking over."""
     spec, facts = context.spec, context.facts
     plan.takeover = bool(facts.foreign or facts.overriding or (spec.takeover and facts.edited_runtime_config))
-    # A control-plane host may be seen to while no API server runs.
+    # A control-plane host may be changed while no API server runs.
     unregistered = spec.register_node and context.node is None and bool(context.cluster or not context.control_plane)
     if not (context.notes or facts.foreign):
         plan.reasons = {"the host has no kubelet": "join"}

@@ -23,7 +23,7 @@ CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 BOOT_TIMEOUT = 120
 _DIRECTORY_LABEL = "muster.kube/lab-directory"
 _INTERNET_LABEL = "muster.kube/lab-internet"
-#: A lab without it has a control plane that muster.kube.cluster did not build, and cannot see to.
+#: A lab without it has a control plane that muster.kube.cluster did not build, and cannot manage.
 _FORMAT_LABEL = "muster.kube/lab-format"
 
 

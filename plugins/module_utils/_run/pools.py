@@ -339,7 +339,7 @@ class PoolsRun:
             self.report.warn(f"A real run would stop. {refusal}")
 
     def finish(self) -> Result:
-        """Lets go of the lock, sees to the clouds' pools, and fails unless every pool is as declared."""
+        """Lets go of the lock, updates the clouds' pools, and fails unless every pool is as declared."""
         progress, error = self.state.progress.read(), None
         try:
             return self._finish(progress)

@@ -62,7 +62,7 @@ class RunSettings:
 class RunProgress:
     """The little that is known of the run as a whole."""
 
-    #: There are pools of own machines to see to.
+    #: There are pools of own machines to work on.
     active: bool = False
     locked: bool = False
     waves: int = 0
@@ -181,7 +181,7 @@ class RunState:
         #: By the round and the place in it, as in "0 3".
         self.planned_waves: Parts[PlannedWave] = Parts(directory / "waves")
         self.postponed: StateFile[Postponed] = StateFile(directory / "postponed")
-        #: By host: why its last task failed. The error is printed once, when its node has been seen to.
+        #: By host: why its last task failed. The error is printed once, after any roll-back.
         self.causes: Parts[str] = Parts(directory / "causes")
         #: By node: why it needs a reboot that its pool does not allow, after this run's updates.
         self.reboots: Parts[str] = Parts(directory / "reboots")

@@ -1,4 +1,4 @@
-"""What a run sees to besides the plan: certificates, leftovers, and pods that are stuck on dead members."""
+"""What a run does besides the plan: certificates, leftovers, and pods that are stuck on dead members."""
 
 from __future__ import annotations
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import difflib
 import gc
 import json
 import tarfile
@@ -117,16 +116,10 @@ class NodeAction(ActionBase):
     def _check_spelling(self, name: str, role: str, defaults: Mapping[str, Any]) -> None:
         """Other tools use the role's prefix too, so only a slip that leaves a variable at its default is refused."""
         meant = None if name in defaults else slip_of(name, defaults)
-        if (
-            meant
-            and not is_task_result(self.task_vars[name])
-            and self.task_vars.get(meant, defaults[meant]) == defaults[meant]
-        ):
-            raise misspelt(name, meant, f"the {role} role")
-        if name.startswith(f"{role}_"):
-            endings = [each[len(role) :] for each in defaults]
-            for close in difflib.get_close_matches(name[len(role) :], endings, n=1, cutoff=0.85):
-                self.report.warn(f"{name} is not a variable of the {role} role. Did you mean {role}{close}?")
+        if meant and not is_task_result(self.task_vars[name]):
+            if self.task_vars.get(meant, defaults[meant]) == defaults[meant]:
+                raise misspelt(name, meant, f"the {role} role")
+            self.report.warn(f"{name} is not a variable of the {role} role. Did you mean {meant}?")
 
     def look(self, request: FactsRequest) -> Facts:
         reply = self.call("internal_node_facts", replace(request, texts=bool(self._task.diff)))

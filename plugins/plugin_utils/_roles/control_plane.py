@@ -93,7 +93,7 @@ class ControlPlaneAction(NodeAction):
             adopted=cluster.adopted,
             restored=cluster.restored,
             documents=work.change.documents if work else {},
-            files=cluster.kubeadm.files if operation.target.edits else {},
+            files=cluster.kubeadm.files if work and operation.target.edits else {},
         )
 
     def ask(

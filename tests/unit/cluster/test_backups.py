@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.recovery import backups
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.recovery.restore import revision_bump
+from ansible_collections.muster.kube.plugins.module_utils._control_plane import backups
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.operations.restore import revision_bump
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError, MusterError
 from support import ROOT
 
@@ -103,7 +103,7 @@ def test_only_the_oldest_of_one_kind_and_cluster_are_pruned(tmp_path):
     names = [store(tmp_path, second) for second in (2, 3, 4)]
     assert {path.name for path in tmp_path.iterdir()} == {".gitignore", *others, *names[1:]}
     assert stat.S_IMODE((tmp_path / names[-1]).stat().st_mode) == 0o600
-    assert [store(tmp_path, 0, keep=1)] == [path.name for path in backups.held(tmp_path, "muster", "")]
+    assert [store(tmp_path, 0, keep=1)] == [path.name for path in backups.of_cluster(tmp_path, "muster", "")]
 
 
 def test_a_backup_that_arrives_damaged_prunes_nothing_and_is_not_kept(tmp_path):
@@ -118,7 +118,7 @@ def test_the_backups_of_an_earlier_cluster_of_that_name_are_not_pruned(tmp_path)
     in_transit = tmp_path / ".muster-2-abc.partial"
     in_transit.touch()
     names = [store(tmp_path, second, keep=1) for second in (2, 3)]
-    assert [path.name for path in backups.held(tmp_path, "muster")] == [earlier, names[-1]]
+    assert [path.name for path in backups.of_cluster(tmp_path, "muster")] == [earlier, names[-1]]
     assert in_transit.exists()
 
 

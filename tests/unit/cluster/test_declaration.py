@@ -7,7 +7,6 @@ import pytest
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.config import overrides
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.kubeadm_config import KubeadmConfig
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.spec import ClusterSpec
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.hosts import work
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
 from support.candidates import BASE, spec
@@ -150,7 +149,7 @@ def test_audit_and_encryption_can_be_left_out():
 def test_another_audit_policy_changes_the_api_servers_flags():
     one, other = (KubeadmConfig(spec(audit="a.yml"), Version(1, 34, 3), text) for text in ("one", "other"))
     assert list(one.files.values()) == ["one"]
-    assert list(work.differences(one.shared, other.shared)) == [
+    assert list(overrides.differences(one.shared, other.shared)) == [
         "ClusterConfiguration.apiServer.extraArgs.audit-policy-file"
     ]
 

@@ -7,13 +7,14 @@ from hypothesis import event, given
 from hypothesis import strategies as st
 
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.config import addressing
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds import preflight
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds.roster import (
-    Candidate,
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.planning import preflight
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.planning.roster import (
     Roster,
-    decide,
+    choose,
     left_out,
+    stranded,
 )
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.snapshot import Candidate
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._host import routed
 from support.candidates import address, blank, down, in_etcd, member, network, spec
@@ -22,7 +23,7 @@ WORKER = {"parts": {"kubelet": {"notes": {}}}}
 
 
 def decided(*candidates, size=3, kubeconfig=None):
-    return decide(spec(control_plane={"size": size}), candidates, kubeconfig=kubeconfig)
+    return choose(spec(control_plane={"size": size}), candidates, kubeconfig=kubeconfig)
 
 
 def test_blank_hosts_are_taken_in_order():
@@ -127,6 +128,20 @@ def test_with_no_kubeconfig_the_candidates_name_a_member_that_is_to_leave():
     inventory = list("abcdef")
     assert left_out(spec(), [member("a", "abcz"), down("b"), blank("d")], inventory) == ["c"]
     assert left_out(spec(), [member("a", cluster="another")], inventory) == []
+
+
+@pytest.mark.parametrize(
+    ("listed", "before", "after", "expected"),
+    [
+        ("abcd", "abc", "bcd", []),
+        ("abc", "abc", "bcd", []),
+        ("abc", "abc", "cde", ["n"]),
+        ("a", "a", "b", ["n"]),
+        ("a", "abc", "abd", []),
+    ],
+)
+def test_a_node_must_know_most_of_the_hosts_that_stay(listed, before, after, expected):
+    assert stranded({"n": list(listed)}, list(before), list(after)) == expected
 
 
 def described(*candidates, **changes):

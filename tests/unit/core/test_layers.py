@@ -30,8 +30,7 @@ PURE = {
         options/containers options/cron options/sensitive options/sets options/spec reporting/logtext reporting/outcome
         reporting/outputs running/graph""",
     "_addon": "changes chart/release objects ownership readiness record sensitive spec",
-    "_control_plane": """config/addressing config/kubeadm_config config/network config/overrides config/spec
-        rounds/membership rounds/roster rounds/stages rounds/upgrade""",
+    "_control_plane": "config decide declaration operations planning projection snapshot",
     "_agent": "control_plane/quorum",
     "_kapsule": "plan pool spec",
     "_lab": "spec",

@@ -51,9 +51,10 @@ def test_a_node_record_of_format_1_opens_whole(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["pool-1.json", "pool-2.json", "pool-3.json", "pool-4.json"])
-def test_a_pool_record_is_written_back_in_its_own_format(name):
-    stored = json.loads((HERE / name).read_text())
-    assert record.encode(record.decode(store.PoolSummary.of(stored)))["data"] == stored["data"]
+def test_a_pool_record_loses_nothing_when_it_is_written_in_the_newest_format(name):
+    pool = record.decode(store.PoolSummary.of(json.loads((HERE / name).read_text())))
+    written = store.PoolSummary.of(record.encode(pool))
+    assert (written.format, record.decode(written)) == (4, pool)
 
 
 def test_a_pool_record_of_format_2_opens_whole():
@@ -89,14 +90,19 @@ def test_a_pool_record_of_format_4_opens_whole_and_no_earlier_one_abandons_volum
     assert [spec.abandon_volumes for spec in specs] == [False, False, False, True]
 
 
-def test_a_node_record_of_format_1_is_written_back_as_it_was(monkeypatch, tmp_path):
+def test_a_node_record_of_format_1_loses_nothing_when_it_is_written(monkeypatch, tmp_path):
     monkeypatch.setattr(layout, "STATE_DIR", str(tmp_path))
     monkeypatch.setattr(layout, "RECORD", str(shutil.copy(HERE / "node-1.json", tmp_path)))
     HostRecord.load().save()
-    assert json.loads(Path(layout.RECORD).read_text()) == json.loads((HERE / "node-1.json").read_text())
+    assert json.loads(Path(layout.RECORD).read_text()) == json.loads((HERE / "node-1.json").read_text()) | {
+        "format": 2,
+        "unconfirmed": False,
+    }
 
 
-def test_a_control_plane_hosts_record_of_format_1_opens_whole_and_is_written_back_as_it_was(monkeypatch, tmp_path):
+def test_a_control_plane_hosts_record_of_format_1_opens_whole_and_loses_nothing_when_it_is_written(
+    monkeypatch, tmp_path
+):
     assert layout.MEMBER_RECORD == "/var/lib/muster/control-plane.json"
     monkeypatch.setattr(layout, "STATE_DIR", str(tmp_path))
     monkeypatch.setattr(layout, "MEMBER_RECORD", str(shutil.copy(HERE / "member-1.json", tmp_path)))
@@ -104,7 +110,8 @@ def test_a_control_plane_hosts_record_of_format_1_opens_whole_and_is_written_bac
     assert (member.cluster, list(member.members)) == ("muster", ["control-plane", "control-plane-2", "control-plane-3"])
     assert (member.etcd_has_run, member.unproven, member.restored, member.adopted) == (True, False, 0, {})
     member.save()
-    assert json.loads(Path(layout.MEMBER_RECORD).read_text()) == json.loads((HERE / "member-1.json").read_text())
+    written = json.loads(Path(layout.MEMBER_RECORD).read_text())
+    assert written.items() >= (json.loads((HERE / "member-1.json").read_text()) | {"format": 2}).items()
 
 
 def test_a_declaration_that_has_not_changed_gives_the_documents_that_format_1_recorded():

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.hosts.first_workers import refuse_unfit
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.execution.first_workers import refuse_unfit
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._host.built import BuiltCluster
 from ansible_collections.muster.kube.plugins.module_utils._host.cluster_services import in_built_cluster

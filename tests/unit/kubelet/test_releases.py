@@ -5,7 +5,6 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
-from ansible_collections.muster.kube.plugins.module_utils._host.kubelet import files as kubelet_files
 from ansible_collections.muster.kube.plugins.module_utils._host.sources import Source
 from support.planning import BLANK, elf
 
@@ -122,20 +121,11 @@ def test_a_new_node_gets_cni_plugins_1_9_1_and_keeps_them(planner, downloads):
     assert set(downloads) == {url("1.9.1")}
 
 
-def test_a_node_with_cni_plugins_1_8_0_keeps_them_and_needs_no_new_download(planner, downloads):
-    joined = planner.joined(kubelet_cni_packages=["v1.8.0"])
-    assert planner.plan(joined, kubelet_cni_packages=None).plan.reasons == {}
-    lost = replace(joined, files={path: seen for path, seen in joined.files.items() if path != PORTMAP})
-    assert "v1.8.0" in planner.plan(lost, kubelet_cni_packages=None).written[PORTMAP].path
-    assert set(downloads) == {url("1.8.0")}
+def test_a_node_with_cni_plugins_1_8_0_gets_the_new_ones_with_no_restart(planner, downloads):
+    planned = planner.plan(planner.joined(kubelet_cni_packages=["v1.8.0"]), kubelet_cni_packages=None)
+    assert (planned.plan.level, "v1.9.1" in planned.written[PORTMAP].path) == ("quiet", True)
 
 
 def test_a_node_whose_plugins_all_gave_way_stays_as_it_is(planner, downloads):
     theirs = replace(BLANK, files={PORTMAP: {"digest": None, "mode": 0o755, "root": True}})
     assert planner.plan(planner.joined(theirs, kubelet_cni_packages=[]), kubelet_cni_packages=None).plan.reasons == {}
-
-
-def test_a_node_that_gives_up_its_own_plugins_gets_the_newest(planner, downloads):
-    planned = planner.plan(planner.joined(), kubelet_cni_packages=None)
-    assert (planned.plan.level, planned.written[layout.CNI_RELEASE]) == ("quiet", f"{kubelet_files.CNI_VERSION}\n")
-    assert "v1.9.1" in planned.written[PORTMAP].path

@@ -16,25 +16,7 @@ from ..record import signature
 from . import manifests
 
 #: Format 2 only adds keys, each with a default.
-FORMATS = Formats(
-    migrations={1: dict},
-    keys={
-        1: frozenset(
-            (
-                "cluster",
-                "address",
-                "members",
-                "fixed",
-                "ca",
-                "etcd_has_run",
-                "applied",
-                "manifests",
-                "certified",
-                "kubeadm",
-            )
-        )
-    },
-)
+FORMATS = Formats({1: dict})
 
 
 @dataclass
@@ -88,8 +70,7 @@ class MemberRecord:
 
     def save(self) -> None:
         os.makedirs(layout.STATE_DIR, mode=0o700, exist_ok=True)
-        stored = FORMATS.worth_writing(asdict(self), asdict(MemberRecord("", "", {}, {})))
-        write_private(layout.MEMBER_RECORD, json.dumps({"format": FORMATS.lowest_for(stored), **stored}))
+        write_private(layout.MEMBER_RECORD, json.dumps({"format": FORMATS.newest, **asdict(self)}))
 
 
 def write_private(path: str, text: str) -> None:

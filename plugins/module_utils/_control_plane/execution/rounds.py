@@ -48,7 +48,7 @@ def plan(run: ClusterRun) -> Result:
     with run.state.progress.edit() as progress:
         lines = planned.lines
         if operation.plans_hosts and not planned.waits:
-            lines += kubeconfig.update(run, write=is_real and not planned.steps, shown=progress.plans)
+            lines += kubeconfig.update(run, now=is_real and not planned.steps, shown=progress.plans)
         is_stuck = operation.is_last and operation.cluster.has_api and not declared.scope.extra_work
         progress.obstacle = operation.cluster.obstacle if is_stuck else ""
         progress.plays["after_pools"] = progress.plays["candidates"] if progress.obstacle else []
@@ -130,7 +130,7 @@ def note_passed(run: ClusterRun) -> None:
     with run.state.round.edit() as this_round, run.state.progress.edit() as progress:
         operation, is_whole = this_round.operation, not turns.were_postponed(run.waves)
         if operation.plans_hosts and is_whole and not this_round.plan.waits:
-            kubeconfig.update(run, write=True)
+            kubeconfig.update(run, now=True)
         progress.done += this_round.plan.steps
         this_round.passed, progress.goes_on = True, is_whole and not operation.is_last
 

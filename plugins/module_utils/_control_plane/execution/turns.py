@@ -47,7 +47,7 @@ def prepare(run: ClusterRun, plan: Plan) -> None:
     declared, waves = run.declaration, run.waves
     waves.clear()
     waves.settings.write(
-        RunSettings(PLAYBOOK, {}, run.holder, ignore_windows=declared.ignore_windows, control_plane=True)
+        RunSettings(PLAYBOOK, declared.cluster, run.holder, ignore_windows=declared.ignore_windows, control_plane=True)
     )
     waves.progress.write(
         RunProgress(hook_files={CONTROL_PLANE: {**declared.hook_files, ROLL: declared.extra_work.tasks}})

@@ -21,7 +21,7 @@ from . import flags, marks, removals
 from .binary import Binary
 from .credentials import Credentials
 from .marks import Marks
-from .spec import CNI_VERSION, EARLIER_CNI, OFFICIAL_CNI
+from .spec import OFFICIAL_CNI
 
 _FLAG_FIELDS = {
     "port": "port",
@@ -87,7 +87,7 @@ def proxy_settings(context: HostContext) -> dict[str, str]:
 def cni_files(context: HostContext, supplies: Supplies) -> list[File]:
     spec, arch = context.spec, context.facts.arch
     if spec.cni_packages is None:
-        plugins = _reference_plugins(context, supplies)
+        plugins = _plugins([OFFICIAL_CNI], arch, supplies, yields=True)
     else:
         plugins = _plugins(for_arch(spec.cni_packages, arch), arch, supplies, yields=False)
     documents = spec.cni_config or routed.cni_config(context)
@@ -106,21 +106,6 @@ def cni_files(context: HostContext, supplies: Supplies) -> list[File]:
 def _plugins(packages: list[Source], arch: str, supplies: Supplies, *, yields: bool) -> list[File]:
     programs = {name: blob for each in packages for name, blob in supplies.programs(each.filled(arch), arch).items()}
     return [File(f"{layout.CNI_BIN}/{name}", blob, 0o755, yields=yields) for name, blob in programs.items()]
-
-
-def _reference_plugins(context: HostContext, supplies: Supplies) -> list[File]:
-    """A node keeps the release that it has. The marker tells which, so that only that one is downloaded."""
-    facts = context.facts
-    owned = facts.parts["kubelet"]["files"] if context.notes else {}
-
-    def is_held(file: File) -> bool:
-        return owned[file.path]["digest"] == file.digest if file.path in owned else file.path in facts.files
-
-    if context.notes and layout.CNI_RELEASE not in owned:
-        earlier = _plugins([EARLIER_CNI], facts.arch, supplies, yields=True)
-        if all(map(is_held, earlier)):
-            return earlier
-    return [*_plugins([OFFICIAL_CNI], facts.arch, supplies, yields=True), File(layout.CNI_RELEASE, f"{CNI_VERSION}\n")]
 
 
 def _is_kubeconfig(text: str) -> bool:

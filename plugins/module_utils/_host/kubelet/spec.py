@@ -24,11 +24,7 @@ _CNI_URL = (
     "https://github.com/containernetworking/plugins/releases/download/v{version}/"
     "cni-plugins-linux-{arch}-v{version}.tgz"
 )
-_CNI = Source("kubelet_cni_packages", _CNI_URL, f"sha256:{_CNI_URL}.sha256")
-CNI_VERSION = "1.9.1"
-OFFICIAL_CNI = _CNI.filled("{arch}", CNI_VERSION)
-#: A node that joined with these keeps them.
-EARLIER_CNI = _CNI.filled("{arch}", "1.8.0")
+OFFICIAL_CNI = Source("kubelet_cni_packages", _CNI_URL, f"sha256:{_CNI_URL}.sha256").filled("{arch}", "1.9.1")
 
 REMOVED_VARIABLES = {
     "kubelet_" + re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name): advice

@@ -35,5 +35,3 @@ def test_a_first_run_on_what_the_release_stored_restarts_drains_and_reruns_nothi
     site.pools["web"]["kubelet_config"] = {"maxPods": 60}
     site.start().succeeds()
     assert [site.configz(name)["maxPods"] for name in members] == [60] * 3
-    # Nothing new is in use, so what is stored after a roll is of format 1 again.
-    assert site.start("site", env=old, **as_admin).succeeds().changed == 0

@@ -1,16 +1,18 @@
-"""The steps of an upgrade and of turning encryption on, and when a certificate is due."""
+"""The steps of an upgrade, and when a certificate is due."""
+
+import re
 
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._agent import layout
 from ansible_collections.muster.kube.plugins.module_utils._agent.checks.health import telling_lines
 from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane import image_tags
 from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane.trials import deprecated_apis
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds import stages, upgrade
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.rounds.renewal import DAY, KUBELET, Expiry
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.planning import upgrade
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.planning.renewal import DAY, KUBELET, Expiry
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
-from support.candidates import member, spec
+from support.candidates import spec
+from support.control_plane_model import built
 
 
 def versions(written):
@@ -18,10 +20,7 @@ def versions(written):
 
 
 def releases(declared, running):
-    def newest(wanted):
-        return Version(1, wanted.minor, 9 if wanted.patch is None else wanted.patch)
-
-    return " ".join(map(str, upgrade.releases(Version.parse(declared, ""), versions(running), newest)))
+    return " ".join(map(str, upgrade.releases(Version.parse(declared, ""), versions(running))))
 
 
 @pytest.mark.parametrize(
@@ -29,7 +28,7 @@ def releases(declared, running):
     [
         ("1.34", "1.34.0 1.34.0", ""),
         ("1.34.3", "1.34.0", "1.34.3"),
-        ("1.34", "1.32.3", "1.33.9 1.34.9"),
+        ("1.34", "1.32.3", "1.33 1.34"),
         ("1.34.1", "1.32.3 1.33.4", "1.33.4 1.34.1"),
         ("1.34", "1.33.4 1.34.3", "1.34.3"),
     ],
@@ -54,53 +53,55 @@ def pinned(tag):
     return {"kubeadm_config": {"ClusterConfiguration": {"etcd": {"local": {"imageTag": tag}}}}}
 
 
-def steps(to, tags, release="1.32.3", held=None, **declared):
-    hosts = zip("abc", tags.split(), strict=False)
-    members = [member(host, release=release, etcd_tag=tag, **held or {}) for host, tag in hosts]
-    found = stages.of_the_configuration(spec(encrypt_secrets=False, **declared), members, versions(to), rewritten=False)
-    return [str(each.etcd_tag or each.release or each.kind) for each in found]
+def steps(release, to, tags, was=None, **declared):
+    """The etcd tags and the releases that a cluster goes through. `was` is how it was declared when it was built."""
+    site = built(version=release, **was or {})
+    for machine, tag in zip(map(site.machines.get, "abc"), (tags.split() * 3)[:3], strict=True):
+        machine.etcd_tag = tag
+    site.declared.pop("kubeadm_config", None)
+    site.declare(version=to, **declared)
+    found = re.findall(r"(?:etcd|servers) to ([^,;]+)", ";".join(site.run()))
+    return [each.removesuffix(".9") for each in found]
 
 
 @pytest.mark.parametrize(
-    ("to", "tags", "declared", "expected"),
+    ("release", "to", "tags", "declared", "expected"),
     [
-        ("1.33.4 1.34.3", "3.5.16-0", {}, "1.33.4 3.5.32-0 1.34.3"),
-        ("1.34.3", "3.5.32-0 3.5.26-0", {}, "3.5.32-0 1.34.3"),
-        ("1.35.4 1.36.3 1.37.2", "3.5.30-0", {}, "3.5.32-0 1.35.4 1.36.3 3.6.11-0 1.37.2"),
-        ("1.37.2", "3.6.11-0 3.6.8-0", {}, "3.6.11-0 1.37.2"),
-        ("", "3.5.21-0", pinned("3.6.5-0"), "3.5.32-0"),
-        ("1.34.3", "3.5.21-0", pinned("3.7.0-0"), "3.5.32-0 3.6.11-0 1.34.3"),
+        ("1.32", "1.34", "3.5.16-0", {}, "1.33 3.5.32-0 1.34"),
+        ("1.33", "1.34", "3.5.32-0 3.5.26-0", {}, "3.5.32-0 1.34"),
+        ("1.34", "1.37", "3.5.30-0", {}, "3.5.32-0 1.35 1.36 3.6.11-0 1.37"),
+        ("1.36", "1.37", "3.6.11-0 3.6.8-0", {}, "3.6.11-0 1.37"),
+        ("1.32", "1.32", "3.5.21-0", pinned("3.6.5-0"), "3.5.32-0"),
+        ("1.34", "1.35", "3.5.21-0", pinned("3.7.0-0"), "3.5.32-0 3.6.11-0 1.35"),
         # None that it does not need.
-        ("1.33.4", "3.5.16-0", {}, "1.33.4"),
-        ("1.34.3", "3.5.21-0", pinned("3.5.21-0"), "1.34.3"),
-        ("1.36.3 1.37.2", "3.6.17-0", {}, "1.36.3 1.37.2"),
-        ("1.37.2", "3.6.8-0", pinned("3.6.8-0"), "1.37.2"),
+        ("1.32", "1.33", "3.5.16-0", {}, "1.33"),
+        ("1.33", "1.34", "3.5.21-0", pinned("3.5.21-0"), "1.34"),
+        ("1.35", "1.37", "3.6.17-0", {}, "1.36 1.37"),
+        ("1.36", "1.37", "3.6.8-0", pinned("3.6.8-0"), "1.37"),
         # A move that has begun is finished, and takes no member back.
-        ("1.34.3", "3.5.26-0 3.6.5-0", {}, "1.34.3"),
-        ("1.37.2", "3.6.8-0 3.7.0-0", {}, "1.37.2"),
+        ("1.33", "1.34", "3.5.26-0 3.6.5-0", {}, "1.34"),
+        ("1.36", "1.37", "3.6.8-0 3.7.0-0", {}, "1.37"),
     ],
 )
-def test_etcd_reaches_the_patch_that_its_next_series_wants_first(to, tags, declared, expected):
-    assert steps(to, tags, **declared) == [*expected.split(), "settle"]
+def test_etcd_reaches_the_patch_that_its_next_series_wants_first(release, to, tags, declared, expected):
+    assert steps(release, to, tags, **declared) == expected.split()
 
 
 def test_a_tag_that_is_taken_out_leads_through_the_step_too():
-    was_pinned = {"applied": pinned("3.5.21-0")["kubeadm_config"]}
-    assert steps("", "3.5.21-0", "1.34.3", was_pinned) == ["3.5.32-0", "settle"]
-    assert steps("", "3.5.21-0", "1.34.3") == ["settle"]
+    assert steps("1.34", "1.34", "3.5.21-0", was=pinned("3.5.21-0")) == ["3.5.32-0"]
+    assert steps("1.34", "1.34", "3.5.21-0") == []
 
 
 def test_an_adopted_clusters_own_tag_counts_until_it_is_set_to_null():
-    adopted = {"adopted": {"documents": pinned("3.5.21-0")["kubeadm_config"]}}
-    assert steps("1.35.4", "3.5.21-0", "1.34.3", adopted) == ["1.35.4", "settle"]
-    with pytest.raises(InputError, match=r"etcd 3\.5\.21-0 does not take the flags that kubeadm 1\.36 gives it"):
-        steps("1.35.4 1.36.3", "3.5.21-0", "1.34.3", adopted)
-    assert steps("1.35.4", "3.5.21-0", "1.34.3", adopted, **pinned(None)) == ["3.5.32-0", "1.35.4", "settle"]
+    adopted = {"documents": pinned("3.5.21-0")["kubeadm_config"]}
+    assert [upgrade.pinned_etcd(spec(**each), adopted) for each in ({}, pinned(None))] == ["3.5.21-0", ""]
 
 
 def test_an_etcd_that_lacks_the_flags_of_a_kubeadm_on_the_way_is_refused():
     with pytest.raises(InputError, match=r"kubeadm 1\.33 gives it.* 3\.5 or 3\.6\."):
-        steps("1.33.4 1.34.3", "3.5.21-0", **pinned("3.7.0-0"))
+        steps("1.32", "1.34", "3.5.21-0", **pinned("3.7.0-0"))
+    with pytest.raises(InputError, match=r"etcd 3\.5\.21-0 does not take the flags that kubeadm 1\.36 gives it"):
+        steps("1.34", "1.36", "3.5.21-0", **pinned("3.5.21-0"))
 
 
 def test_an_upgrade_brings_the_images_of_etcds_steps_and_none_older_than_what_runs():
@@ -149,28 +150,9 @@ def test_a_snapshot_is_restored_by_a_program_that_upstreams_image_holds(tags, pr
 
 
 def test_etcd_goes_back_only_while_a_member_still_runs_the_earlier_minor():
-    assert steps("", "3.6.5-0 3.5.30-0", **pinned("3.5.30-0")) == ["settle"]
+    assert steps("1.34", "1.34", "3.6.5-0 3.5.30-0", **pinned("3.5.30-0")) == []
     with pytest.raises(InputError, match=r"every member runs etcd 3\.6"):
-        steps("", "3.6.5-0 3.6.5-0", **pinned("3.5.30-0"))
-
-
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ([None, None], "read write rewrite"),
-        ([layout.DECRYPTION, None], "read write rewrite"),
-        ([layout.ENCRYPTION, layout.DECRYPTION], "write rewrite"),
-        ([layout.ENCRYPTION, layout.ENCRYPTION], "rewrite"),
-    ],
-)
-def test_no_server_encrypts_until_all_can_read(files, expected):
-    def applied(file):
-        flags = [{"name": "encryption-provider-config", "value": file}] if file else []
-        return {"ClusterConfiguration": {"apiServer": {"extraArgs": flags}}}
-
-    members = [member(host, applied=applied(file)) for host, file in zip("ab", files, strict=True)]
-    found = stages.of_the_configuration(spec(), members, [], rewritten=False)
-    assert " ".join(each.encryption or each.kind for each in found[:-1]) == expected
+        steps("1.34", "1.34", "3.6.5-0 3.6.5-0", **pinned("3.5.30-0"))
 
 
 def test_only_an_api_that_the_target_lacks_is_in_the_way():
