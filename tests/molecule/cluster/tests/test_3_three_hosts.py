@@ -238,7 +238,10 @@ def test_a_kube_proxy_that_does_not_start_is_put_back_and_reaches_no_second_node
 
     def daemon_set():
         found = site.cluster.get(path("daemonsets", "kube-proxy", namespace="kube-system"))
-        return found["spec"], sorted(each["manager"] for each in found["metadata"]["managedFields"])
+        owners = found["metadata"]["managedFields"]
+        return found["spec"], {
+            each["manager"]: each["fieldsV1"]["f:spec"] for each in owners if "f:spec" in each["fieldsV1"]
+        }
 
     until(lambda: len(pods()) == 5, "every node's kube-proxy is ready")
     before, working = daemon_set(), pods()
