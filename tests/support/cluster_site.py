@@ -38,7 +38,7 @@ KILLS = {
     "Apply the change": 3,
     "Take the host out of etcd": 2,
     "Renew the certificates that are due": 1.5,
-    "Start etcd from the backup": 3,
+    "Start etcd from the backup": 1,
 }
 
 

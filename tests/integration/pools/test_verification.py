@@ -211,16 +211,6 @@ def test_a_record_that_another_tool_annotates_during_a_wave_keeps_the_annotation
     assert cluster.get(RECORD)["metadata"]["annotations"] == {"backup": "done"}
 
 
-def test_a_record_is_of_format_1_again_once_it_holds_nothing_newer(site, cluster):
-    site.play(OLD)
-    formats = []
-    site.when["main m1"] = lambda: formats.append(cluster.get(RECORD)["data"]["format"])
-    for pool in (NEW, NEW | {"soak": 1}, NEW | {"drain": {"evict_jobs_after": "1m"}}, NEW):
-        site.play(pool)
-        formats.append(cluster.get(RECORD)["data"]["format"])
-    assert formats == ["2", "1", "2", "2", "1"]
-
-
 def test_healing_names_the_pods_that_a_budget_keeps_on_the_dead_member(site, nodes, pods):
     site.play(OLD | {"autohealing": True})
     for name, node in (("db-0", "m1"), ("db-1", "m1"), ("free", "m1"), ("db-2", "m2")):

@@ -16,11 +16,11 @@ FORMAT_1 = {
 }
 
 
-def test_a_record_of_format_1_opens_whole_and_is_written_the_same():
+def test_a_record_of_format_1_opens_whole_and_loses_nothing_when_it_is_written():
     found = record.decode("shop", FORMAT_1)
     assert found.objects == {Ref("apps", "Deployment", "shop", "web")}
     assert found.release == record.ReleaseNote("shop", 2, "sha256:00")
-    assert record.encode(found) == FORMAT_1
+    assert record.decode("shop", record.encode(found)) == found
 
 
 def test_a_record_of_format_2_opens_whole_and_is_written_the_same():

@@ -144,7 +144,7 @@ def without_the_check_before(action):
     [
         (without_the_check_before("visit"), "the quorum was lost to restarting"),
         (without_the_check_before("remove"), "the quorum was lost to removing"),
-        ((roster, "_refuse_unless_etcd_is_new", lambda *_: None), "starts an empty etcd"),
+        ((roster, "_refuse_unless_new", lambda *_: None), "starts an empty etcd"),
     ],
     ids=["restart", "removal", "empty etcd"],
 )

@@ -245,7 +245,7 @@ def test_a_timers_run_restarts_a_kubelet_renews_certificates_and_applies_no_edit
     site.machines["b"].kubelet = ""
     assert not site.nodes["b"].ready
     site.now += 360 * DAY
-    site.stored.nodes["b"] = replace(site.nodes["b"], since=site.now - 600)
+    site.stored.nodes["b"] = replace(site.nodes["b"], since=site.now - 1200)
     site.run("reconcile")
     assert "restart b" in site.log
     assert (runs(site, "v"), {site.machines[host].expires - site.now for host in "ac"}) == ("", {365 * DAY})

@@ -63,9 +63,6 @@ def test_a_roll_back_reaches_past_an_interrupted_run_to_the_last_good_files(root
 
 
 def test_a_change_that_awaits_confirmation_can_be_undone_by_a_later_run_and_not_once_it_is_confirmed(root):
-    def stored_format():
-        return json.loads(Path(layout.RECORD).read_text())["format"]
-
     def later_run():
         return files.Transaction(HostRecord.load(), HostChange())
 
@@ -74,18 +71,18 @@ def test_a_change_that_awaits_confirmation_can_be_undone_by_a_later_run_and_not_
         waiting = write(root, a=text, b=text)
         waiting.complete()
         waiting.record.save()
-    assert (HostRecord.load().unconfirmed, stored_format()) == (True, 2)
+    assert HostRecord.load().unconfirmed
     undoing = later_run()
     undoing.roll_back()
     undoing.forget_attempt()
-    assert (contents(root), stored_format()) == ({"a": "good"}, 1)
+    assert (contents(root), HostRecord.load().unconfirmed) == ({"a": "good"}, False)
 
     waiting = write(root, a="better")
     waiting.complete()
     waiting.record.save()
     later_run().confirm()
     later_run().roll_back()
-    assert (contents(root), stored_format()) == ({"a": "better"}, 1)
+    assert (contents(root), HostRecord.load().unconfirmed) == ({"a": "better"}, False)
 
 
 def test_the_kubelets_reason_for_a_pod_that_does_not_start_is_its_innermost_cause():

@@ -96,9 +96,7 @@ def test_a_restore_returns_to_its_backup_and_makes_the_pools_agree_with_the_host
             {"muster_backup": site.backups()[-1], **CONFIRMED},
         )
 
-        run = site.run("muster.kube.restore", **restore)
-        run.wait_for("Start etcd from the backup", 300)
-        run.kill()
+        site.kill_at(site.run("muster.kube.restore", **restore), "Start etcd from the backup")
         site.run().fails("A restore was cut short")
         status = example("docs/recovery.md", "ansible-playbook -i inventory muster.kube.status")
         assert "CERTIFICATE EXPIRES" in as_the_runbook_says(site, f"{status} || true")

@@ -38,7 +38,7 @@ def test_a_host_that_forbids_programs_in_var_and_starts_its_api_server_in_minute
     lab.write(host, "/root/throttle", THROTTLE)
     lab.sh(host, "systemd-run sh /root/throttle")
     run = site.run("muster.kube.cluster")
-    run.wait_for("Start the API server", 600)
+    run.wait_for(" : Start the API server", 600)
     until(lambda: lab.sh(host, "pgrep -x kube-apiserver", check=False), "the API server runs", 300)
     # Longer than kubeadm's startup probe allows.
     time.sleep(270)

@@ -241,5 +241,5 @@ def test_absent_leaves_a_clean_spare_and_present_a_working_node(site, lab, names
     lab.await_ready(site.a)
     site.start_pod(site.a, namespace)
     assert site.configz(site.a)["maxPods"] == 45, "the pool's overlay went with the node"
-    assert json.loads(lab.sh(site.a, "cat /var/lib/muster/node.json"))["format"] == 1
+    assert json.loads(lab.sh(site.a, "cat /var/lib/muster/node.json"))["format"] == 2
     assert lab.cluster.get(path("nodes", site.a))["metadata"]["labels"]["stays"] == "b"
