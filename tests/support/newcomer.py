@@ -57,14 +57,17 @@ class Newcomer:
         commands = example("README.md", "pip install"), example("README.md", "ansible-galaxy")
         return self.sh("; ".join(commands), cwd=services.COLLECTION)
 
-    def write_the_files(self, *addresses, in_containers):
+    def write_the_files(self, *addresses, containers):
+        """`containers` names the README's hosts that are no VMs."""
         write_files("README.md", self._scratch)
         hosts, shared = (self._scratch / "inventory" / name for name in ("hosts.yml", "group_vars/all.yml"))
         free = iter(addresses)
         hosts.write_text(re.sub(r"192\.0\.2\.\d+", lambda _: next(free), hosts.read_text()))
-        if in_containers:
-            settings = json.loads(json.dumps({**inventory.IN_CONTAINERS, "muster_cluster": cluster.IN_CONTAINERS}))
-            shared.write_text(yaml.safe_dump(merged(settings, yaml.safe_load(shared.read_text()))))
+        settings = json.loads(json.dumps({"muster_cluster": cluster.IN_CONTAINERS}))
+        shared.write_text(yaml.safe_dump(merged(settings, yaml.safe_load(shared.read_text()))))
+        (self._scratch / "inventory/host_vars").mkdir()
+        for name in containers:
+            (self._scratch / f"inventory/host_vars/{name}.json").write_text(json.dumps(inventory.IN_CONTAINERS))
         controller = machines.container(self._lab, self._lab.controller)
         self.sh(f"mkdir -p {HOME}", cwd="/")
         machines.podman("cp", self._scratch / "inventory", f"{controller}:{HOME}")

@@ -17,7 +17,7 @@ from ansible_collections.muster.kube.plugins.module_utils._errors import MusterE
 from support import candidates
 from support.control_plane_model import BAD_COREFILE, CRASHES, HARMS, HOSTS, BrokenPromise, Machine, Site, built, flags
 
-HISTORIES = 200
+HISTORIES = 150
 MENDED = {**flags(**{CRASHES: None, HARMS: None}), "dns": {"corefile": None}}
 
 

@@ -22,7 +22,7 @@ FAULTS = [
 def hosts(lab, upstream, newcomer):
     upstream.serve(Catalog(lab.spec.cache, lab.spec.suite))
     lab.reset(*lab.workers)
-    newcomer.write_the_files(*map(lab.address, lab.workers), in_containers=True)
+    newcomer.write_the_files(*map(lab.address, lab.workers), containers=("small", "big"))
     return lab.workers
 
 

@@ -1,4 +1,7 @@
-"""The README's example on two VMs with swap, with only the addresses changed, and on the real release's binaries."""
+"""The README's example on the real release's binaries, with its worker in a stock VM that has swap.
+
+Emulation is too slow for the control plane, so that is a container. docs/limits.md has the measurement.
+"""
 
 import pytest
 
@@ -11,39 +14,37 @@ pytestmark = [pytest.mark.full, pytest.mark.timeout(7200)]
 
 
 @pytest.fixture(scope="module")
-def vms(lab, upstream, newcomer, tmp_path_factory):
+def vm(lab, upstream, newcomer, tmp_path_factory):
     catalog = Catalog(lab.spec.cache, "bookworm", "go")
     catalog.build(Programs(*map(programs.built, ("kubernetes-1.36", "etcd-3.6", "containerd-2.3"))))
     upstream.serve(catalog)
-    with (
-        Vm(lab, tmp_path_factory.mktemp("small"), name="small", number=1) as small,
-        Vm(lab, tmp_path_factory.mktemp("big"), name="big", number=2) as big,
-    ):
+    lab.reset(small := lab.workers[0])
+    with Vm(lab, tmp_path_factory.mktemp("big"), name="big") as big:
         newcomer.patience = 3600
-        newcomer.write_the_files(small.address, big.address, in_containers=False)
-        yield small, big
+        newcomer.write_the_files(lab.address(small), big.address, containers=["small"])
+        yield big
 
 
-def swap_of(vms):
-    return [vm.sh("swapon --show=NAME --noheadings") for vm in vms]
+def swap_of(vm):
+    return vm.sh("swapon --show=NAME --noheadings")
 
 
-def test_the_example_ends_in_the_jobs_output_with_no_warning(vms, newcomer):
-    assert swap_of(vms) == ["/dev/vdb", "/dev/vdb"]
+def test_the_example_ends_in_the_jobs_output_with_no_warning(vm, newcomer):
+    assert swap_of(vm) == "/dev/vdb"
     output = newcomer.site()
     assert "hello | hello from the pool general" in output
     assert "warning" not in output.lower(), output
-    assert swap_of(vms) == ["", ""]
+    assert swap_of(vm) == ""
     versions = "{range .items[*].status.nodeInfo}{.kubeletVersion} {.containerRuntimeVersion} {end}"
     runs = [f"v{KUBERNETES}", f"containerd://{CONTAINERD}"]
     assert newcomer.kubectl("get", "nodes", f"--output=jsonpath={versions}").split() == 2 * runs
 
 
-def test_a_backup_restores(vms, newcomer):
+def test_a_backup_restores(vm, newcomer):
     newcomer.restores_a_backup()
 
 
-def test_after_a_reboot_the_worker_has_no_swap_and_its_pods_work(vms, newcomer):
-    vms[1].reboot()
-    assert swap_of(vms) == ["", ""]
+def test_after_a_reboot_the_worker_has_no_swap_and_its_pods_work(vm, newcomer):
+    vm.reboot()
+    assert swap_of(vm) == ""
     newcomer.resolves_names()
