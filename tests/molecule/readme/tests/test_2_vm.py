@@ -7,7 +7,7 @@ import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._lab.upstream.catalog import Catalog
 from ansible_collections.muster.kube.plugins.module_utils._lab.upstream.programs import CONTAINERD, KUBERNETES, Programs
-from support import programs
+from support import programs, until
 from support.vm import Vm
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(7200)]
@@ -47,4 +47,10 @@ def test_a_backup_restores(vm, newcomer):
 def test_after_a_reboot_the_worker_has_no_swap_and_its_pods_work(vm, newcomer):
     vm.reboot()
     assert swap_of(vm) == ""
+    # A node that has rebooted is Ready before its kube-proxy has started again.
+    until(
+        lambda: vm.sh("timeout 10 bash -c ': </dev/tcp/10.96.0.10/53' && echo open", check=False),
+        "the DNS Service answers",
+        600,
+    )
     newcomer.resolves_names()
