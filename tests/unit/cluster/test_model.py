@@ -75,6 +75,8 @@ def attempt(site, dice):
     then = dice.choice([site.kill, site.kill, lose_a_host])
     with contextlib.suppress(MusterError):
         playbook = dice.choice(["cluster"] * 5 + ["reconcile", "backup"])
+        if dice.random() < 0.2:
+            site.run(playbook, check=True)
         site.run(playbook, after=dice.choice([None, dice.randint(1, 25), dice.randint(1, 120)]), then=then)
 
 

@@ -83,6 +83,7 @@ def test_a_lost_kubeconfig_and_a_dead_api_server_are_the_same_cluster(site, lab)
     assert list(site.traces()) == [HOST]
 
 
+@pytest.mark.full
 def test_a_flag_that_crashes_the_api_server_is_undone_with_its_log_line(site):
     run = site.run("muster.kube.cluster", once=api_server_flags(no_such_flag="1"))
     run.fails(

@@ -11,6 +11,8 @@ from support.cluster_site import calling, job
 from support.commands import example, shell
 from support.writer import Writer
 
+pytestmark = pytest.mark.full
+
 FIRST, *OTHERS = HOSTS = ["control-plane", "control-plane-2", "control-plane-3", "worker-3"]
 CONFIRMED = {"muster_confirm": "muster"}
 

@@ -92,7 +92,13 @@ def assert_undone_at_the_canary(site, lab, workloads, start, *words):
     workloads.start_pod_on(a)
 
 
-@pytest.mark.parametrize("change", BAD_CHANGES)
+#: One that the host notices, one that the test pod does, and one behind a drain.
+IN_CI = ("a kubelet that does not start", "a CNI plugin that is not there", "an upgrade with no room for pods")
+
+
+@pytest.mark.parametrize(
+    "change", [pytest.param(each, marks=() if each in IN_CI else pytest.mark.full) for each in BAD_CHANGES]
+)
 def test_a_bad_change_is_undone_at_the_canary_and_the_deployment_keeps_its_budget(
     site, lab, workloads, tmp_path, change
 ):
