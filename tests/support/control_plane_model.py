@@ -236,7 +236,7 @@ class Site:
         return replace(snapshot, api=replace(api, **self.more_of_the_api))
 
     def _carry_out(self, operation, changes, plan):
-        self._operation, self._changes = operation, changes
+        self.operation, self._changes = operation, changes
         self._health = {host: each.host.observation for host, each in changes.items()}
         if plan.steps and operation.cluster.has_api:
             self.records["control-plane"] = operation.record
@@ -314,7 +314,7 @@ class Site:
 
     @_take.register
     def _(self, step: steps.SaveRecords, host):
-        cluster = self._operation.cluster
+        cluster = self.operation.cluster
         self.machines[host].record.update(
             members=cluster.roster.addresses, fixed=step.fixed, generation=cluster.generation
         )
@@ -339,7 +339,7 @@ class Site:
         self.archives.append((archive, copy.deepcopy(self.etcds[machine.data])))
 
     def _enrol(self, host, ca, restoring=False):
-        machine, operation, cluster = self.machines[host], self._operation, self._operation.cluster
+        machine, operation, cluster = self.machines[host], self.operation, self.operation.cluster
         before = machine.record or {"etcd_has_run": False}
         if machine.data is not None and before.get("ca") != ca:
             raise BrokenPromise(f"{host} got other keys than those of its data")
@@ -360,7 +360,7 @@ class Site:
 
     @_take.register
     def _(self, step: steps.Prepare, host):
-        machine, change, cluster = self.machines[host], self._changes[host], self._operation.cluster
+        machine, change, cluster = self.machines[host], self._changes[host], self.operation.cluster
         machine.is_stopped = False
         if change.due:
             machine.expires = self.now + 365 * DAY
@@ -421,7 +421,7 @@ class Site:
 
     @_take.register
     def _(self, step: steps.CorrectRecords, host):
-        self.stored.nodes = {name: node for name, node in self.nodes.items() if name in self._operation.addresses}
+        self.stored.nodes = {name: node for name, node in self.nodes.items() if name in self.operation.addresses}
 
     @_take.register
     def _(self, step: steps.EndRestore, host):
@@ -439,7 +439,7 @@ class Site:
 
     @_take.register
     def _(self, step: steps.Turn, host):
-        operation, self._turn = self._operation, step
+        operation, self._turn = self.operation, step
         if step.takes_down:
             turns.refuse_losing_the_quorum(operation, step, self._health.values())
         backend = ModelCluster(self) if step.step.node else WithNoNode(turns.record_with_no_node(operation))
@@ -469,7 +469,7 @@ class Site:
         return None
 
     def _apply_host(self, visit):
-        machine, change, cluster = self.machines[visit.host], self._changes[visit.host], self._operation.cluster
+        machine, change, cluster = self.machines[visit.host], self._changes[visit.host], self.operation.cluster
         visit.changed = bool(change.summary)
         if (change.restarts or change.node.pauses) and cluster.lead.serves:
             self._insist("visit", visit.host)
@@ -481,7 +481,7 @@ class Site:
         if change.due:
             machine.expires = self.now + 365 * DAY
         if change.reasons:
-            is_a_step = self._operation.target.release or self._operation.target.encryption
+            is_a_step = self.operation.target.release or self.operation.target.encryption
             machine.last_good = machine.applied if is_a_step or not machine.last_good else machine.last_good
             machine.record["applied"] = change.documents
         if change.anew:
@@ -518,14 +518,14 @@ class Site:
 
     def _restart_host(self, visit):
         self.log.append(f"restart {visit.host}")
-        self.machines[visit.host].kubelet = str(self._operation.cluster.release)
+        self.machines[visit.host].kubelet = str(self.operation.cluster.release)
 
     def _started_host(self, visit):
         self.log.append(f"started {visit.host}")
 
     def _remove_host(self, visit):
-        leaving = self._operation.leaving
-        if leaving in self._operation.addresses and leaving in self.stored.members:
+        leaving = self.operation.leaving
+        if leaving in self.operation.addresses and leaving in self.stored.members:
             self._insist("remove", leaving)
             with self._own_act(f"removing {leaving}"):
                 del self.stored.members[leaving]
@@ -533,7 +533,7 @@ class Site:
             self.machines[leaving] = Machine()
 
     def _apply_shared(self, visit):
-        stored, cluster = self.stored, self._operation.cluster
+        stored, cluster = self.stored, self.operation.cluster
         if cluster.has_api:
             stored.last_good = stored.last_good or (stored.corefile,)
         stored.has_admin = True
@@ -547,10 +547,10 @@ class Site:
             raise MusterError("coredns is not ready")
 
     def _confirm_shared(self, visit):
-        stored, cluster = self.stored, self._operation.cluster
+        stored, cluster = self.stored, self.operation.cluster
         if not cluster.has_api:
             self.records["control-plane"] = turns.record_after_a_build(
-                self._operation, self.records.get("control-plane")
+                self.operation, self.records.get("control-plane")
             )
         stored.last_good = None
         self.moved()
