@@ -59,7 +59,7 @@ class NodeAction(ActionBase):
         self.task_vars = found_quietly(task_vars or {})
         super().run(tmp, self.task_vars)
         notice_a_silent_host(self._connection)
-        self.report = Reporter()
+        self.report = Reporter(display.display)
         self._discovered: dict[str, Any] = {}
         try:
             result = {"changed": False, **getattr(self, f"step_{self._task.args['step']}")()}
