@@ -48,7 +48,7 @@ def end_only_the_playbook(run, number):
         return [pid for pid, start in family.items() if start and started(pid) == start]
 
     os.kill(run.process.pid, number)
-    run.process.wait()
+    run.process.wait(30)
     try:
         until(lambda: not alive(), "the playbook's worker has ended", 30)
     finally:
