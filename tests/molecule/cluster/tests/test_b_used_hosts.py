@@ -184,8 +184,10 @@ def test_pods_lose_nothing_when_the_networks_services_are_restarted(used, lab):
 
 def test_a_host_that_is_renamed_stays_the_same_node(used, site, lab):
     def renewed():
-        return site.cluster.get(path("leases", used.worker, namespace="kube-node-lease"))["spec"]["renewTime"]
+        lease = site.cluster.find(path("leases", used.worker, namespace="kube-node-lease"))
+        return lease and lease["spec"]["renewTime"]
 
+    until(renewed, "the kubelet has made its lease, which takes it up to 10 s")
     lab.sh(used.worker, "systemctl stop kubelet; hostname other")
     before = renewed()
     lab.sh(used.worker, "systemctl start kubelet")
