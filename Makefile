@@ -18,7 +18,7 @@ ASK = $(shell sudo -kn true 2>/dev/null || echo --ask-become-pass)
 AS_ROOT = sudo --preserve-env --set-home env "PATH=$$PATH" PYTHONDONTWRITEBYTECODE=1
 endif
 
-SCENARIOS ?= default own_playbook kubelet pools phases jobs cluster maintenance readme
+SCENARIOS ?= default blank own_playbook kubelet pools phases jobs cluster maintenance readme
 # These tests mostly wait for the API server, so there are more workers than the two cores that they need.
 IN_PARALLEL = --numprocesses 3 --dist loadfile
 FETCH_PYTHON = PYTHONPATH=.dev/collections:tests python -m support.fetched_python
@@ -52,6 +52,7 @@ test-installed: toolchain  ## the demo and a user's scenario, from the built pac
 	$(AS_ROOT) env pytest -q tests/lab -m "$(MUSTER_TEST_MARKS)"
 
 test-full: export MUSTER_TEST_MARKS := full or not full
+test-full: export MUSTER_TEST_ORDER := reversed
 test-full: test-api test-machines test-installed test-newest test-properties  ## all tests, with the matrix, the VM and the big inputs
 
 test-properties: toolchain  ## the property tests, with a fresh seed

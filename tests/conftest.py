@@ -26,6 +26,9 @@ def namespace(cluster):
 
 
 def pytest_collection_modifyitems(items):
+    # So that no test comes to depend on those before it.
+    if os.environ.get("MUSTER_TEST_ORDER") == "reversed":
+        items.reverse()
     for item in items:
         if item.get_closest_marker("full") and not item.get_closest_marker("timeout"):
             item.add_marker(pytest.mark.timeout(3600))

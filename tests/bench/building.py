@@ -1,4 +1,4 @@
-"""Building a control plane of three, on the lab."""
+"""Building a control plane of three, and growing to one, on the lab."""
 
 import base64
 import json
@@ -82,30 +82,48 @@ def write_ssh_config(lab, folder):
     return folder / "ssh_config"
 
 
+def _blank(site):
+    site.blank(*site.control_planes)
+    site.on(site.control_planes, "systemctl is-system-running --wait")
+
+
+def grow(lab, scratch):
+    site, samples = ClusterSite(harness.RunningLab(ours=True), scratch), Samples()
+    site.declare(virtual_ip="10.213.0.100")
+
+    for _ in range(ROUNDS):
+        _blank(site)
+        site.run("muster.kube.cluster", once={"control_plane": {"size": 1}}, env=SETTINGS).succeeds()
+        with samples.timing("grow"):
+            site.run("muster.kube.cluster", env=SETTINGS).succeeds()
+        assert site.ready_nodes() == site.etcd_members(lab.control_plane) == site.control_planes
+        _blank(site)
+        with samples.timing("build"):
+            site.run("muster.kube.cluster", env=SETTINGS).succeeds()
+    work = "grow from 1 control-plane host to 3, with a `virtual_ip`"
+    yield within(work, "our own build of 3", samples["grow"], samples["build"], 1.5)
+
+
 def build(lab, scratch):
     site, samples = ClusterSite(harness.RunningLab(ours=True), scratch), Samples()
     _stage(site, scratch / "staged")
     script = ("bash", Path(__file__).with_name("kubeadm.sh"), scratch / "staged")
 
-    def blank():
-        site.blank(*site.control_planes)
-        site.on(site.control_planes, "systemctl is-system-running --wait")
-
     # The controller packs each image once, and the script's are packed already.
     site.run("muster.kube.cluster", env=SETTINGS).succeeds()
     for _ in range(ROUNDS):
-        blank()
+        _blank(site)
         with samples.timing("script"):
             run(*script, *map(lab.address, site.control_planes), timeout=900)
         assert site.etcd_members(lab.control_plane) == site.control_planes
-        blank()
+        _blank(site)
         with samples.timing("ours"):
             site.run("muster.kube.cluster", env=SETTINGS).succeeds()
         assert site.ready_nodes() == site.etcd_members(lab.control_plane) == site.control_planes
     log = site.run("muster.kube.cluster", "-vvv", env=SETTINGS).succeeds().output
     runs = max(site.module_runs(log, host) for host in site.control_planes)
     assert runs, "no module run was recognised in the log"
-    blank()
+    _blank(site)
     peak = peak_megabytes(site.run("muster.kube.cluster", env=SETTINGS))
     work = "build 3 control-plane hosts"
     yield within(work, "a script of ssh and kubeadm", samples["ours"], samples["script"], 1.25)

@@ -70,6 +70,16 @@ class ClusterSite:
         #: Of every run so far.
         self.runs = []
 
+    @classmethod
+    def on_blank_machines(cls, lab, directory):
+        site = cls(lab, directory)
+        machines = [*site.control_planes, *lab.workers]
+        for name in machines:
+            lab.start(name)
+        if used := site.traces(machines):
+            site.blank(*used)
+        return site
+
     def declare(self, **changes):
         self.declared = merged(self.declared, changes)
 

@@ -111,3 +111,7 @@ class Bmc:
         else:
             self._lab.start(name)
         return 200, {}
+
+
+def rebooting(site):
+    return Rebooter(site.lab, [*site.control_planes, *site.lab.workers])

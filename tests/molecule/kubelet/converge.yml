@@ -1,5 +1,5 @@
 ---
-- name: One worker joins with the lab's variables alone, and the tests take it from there
+- name: One worker joins with the lab's variables alone
   hosts: workers[0]
   gather_facts: false
   roles:

@@ -1,4 +1,4 @@
 ---
-# A pool that the release of format 1 made, and bad changes to it. Each test carries on from the one before.
+# Bad changes to a pool, and a pool that the release of format 1 made. Each file makes its own pool.
 scenario:
   test_sequence: [create, prepare, verify]

@@ -1,5 +1,5 @@
 ---
-# The whole life of two pools. The tests carry on, in order, from what converge makes.
+# The whole life of two pools, and the reconciler's timer.
 ansible:
   executor:
     args:

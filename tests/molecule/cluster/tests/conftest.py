@@ -9,13 +9,7 @@ def lab():
     return RunningLab(ours=True)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def site(lab, tmp_path_factory):
-    """Each file begins with blank machines, and each test carries on from the one before."""
-    site = ClusterSite(lab, tmp_path_factory.mktemp("site"))
-    machines = [*site.control_planes, *lab.workers]
-    for name in machines:
-        lab.start(name)
-    if used := site.traces(machines):
-        site.blank(*used)
-    return site
+    """A file whose tests share a cluster has a fixture of its own by this name."""
+    return ClusterSite.on_blank_machines(lab, tmp_path_factory.mktemp("site"))

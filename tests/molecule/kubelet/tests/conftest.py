@@ -1,4 +1,4 @@
-"""The files run in order, and so do their tests: worker a starts joined, and b and c blank."""
+"""Each file leaves workers b and c blank. Worker a is blank too, or joined with the lab's variables alone."""
 
 import pytest
 
@@ -8,3 +8,10 @@ from support.site import Site
 @pytest.fixture(scope="session")
 def site(lab, tmp_path_factory):
     return Site(lab, tmp_path_factory.mktemp("site with spaces"))
+
+
+@pytest.fixture
+def a_is_joined(site, lab):
+    if not lab.node(site.a):
+        site.run(site.a).succeeds()
+        lab.await_ready(site.a)

@@ -1,3 +1,5 @@
+import uuid
+
 import pytest
 
 from support.pool_lab import Site, documented_account, workloads_in
@@ -12,15 +14,18 @@ POOL = {
 }
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def site(lab, tmp_path_factory):
     """The inventory's names differ from the nodes'."""
+    if any(map(lab.node, lab.workers)):
+        lab.forget_pools()
+        lab.reset()
     directory = tmp_path_factory.mktemp("site")
     with documented_account(lab, directory) as kubeconfig:
         yield Site(lab, directory, kubeconfig, [POOL], alias=lambda name: name.replace("worker-", "web-0"))
 
 
-@pytest.fixture(scope="session")
-def workloads(lab):
-    with workloads_in(lab, "test-phases") as made:
+@pytest.fixture(scope="module")
+def workloads(lab, site):
+    with workloads_in(lab, f"test-{uuid.uuid4().hex[:8]}") as made:
         yield made

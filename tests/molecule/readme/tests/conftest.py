@@ -9,14 +9,14 @@ def lab():
     return RunningLab(ours=True)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def upstream(lab):
     return Upstream(lab)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def newcomer(lab, tmp_path_factory):
-    """Each file begins on a controller that has only ansible-core."""
+    """Each test begins on a controller that has only ansible-core."""
     made = Newcomer(lab, tmp_path_factory.mktemp("home"))
     made.install()
     return made

@@ -1,0 +1,264 @@
+"""Three control-plane hosts and two workers."""
+
+import json
+import re
+import stat
+
+import pytest
+import yaml
+
+from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
+from support import ROOT, cis, until
+from support.cluster_site import ClusterSite, api_server_flags, calling, job
+from support.company import Issuer
+
+VIRTUAL_IP = "10.213.0.100"
+LOUD = ("muster.kube.site", "-vvvv", "--diff")
+WORKERS = ["worker-1", "worker-2"]
+
+
+def pool(machines):
+    return [{"name": "general", "machines": machines, "size": len(machines), "version": "cluster"}]
+
+
+@pytest.fixture(scope="module")
+def issuer(lab):
+    with Issuer(lab.spec.gateway) as issuer:
+        yield issuer
+
+
+@pytest.fixture(scope="module")
+def site(lab, issuer, tmp_path_factory):
+    site = ClusterSite.on_blank_machines(lab, tmp_path_factory.mktemp("site"))
+    oidc = {"issuer_url": issuer.url, "client_id": issuer.CLIENT, "username_prefix": "oidc:"}
+    site.declare(
+        virtual_ip=VIRTUAL_IP,
+        extra_sans=["k8s.example.com"],
+        oidc={**oidc, "ca_file": issuer.authority.cert},
+        addons=[{"name": "web", "manifest": ROOT / "playbooks/files/demo-web.yml"}],
+    )
+    site.variables["muster_pools"] = pool(WORKERS)
+    site.kill_at(site.run(*LOUD), "Add a new host to etcd")
+    site.run(
+        *LOUD, muster_jobs=[job(calling("web.default.svc.cluster.local"), pool="general", timeout="2m")]
+    ).succeeds()
+    return site
+
+
+def test_a_build_that_is_killed_is_finished_by_the_next_run(site):
+    assert "served by a pod on worker-" in site.runs[1].output
+    assert len(site.authorities()) == 1
+    assert site.ready_nodes() == [*site.control_planes, *WORKERS]
+    assert site.etcd_members("control-plane-3") == site.control_planes
+
+
+def test_no_key_or_token_was_shown_or_left_behind(site, lab):
+    keys = lab.sh("control-plane", "cat $(find /etc/kubernetes/pki -name '*.key')")
+    encryption = json.loads(lab.sh("control-plane", "cat /etc/kubernetes/pki/encryption.yaml"))
+    admin = yaml.safe_load(site.kubeconfig.read_text())["users"][0]["user"]["client-key-data"]
+    shared = [line for line in keys.splitlines() if len(line) == 64]
+    secrets = [*shared, encryption["resources"][0]["providers"][0]["secretbox"]["keys"][0]["secret"], admin[64:128]]
+    assert len(shared) > 8
+    shown = "".join(run.output for run in site.runs)
+    assert "SSH: EXEC" in shown
+    assert [secret for secret in secrets if secret in shown] == []
+    assert not re.search(r"PRIVATE KEY|\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?!\.)", shown)
+    # What the killed runs left on the controller.
+    left = b"".join(file.read_bytes() for file in (site.directory / "tmp").rglob("*") if file.is_file())
+    assert left
+    assert [secret for secret in secrets if secret.encode() in left] == []
+    assert site.cluster.list(path("secrets", namespace="kube-system")).items == []
+    assert set(site.on(site.control_planes, "ls /etc/kubernetes/*.conf | xargs -n1 basename").values()) == {
+        "admin.conf\ncontroller-manager.conf\nkubelet.conf\nscheduler.conf"
+    }
+    assert set(site.on(WORKERS, "find /etc/kubernetes -type f | sort").values()) == {
+        "/etc/kubernetes/kubelet.conf\n/etc/kubernetes/pki/ca.crt"
+    }
+    assert [stat.S_IMODE(each.stat().st_mode) for each in (site.kubeconfig, site.kubeconfig.parent)] == [0o600, 0o700]
+    assert site.kubeconfig.with_name(".gitignore").read_text() == "*\n"
+
+
+def test_only_the_big_gzipped_files_went_without_sshs_compression(site):
+    shown = "".join(run.output for run in site.runs)
+    assert any(" -C " not in command for command in re.findall(r"SSH: EXEC sftp.*", shown))
+    assert all(" -C " in command for command in re.findall(r"SSH: EXEC ssh .*", shown))
+
+
+def test_a_rerun_changes_nothing_and_costs_one_module_run_a_host(site):
+    hosts = [*site.control_planes, *WORKERS]
+    before = site.fingerprint(hosts)
+    run = site.run("muster.kube.site", "-vvv").succeeds()
+    assert run.changed == 0
+    assert [site.module_runs(run.output, host) for host in hosts] == [1] * 5
+    assert site.run("muster.kube.site", "--check").succeeds().changed == 0
+    assert site.fingerprint(hosts) == before
+
+
+def test_a_secret_is_encrypted_in_etcd_and_its_reading_is_audited(site, lab):
+    site.kubectl("create", "secret", "generic", "canary", "--from-literal=word=swordfish")
+    site.kubectl("create", "configmap", "canary", "--from-literal=word=swordfish")
+
+    def raw(kind):
+        return site.in_etcd("control-plane-2", f"/registry/{kind}/default/canary")
+
+    assert b"swordfish" in raw("configmaps")
+    assert b"swordfish" not in raw("secrets")
+    assert raw("secrets").startswith(b"k8s:enc:secretbox:v1:key1:")
+    for host in site.control_planes:
+        assert "c3dvcmRmaXNo" in site.kubectl(
+            f"--server=https://{lab.address(host)}:6443", "get", "secret/canary", "-oyaml"
+        )
+        log = lab.sh(host, "grep secrets/canary /var/log/kubernetes/audit/audit.log")
+        assert ("get", "kubernetes-admin") in [
+            (e["verb"], e["user"]["username"]) for e in map(json.loads, log.splitlines())
+        ]
+        assert (
+            lab.sh(host, "grep -c 'swordfish\\|c3dvcmRmaXNo' /var/log/kubernetes/audit/audit.log", check=False) == "0"
+        )
+
+
+def test_a_token_of_the_oidc_issuer_is_accepted_until_it_expires(site, issuer):
+    def whoami(token):
+        document = yaml.safe_load(site.kubeconfig.read_text())
+        document["users"][0]["user"] = {"token": token}
+        (site.directory / "olive").write_text(yaml.safe_dump(document))
+        return site.kubectl(f"--kubeconfig={site.directory / 'olive'}", "auth", "whoami", check=False)
+
+    assert "oidc:olive" in whoami(issuer.id_token(600))
+    assert "Unauthorized" in whoami(issuer.id_token(-600))
+
+
+@pytest.fixture(scope="module")
+def audited(site, lab):
+    return [cis.Host(lab, name) for name in site.control_planes]
+
+
+@pytest.mark.parametrize("number", cis.CHECKS)
+def test_the_cis_check_passes(audited, number):
+    assert [host.name for host in audited if not cis.CHECKS[number](host)] == []
+
+
+def test_kubeadm_by_hand_understands_the_cluster(site, lab):
+    said = lab.sh("control-plane-2", "kubeadm certs check-expiration")
+    assert "Error reading configuration" not in said
+    assert re.search(r"^apiserver .* 36\dd +ca ", said, re.MULTILINE)
+    assert "kube-apiserver" in lab.sh("control-plane-2", "kubeadm upgrade node --dry-run --ignore-preflight-errors=all")
+    assert site.kubectl("--tls-server-name=k8s.example.com", "get", "--raw=/readyz") == "ok"
+
+
+def test_adding_a_worker_changes_no_other_host(site):
+    others = [*site.control_planes, *WORKERS]
+    before, grown = site.fingerprint(others), pool([*WORKERS, "worker-3"])
+    assert "Ready, and reaching the DNS Service: worker-3" in site.run(muster_pools=grown).succeeds().output
+    assert site.fingerprint(others) == before
+    site.run().succeeds()
+    assert site.lab.sh("worker-3", "ip route show proto 107; ls /etc/muster; pgrep haproxy", check=False) == ""
+
+
+def holders(site, hosts):
+    return [host for host, said in site.on(hosts, "ip -brief address").items() if f"{VIRTUAL_IP}/" in said]
+
+
+@pytest.mark.parametrize("holds_the_virtual_ip", [True, pytest.param(False, marks=pytest.mark.full)])
+def test_with_a_host_stopped_everything_works(site, lab, holds_the_virtual_ip):
+    (holder,) = holders(site, site.control_planes)
+    host = next(each for each in site.control_planes if (each == holder) == holds_the_virtual_ip)
+    others, nodes = [each for each in site.control_planes if each != host], site.ready_nodes()
+    direct = site.directory / "direct"
+    direct.write_text(site.kubeconfig.read_text().replace(VIRTUAL_IP, lab.address(host)))
+    lab.stop(host)
+    try:
+        until(
+            lambda: site.kubectl("get", "--raw=/readyz", "--request-timeout=2s", check=False) == "ok",
+            "the virtual IP answers",
+        )
+        assert len(holders(site, others)) == 1
+        visit = job(calling("web.default.svc.cluster.local"), pool="general", timeout="3m")
+        output = site.run(muster_jobs=[visit]).succeeds().output
+        assert f"The control plane is without {host}" in output
+        assert "served by a pod on worker-" in output
+        assert "general" in site.run("muster.kube.status", muster_kubeconfig=direct).succeeds().output
+        until(lambda: host not in site.ready_nodes(), "the cluster has noticed")
+        assert site.ready_nodes() == [name for name in nodes if name != host]
+        site.run(once=api_server_flags(v="1")).fails(f"which is not safe while {host} cannot be reached")
+    finally:
+        lab.start(host)
+    ready = ("get", "--raw=/readyz", f"--server=https://{lab.address(host)}:6443")
+    until(lambda: site.kubectl(*ready, check=False) == "ok" and host in site.ready_nodes(), f"{host} is back", 180)
+    assert len(lab.sh(host, "ip route show proto 107").splitlines()) == 62
+    events = site.cluster.list(path("events", namespace="default"), fields="reason=NodeNotReady").items
+    lost = {event["involvedObject"]["name"] for event in events if event["involvedObject"]["kind"] == "Node"}
+    assert (host in lost, lost & set(WORKERS)) == (True, set())
+
+
+def test_routes_come_back_after_the_link_was_down(site, lab):
+    worker = next(name for name in site.ready_nodes() if name in lab.workers)
+    pod = site.kubectl(
+        "get", "pods", "-nkube-system", "-lk8s-app=kube-dns", "-ojsonpath={.items[*].status.podIP}"
+    ).split()
+    lab.sh(worker, "ip link set eth0 down; ip link set eth0 up; ip route add 10.213.255.0/24 via 10.213.0.1")
+    reach = "; ".join(f"socat -T2 /dev/null TCP:{address}:53 && echo reached" for address in pod)
+    until(lambda: lab.sh(worker, reach, check=False).count("reached") == len(pod), "other nodes' pods are reached", 60)
+
+
+def test_a_second_controller_fetches_its_own_kubeconfig_and_a_limit_leaves_the_control_plane_alone(site):
+    before, own = site.fingerprint(site.control_planes), site.directory / "second" / "config"
+    site.run("muster.kube.cluster", muster_kubeconfig=own).succeeds()
+    assert site.kubectl(f"--kubeconfig={own}", "get", "--raw=/readyz") == "ok"
+    run = site.run("muster.kube.site", "--limit=workers,control-plane-2").succeeds()
+    assert "The control plane is left alone" in run.output
+    assert site.fingerprint(site.control_planes) == before
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (api_server_flags(no_such_flag="1"), "unknown flag: --no-such-flag"),
+        pytest.param(
+            {"control_plane": {"kubelet_config": {"resolvConf": "/no/such"}}}, "/no/such", marks=pytest.mark.full
+        ),
+    ],
+)
+def test_a_bad_change_stops_at_the_first_host(site, change, words):
+    others = site.control_planes[1:]
+    before = site.fingerprint(others)
+    site.run(once=change).fails(words, "were put back")
+    assert site.fingerprint(others) == before
+    assert site.run().succeeds().changed == 0
+
+
+def test_a_kube_proxy_that_does_not_start_is_put_back_and_reaches_no_second_node(site):
+    def pods():
+        listed = site.kubectl("get", "pods", "-nkube-system", "-lk8s-app=kube-proxy", "--no-headers").splitlines()
+        return {line.split()[0] for line in listed if " 1/1 " in line}
+
+    def daemon_set():
+        found = site.cluster.get(path("daemonsets", "kube-proxy", namespace="kube-system"))
+        owners = found["metadata"]["managedFields"]
+        return found["spec"], {
+            each["manager"]: each["fieldsV1"]["f:spec"] for each in owners if "f:spec" in each["fieldsV1"]
+        }
+
+    until(lambda: len(pods()) == 5, "every node's kube-proxy is ready")
+    before, working = daemon_set(), pods()
+    missing = {"spec": {"template": {"spec": {"containers": [{"name": "kube-proxy", "image": "127.0.0.1:1/missing"}]}}}}
+    run = site.run(
+        "muster.kube.cluster", once={"network": {"kube_proxy": missing}, "control_plane": {"wait_timeout": 8}}
+    )
+    run.fails("could not update what the cluster shares", "kube-proxy is not ready", "was put back")
+    until(lambda: len(pods()) == 5, "the node has its kube-proxy again")
+    assert (daemon_set(), len(working - pods())) == (before, 1)
+    assert site.run("muster.kube.cluster").succeeds().changed == 0
+
+
+@pytest.mark.full
+def test_a_new_endpoint_reaches_each_certificate_and_the_kubeconfig(site, lab):
+    site.run(once={"endpoint": "10.213.0.3", "extra_sans": ["k8s.example.com", "api.example.org"]}).succeeds()
+    assert yaml.safe_load(site.kubeconfig.read_text())["clusters"][0]["cluster"]["server"] == "https://10.213.0.3:6443"
+    for host in site.control_planes:
+        named = (f"--server=https://{lab.address(host)}:6443", "--tls-server-name=api.example.org")
+        until(
+            lambda named=named: site.kubectl(*named, "get", "--raw=/readyz", check=False) == "ok", "it serves the name"
+        )
+    site.run().succeeds()
+    assert VIRTUAL_IP in site.kubeconfig.read_text()
