@@ -20,7 +20,7 @@ endif
 
 SCENARIOS ?= default blank own_playbook kubelet pools phases jobs cluster maintenance readme
 # These tests mostly wait for the API server, so there are more workers than the two cores that they need.
-IN_PARALLEL = --numprocesses 3 --dist loadfile
+IN_PARALLEL = --numprocesses 4 --dist worksteal
 FETCH_PYTHON = PYTHONPATH=.dev/collections:tests python -m support.fetched_python
 
 help:

@@ -71,7 +71,7 @@
       ansible.builtin.add_host:
         name: "{{ __muster_member.host }}"
         groups: "{{ __muster_member.groups }}"
-      loop: "{{ query('muster.kube.internal_run', 'groups') if __muster_playbook | default('') != 'reconcile' else [] }}"
+      loop: "{{ query('muster.kube.internal_run', 'groups') }}"
       loop_control:
         loop_var: __muster_member
         label: "{{ __muster_member.host }}"

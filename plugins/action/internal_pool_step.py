@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ..module_utils._control_plane.config.spec import CONTROL_PLANE
+from ..module_utils._control_plane.declaration import SCOPES, Scope
 from ..module_utils._module import Result
 from ..module_utils._pool.model import PLAYBOOK, RECONCILER
 from ..module_utils._run.declared import parse_declared
@@ -32,7 +33,7 @@ class ActionModule(PoolAction):
             return show_status(self.connect(), self.report, in_full=display.verbosity > 0)
         if step == "declare":
             state.clear()
-            state.settings.write(self._settings(self._task.args["playbook"]))
+            state.settings.write(self._settings(SCOPES[self._task.args["playbook"]]))
             state.visible.write(list(self.inventory.visible))
         settings = state.settings.read()
         for provider in PROVIDERS.values():
@@ -52,28 +53,26 @@ class ActionModule(PoolAction):
         first = self._task.args["step"] in ("declare", "status")
         return list(plain(self.task_vars["ansible_play_hosts"]) if first else run_state().visible.read())
 
-    def _settings(self, playbook: str) -> RunSettings:
+    def _settings(self, scope: Scope) -> RunSettings:
         variables = self.variables
         variables.check_spelling()
         holder = self.holder()
-        muster_pools = None if playbook == "reconcile" else variables.declaration("muster_pools")
+        muster_pools = None if scope.heals_only else variables.declaration("muster_pools")
         cluster = named_cluster(variables.for_pools, self.task_vars)
         ignore_windows = self.flag("muster_ignore_windows")
-        if playbook == "reconcile":
-            return RunSettings(RECONCILER, cluster, holder, ignore_windows=ignore_windows, playbook=playbook)
+        if scope.heals_only:
+            return RunSettings(RECONCILER, cluster, holder, ignore_windows=ignore_windows, playbook=scope.name)
         settings = RunSettings(
             PLAYBOOK,
             cluster,
             holder,
             muster_pools,
-            muster_jobs=declared_jobs(variables.anywhere("muster_jobs"), self.task_vars)
-            if playbook == "site"
-            else None,
+            muster_jobs=declared_jobs(variables.anywhere("muster_jobs"), self.task_vars) if scope.with_pools else None,
             only=only(self),
             force_unlock=self.flag("muster_force_unlock"),
             ignore_windows=ignore_windows,
-            extra_work=extra_work(self, playbook),
-            playbook=playbook,
+            extra_work=extra_work(self, scope.extra_work),
+            playbook=scope.name,
         )
         return self._after_the_control_plane(settings) if settings.extra_work.kind else settings
 

@@ -4,7 +4,7 @@ import os
 
 from ..module_utils import _values as values
 from ..module_utils._errors import InputError
-from ..module_utils._pool.planning.patching import ExtraWork
+from ..module_utils._pool.planning.patching import ExtraWork, Kind
 from ._pool_action import PoolAction
 
 
@@ -14,7 +14,7 @@ def only(action: PoolAction) -> tuple[str, ...] | None:
     return tuple(values.text(name, "muster_only").strip() for name in written) or None
 
 
-def extra_work(action: PoolAction, kind: str) -> ExtraWork:
+def extra_work(action: PoolAction, kind: Kind) -> ExtraWork:
     """What a patch or a roll adds to each node's turn."""
     if kind == "patch":
         return ExtraWork("patch", "patch", only=only(action))

@@ -6,7 +6,7 @@ A run can be cut short after any change to a record, a node or a host.
 import contextlib
 from dataclasses import dataclass, field, replace
 
-from ansible_collections.muster.kube.plugins.module_utils._cluster.settle import settled
+from ansible_collections.muster.kube.plugins.module_utils._cluster.marking import once_marked
 from ansible_collections.muster.kube.plugins.module_utils._module import Reporter
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import PLAYBOOK, Host, Node, World
 from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import PoolSpec
@@ -165,7 +165,7 @@ class Rack:
         files = {name: {**record.spec.hooks, "roll": "tasks.yml"} for name, record in fleet.records.items()}
         with contextlib.suppress(Killed):
             for plan in fleet.plans.values():
-                self._settle(cluster, plan)
+                self._store_and_mark(cluster, plan)
             for wave in fleet.waves:
                 runner = WaveRunner.start(
                     wave, cluster, report, postponed=fleet.postponed, ignore_windows=ignore_windows, hook_files=files
@@ -213,13 +213,13 @@ class Rack:
             change = next(kind for kind, due in changes.items() if due)
         return Host(key, key, access, change, problems=self.problems.get(key, ()), unconfirmed=key in self.last_good)
 
-    def _settle(self, cluster, plan):
+    def _store_and_mark(self, cluster, plan):
         record = plan.record
         cluster.save(record)
         members = {member.node: member for member in record.members.values() if member.counts}
         cluster.edit_nodes(cluster.nodes(members).values(), lambda n: marks.member_patch(n, members[n.name], record))
         cluster.edit_nodes(cluster.nodes(plan.uncordon).values(), marks.uncordon)
-        cluster.save(settled(record, self.nodes))
+        cluster.save(once_marked(record, self.nodes))
 
     def _on_host(self, task, visit):
         key = visit.host

@@ -78,7 +78,7 @@ def _confirm(transaction: files.Transaction) -> None:
     wanted = last_good["wanted_images"]
     if wanted is not None:
         runtime = Runtime(record.kubelet["endpoint"])
-        images.settle_replaced(runtime, last_good.get("replaced_images", []), restore=False)
+        images.drop_last_good(runtime, last_good.get("replaced_images", []), restore=False)
         if set(record.images) - set(wanted):
             images.release(runtime, record, wanted)
             record.save()
@@ -108,7 +108,7 @@ def _change(transaction: files.Transaction, before: KubeletNotes, touched: set[s
         mending.turn_swap_off()
     if _FIREWALL in change.restart:
         touched.add(_FIREWALL)
-        firewall.settle()
+        firewall.follow_our_files()
     if containerd and CONTAINERD in change.restart:
         touched.add(CONTAINERD)
         services.CONTAINERD.start(containerd["notes"], change.timeout)
@@ -186,7 +186,7 @@ def _restore(transaction: files.Transaction, touched: set[str], warn: Warn) -> l
     if notes:
         with contextlib.suppress(MusterError):
             runtime = Runtime(notes["endpoint"])
-            images.settle_replaced(runtime, last_good.pop("replaced_images", []), restore=True)
+            images.drop_last_good(runtime, last_good.pop("replaced_images", []), restore=True)
             images.release(runtime, record, last_good.get("images", list(record.images)))
     if record.unconfirmed:
         # From here on the host is between two states, as it is after an interrupted change.
@@ -198,7 +198,7 @@ def _restore(transaction: files.Transaction, touched: set[str], warn: Warn) -> l
     if "kubelet" not in good:
         mending.put_back()
     if _FIREWALL in touched:
-        firewall.settle()
+        firewall.follow_our_files()
     system.run("systemctl", "daemon-reload")
     for service in (service for service in services.SERVICES if service.unit in touched):
         if service.unit not in was_up:
@@ -249,7 +249,7 @@ def _remove(record: HostRecord, change: HostChange, warn: Warn) -> None:
     if "kubelet" in change.parts:
         mending.put_back()
     if layout.FIREWALL in change.parts:
-        firewall.settle()
+        firewall.follow_our_files()
     system.run("systemctl", "daemon-reload")
     if own_unit:
         # Ours may have stood in for a package's, which Docker or others still need.

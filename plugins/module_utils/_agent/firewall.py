@@ -6,7 +6,7 @@ from . import layout, system
 from .inspection import firewalls
 
 
-def settle() -> None:
+def follow_our_files() -> None:
     wanted, held = system.read(layout.UFW_RULES).splitlines()[1:], firewalls.ufw_rules()
     if system.which("ufw"):
         # A rule that the host's owner has made stays theirs.

@@ -13,7 +13,7 @@ from .config.spec import ClusterSpec
 
 @dataclass(frozen=True)
 class Scope:
-    """What a playbook may do to the control plane."""
+    """What a playbook may do."""
 
     #: For messages.
     name: str
@@ -39,6 +39,7 @@ SCOPES = {
     scope.name: scope
     for scope in (
         Scope("cluster", builds=True),
+        Scope("pools"),
         Scope("site", builds=True, with_pools=True, is_optional=True),
         Scope("reconcile", heals_only=True, is_optional=True),
         Scope("status", shows_only=True, is_optional=True),

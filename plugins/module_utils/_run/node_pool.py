@@ -9,17 +9,17 @@ from itertools import takewhile
 
 from .._clients.kubernetes import Cluster
 from .._cluster.lock import Holder, Lock
-from .._cluster.nodes import list_nodes
-from .._cluster.record_format import check_size
-from .._cluster.records import Records
-from .._cluster.settle import (
+from .._cluster.marking import (
     forget_dropped,
-    settle,
+    store_and_mark,
     unmarked,
     wait_until_ready,
     would_change,
     would_write,
 )
+from .._cluster.nodes import list_nodes
+from .._cluster.record_format import check_size
+from .._cluster.records import Records
 from .._errors import MusterError
 from .._host import discovery
 from .._module import Params, Reporter, Result
@@ -121,7 +121,7 @@ def _carry_out(
     params: Params,
 ) -> tuple[Wave, ...]:
     """Returns the waves that are left. Updates `nodes`."""
-    settle(cluster, plan, records, nodes)
+    store_and_mark(cluster, plan, records, nodes)
     waves, spec, postponed = _hostless(plan), plan.record.spec, Postponed()
     backend = LiveBackend(cluster, lock, stored_records(records), report)
     for number, wave in enumerate(waves, 1):

@@ -14,10 +14,10 @@ from .._cluster import history, rolls
 from .._cluster.demand import read_workload
 from .._cluster.drain import refuse_losses, targets_of, tenants
 from .._cluster.lock import Lock, Locked
+from .._cluster.marking import forget_dropped, store_and_mark, wait_until_ready, would_write
 from .._cluster.nodes import Patch, edit_nodes, find_nodes, list_nodes
 from .._cluster.record_format import check_size
 from .._cluster.records import Records
-from .._cluster.settle import forget_dropped, settle, wait_until_ready, would_write
 from .._cluster.tokens import remove_leftovers
 from .._errors import InputError, MusterError
 from .._host import discovery
@@ -242,7 +242,7 @@ class PoolsRun:
                 work = work_in_short(fleet.waves) or f"store or label {listed(fleet.plans)}"
                 history.begin(self.cluster, self.settings.holder, self.settings.playbook, work)
             for plan in fleet.plans.values() if locking else ():
-                settle(self.cluster, plan, records, nodes)
+                store_and_mark(self.cluster, plan, records, nodes)
             result["changed"] |= upkeep.renew_and_clean(
                 self.cluster, self.report, jobs_too=self._from_records, check_mode=self.check_mode
             )
@@ -397,7 +397,8 @@ class PoolsRun:
         result = self._apply_cloud_pools()
         stored = [records.own[spec.name] for spec in specs if spec.name in records.own]
         self._end_extra_work(stored)
-        self._note_groups(records, progress)
+        if self.settings.scope.rolls:
+            self._note_groups(records, progress)
         if not (self.check_mode or self._from_records):
             self._note_who_waits(stored, nodes)
         upkeep.warn_of_stuck_pods(self.cluster, stored, nodes, self.report)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
+from .._cluster.marking import unmarked, would_change
 from .._cluster.records import Records
-from .._cluster.settle import unmarked, would_change
 from .._module import Reporter, Result
 from .._pool.describe import diff, plan_table
 from .._pool.model import PoolPlan, World, called

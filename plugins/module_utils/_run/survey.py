@@ -13,7 +13,7 @@ from .declared import role_settings
 def to_survey(draft: FleetPlan, world: World) -> dict[str, dict[str, Any]]:
     """The role's settings for each host worth a look, by a plan that took every host to be well.
 
-    A settled pool's spares are left in peace, and so are adopted nodes.
+    Adopted nodes are not asked, nor the spares of a pool that has all its members.
     """
     chosen: dict[str, dict[str, Any]] = {}
 

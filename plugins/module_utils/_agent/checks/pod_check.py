@@ -115,11 +115,11 @@ def running_pod(
     cri, name, since = _Cri(notes["endpoint"]), f"muster-check-{uuid.uuid4().hex[:8]}", time.time()
     image = record.containerd.get("for_kubelet", {}).get("sandbox") or next(iter(record.images), "")
     # Another's CNI config may still be on its way, and on a new node so may a plugin.
-    settled = not new_node and any(os.path.dirname(path) == layout.CNI_CONFIG for path in record.owned)
+    is_ours = not new_node and any(os.path.dirname(path) == layout.CNI_CONFIG for path in record.owned)
     pod_name = f"{name}-{notes['node_name']}"
     try:
         files.write(os.path.join(directory, _MANIFEST), io.BytesIO(json.dumps(manifest(name, image)).encode()), 0o600)
-        _await_start(cri, pod_name, since, timeout, network_is_settled=settled)
+        _await_start(cri, pod_name, since, timeout, network_is_complete=is_ours)
         yield next(map(cri.network_namespace, cri.ready_pods(pod_name)), None)
     finally:
         files.discard(os.path.join(directory, _MANIFEST))
@@ -141,7 +141,7 @@ def _has_room(cri: _Cri, node_name: str, config: str, warn: Callable[[str], None
     return True
 
 
-def _await_start(cri: _Cri, pod_name: str, since: float, timeout: float, *, network_is_settled: bool) -> None:
+def _await_start(cri: _Cri, pod_name: str, since: float, timeout: float, *, network_is_complete: bool) -> None:
     next_look, lacking = Deadline(_RELOAD), ""
     deadline = Deadline(timeout, lambda: progress.any_busy(*progress.POD_STARTERS))
     for _attempt in deadline.attempts(first=0.05, longest=0.1):
@@ -149,7 +149,7 @@ def _await_start(cri: _Cri, pod_name: str, since: float, timeout: float, *, netw
             lacking = _lacking(cri, pod_name)
             if not lacking:
                 return
-            if next_look.passed and network_is_settled:
+            if next_look.passed and network_is_complete:
                 next_look = Deadline(_RELOAD)
                 said = kubelets_reason(health.journal(layout.KUBELET, since), pod_name)
                 if cri.network_fault() or "failed to find plugin" in said:

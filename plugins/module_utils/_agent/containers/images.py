@@ -49,7 +49,7 @@ def _keep_replaced(runtime: Runtime, record: HostRecord, names: Collection[str])
         record.save()
 
 
-def settle_replaced(runtime: Runtime, names: Collection[str], *, restore: bool) -> None:
+def drop_last_good(runtime: Runtime, names: Collection[str], *, restore: bool) -> None:
     for name in names:
         if restore:
             _tag(runtime, _last_good_name(name), name)

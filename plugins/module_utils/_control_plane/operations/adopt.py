@@ -9,7 +9,7 @@ from ..planning.sharing import sharing
 from ..planning.steps import AdoptHosts, Note
 from ..planning.turns import rolling
 from ..snapshot import Candidate
-from .base import Changes, Operation, Steps, all_turns_are_taken, refuse_while_down
+from .base import Changes, Operation, Steps, refuse_while_down
 
 
 class Adopt(Operation):
@@ -30,9 +30,7 @@ class Adopt(Operation):
         yield AdoptHosts(
             hosts, [f"{listed(hosts)}: write the record, and add the proxy to the API server's certificate"]
         )
-        yield from (turns := list(rolling(self, changes)))
-        if all_turns_are_taken(turns):
-            yield from sharing(self, changes)
+        yield from rolling(self, changes, then=sharing(self, changes))
         running, declared = changes[cluster.roster.lead].documents, cluster.kubeadm.shared
         differing = [path for kind in declared for path in differences(running.get(kind, {}), declared[kind])]
         pending = [

@@ -120,7 +120,3 @@ def refuse_while_down(cluster: ControlPlane, title: str) -> None:
             f"The control plane must {title}, which is not safe while {listed(down)} cannot be reached. Bring that "
             f"up, replace it, or undo the change. ({cluster.why_unseen(down)})"
         )
-
-
-def all_turns_are_taken(steps: Sequence[Step | Note]) -> bool:
-    return not any(isinstance(each, Note) and each.waits for each in steps)

@@ -11,7 +11,7 @@ from ..planning.sharing import sharing
 from ..planning.steps import Note
 from ..planning.turns import rolling
 from ..snapshot import Candidate
-from .base import Changes, Operation, Steps, Target, all_turns_are_taken
+from .base import Changes, Operation, Steps, Target
 
 #: Only renewals, a patch or roll, and the return of a host that is out of service.
 _URGENT_ONLY = Target(renews=True)
@@ -61,6 +61,7 @@ class Configure(Operation):
             yield self.note
         if cluster.declared.scope.heals_only and every and cluster.snapshot.now - cluster.snapshot.backed_up >= every:
             yield self.back_up(before_a_change=False)
-        yield from (turns := list(rolling(self, changes, urgent_only=not self.target.edits)))
-        if self.target.edits and all_turns_are_taken(turns):
-            yield from sharing(self, changes)
+        if self.target.edits:
+            yield from rolling(self, changes, then=sharing(self, changes))
+        else:
+            yield from rolling(self, changes, urgent_only=True)

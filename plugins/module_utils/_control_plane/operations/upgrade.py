@@ -11,7 +11,7 @@ from ..planning import sharing, upgrade
 from ..planning.control_plane import ControlPlane
 from ..planning.steps import BeginUpgrade, TryUpgrade
 from ..planning.turns import rolling
-from .base import Changes, Operation, Steps, Target, all_turns_are_taken
+from .base import Changes, Operation, Steps, Target
 
 
 class Upgrade(Operation):
@@ -42,6 +42,4 @@ class Upgrade(Operation):
         yield self.back_up()
         if cluster.releases and UPGRADING_FROM not in cluster.api.entries:
             yield BeginUpgrade(entries=sharing.before_an_upgrade(cluster))
-        yield from (turns := list(rolling(self, changes)))
-        if self.target.release and all_turns_are_taken(turns):
-            yield sharing.configuration_only(cluster)
+        yield from rolling(self, changes, then=[sharing.configuration_only(cluster)] if self.target.release else [])

@@ -18,7 +18,7 @@ from ..config.spec import CONTROL_PLANE
 from ..operations.base import Changes, Operation, Steps
 from . import renewal
 from .changes import Change
-from .steps import CheckHealth, InstallPackages, Note, Turn
+from .steps import CheckHealth, InstallPackages, Note, Step, Turn
 
 #: What the plan says before a turn's reason.
 _VERBS = {"retire": "remove it: ", "join": "verify it: ", "heal": "restart it: ", "update": ""}
@@ -89,11 +89,17 @@ def _turn(operation: Operation, step: NodeStep, change: Change | None) -> Turn:
     )
 
 
-def rolling(operation: Operation, changes: Changes, *, urgent_only: bool = False) -> Steps:
-    """A turn for each host that differs from the target, and a drain for each that is to be in maintenance.
+def rolling(
+    operation: Operation, changes: Changes, then: Iterable[Step | Note] = (), *, urgent_only: bool = False
+) -> Steps:
+    """A turn for each host that differs from the target. `then` follows, unless a turn must wait for a later run."""
+    yield from (turns := list(_turns(operation, changes, urgent_only=urgent_only)))
+    if not any(isinstance(each, Note) and each.waits for each in turns):
+        yield from then
 
-    Its owner may switch a host in maintenance off at any time, so that counts as down.
-    """
+
+def _turns(operation: Operation, changes: Changes, *, urgent_only: bool) -> Steps:
+    """A host in maintenance is drained. Its owner may switch it off at any time, so it counts as down."""
     cluster, members = operation.cluster, {host: operation.record.members[host.lower()] for host in operation.addresses}
     declared, can_spare = cluster.declared, len(members) - quorum.majority(len(members))
     # A timer's run brings none back.

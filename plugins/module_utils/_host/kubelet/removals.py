@@ -1,4 +1,7 @@
-"""The flags and feature gates that later kubelets lack. A kubelet that is given one does not start."""
+"""The flags and feature gates that later kubelets lack. A kubelet that is given one does not start.
+
+The binary cannot be asked: a plan is made before any host has it, on a controller that may be unable to run it.
+"""
 
 from __future__ import annotations
 

@@ -20,31 +20,31 @@ class CachePins:
         self._cluster, self._report = cluster, report
         self._nodes: dict[str, str] = {}
         self._leaders: dict[str, str] = {}
-        self._settled = threading.Condition()
+        self._chosen = threading.Condition()
 
     def claim(self, spec: JobSpec) -> str | None:
-        """The node for this job. With None it goes first, and the others wait until it calls `settle`."""
+        """The node for this job. With None it goes first, and the others wait until it calls `choose`."""
         cache = spec.cache_label
         if not cache or not (spec.run_id or spec.set_name):
             return None
-        with self._settled:
+        with self._chosen:
             # The leader's own start_timeout bounds this wait.
-            self._settled.wait_for(lambda: cache in self._nodes or cache not in self._leaders)
+            self._chosen.wait_for(lambda: cache in self._nodes or cache not in self._leaders)
             if cache in self._nodes:
                 return self._nodes[cache]
             self._leaders[cache] = spec.name
         node = self._earlier_node(spec)
         if node:
-            self.settle(spec, node)
+            self.choose(spec, node)
         return node
 
-    def settle(self, spec: JobSpec, node: str | None) -> None:
+    def choose(self, spec: JobSpec, node: str | None) -> None:
         cache = spec.cache_label or ""
-        with self._settled:
+        with self._chosen:
             if self._leaders.get(cache) == spec.name:
                 del self._leaders[cache]
                 self._nodes.update({cache: node} if node else {})
-                self._settled.notify_all()
+                self._chosen.notify_all()
 
     def _earlier_node(self, spec: JobSpec) -> str | None:
         selector = f"{names.CACHE_LABEL}={spec.cache_label}"

@@ -37,7 +37,7 @@ class Listener(Protocol):
     def placed(self) -> None:
         """The job no longer waits for the Job controller. May be said more than once."""
 
-    def settled(self, result: Outcome, uid: str) -> None:
+    def finished(self, result: Outcome, uid: str) -> None:
         """Its status and outputs are final. Its logs may still be on their way."""
 
 
@@ -78,7 +78,7 @@ class Execution:
             try:
                 self._run_in_cluster(site, listener)
             finally:
-                site.pins.settle(step.spec, None)
+                site.pins.choose(step.spec, None)
         else:
             self._run_here(site, listener)
         if self.outcome.status == "succeeded" and any(part.garbled for part in self.outcome.parts):
@@ -107,12 +107,12 @@ class Execution:
             return
         if stored and stored.says_all:
             self.outcome = stored
-            listener.settled(stored, job.uid)
+            listener.finished(stored, job.uid)
         else:
             with site.submitter.writers:
                 pods = store.pods_of(site.cluster, job)
             self.outcome = outcome.with_outputs_of(outcome.best_known(job, pods), pods, secrets)
-            listener.settled(self.outcome, job.uid)
+            listener.finished(self.outcome, job.uid)
             logs = JobLogs(site.log_readers, self.step.spec, live=False)
             logs.update(pods, final=True)
             logs.fill(self.outcome)
@@ -133,7 +133,7 @@ class Execution:
         if not job.record or self._new_ttl(job):
             self._record(site, job)
         self._collect(Transfers(site.cluster, self.step.spec, job), JobSnapshot(job, pods))
-        listener.settled(self.outcome, job.uid)
+        listener.finished(self.outcome, job.uid)
 
     def _collect(self, transfers: Transfers, snapshot: JobSnapshot) -> None:
         """After the result is recorded. For a job that has failed anyway, what goes wrong here is only a warning."""
@@ -198,7 +198,7 @@ class Execution:
         if site and self.job:
             self._record(site, self.job)
         self._announce()
-        listener.settled(self.outcome, self.job.uid if self.job else "")
+        listener.finished(self.outcome, self.job.uid if self.job else "")
 
     def _claim(self, site: Site, claim: Claim) -> JobView | None:
         """The job's Job, which holds this claim unless another run was first. None if it may go without one."""
@@ -237,7 +237,7 @@ class Execution:
             if snapshot.pods:
                 listener.placed()
             if node := next((pod.node for pod in snapshot.pods if pod.node), None):
-                site.pins.settle(spec, node)
+                site.pins.choose(spec, node)
 
         logs = JobLogs(site.log_readers, spec, live=True)
         transfers = Transfers(site.cluster, spec, job, self.step.setting.files, inputs)
@@ -251,7 +251,7 @@ class Execution:
             transfers.close()
         # The jobs that need its artifacts must wait for them.
         if not spec.has_collector:
-            listener.settled(self.outcome, job.uid)
+            listener.finished(self.outcome, job.uid)
         logs.fill(self.outcome)
         self._announce()
         # A Job that stays in its queue has no result yet.
@@ -259,7 +259,7 @@ class Execution:
             self._record(site, self.job)
         if spec.has_collector:
             self._collect(transfers, site.observer.look(job))
-            listener.settled(self.outcome, job.uid)
+            listener.finished(self.outcome, job.uid)
 
     def _launch(self, site: Site) -> tuple[JobView, Deadline]:
         """The Job, and when it must have started."""

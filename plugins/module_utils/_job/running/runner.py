@@ -42,16 +42,16 @@ class _Listener:
             self.was_placed = True
             self.runner.inbox.put(lambda: self.runner.unplaced.discard(self.name))
 
-    def settled(self, result: Outcome, uid: str) -> None:
+    def finished(self, result: Outcome, uid: str) -> None:
         self.placed()
-        self.runner.inbox.put(lambda: self.runner.settle(self.name, result, uid))
+        self.runner.inbox.put(lambda: self.runner.note_result(self.name, result, uid))
 
 
 class Runner:
     def __init__(self, wanted: SetSpec, site: Site | None, screen: Screen, report: Reporter, tail_limit: int) -> None:
         self._specs = {spec.name: spec for spec in wanted.jobs}
         self._execution = partial(Execution, site=site, screen=screen, report=report, tail_limit=tail_limit)
-        self._settled: dict[str, tuple[Outcome, str]] = {}
+        self._results: dict[str, tuple[Outcome, str]] = {}
         self._under_way: set[str] = set()
         self.schedule = JobQueue(wanted.needs, wanted.max_parallel, wanted.fail_fast)
         self.inbox: Inbox = queue.SimpleQueue()
@@ -68,16 +68,16 @@ class Runner:
                 return
             self.inbox.get()()
 
-    def settle(self, name: str, result: Outcome, uid: str, *, is_whole: bool = True) -> None:
-        if name not in self._settled:
-            self._settled[name] = (result, uid)
+    def note_result(self, name: str, result: Outcome, uid: str, *, is_whole: bool = True) -> None:
+        if name not in self._results:
+            self._results[name] = (result, uid)
             self.schedule.finish(name, is_whole and result.status != "failed")
 
     def _start(self, name: str, setting: Setting, existing: JobView | None) -> None:
         spec = self._specs[name]
-        needed = {need: self._settled[need][0] for need in spec.needs}
+        needed = {need: self._results[need][0] for need in spec.needs}
         inputs = {need: result.outputs for need, result in needed.items()}
-        after = {need: self._settled[need][1] for need in spec.needs}
+        after = {need: self._results[need][1] for need in spec.needs}
         step = plan.decide(spec, replace(setting, inputs=inputs, after=after), existing)
         execution = self.executions[name] = self._execution(step)
         self._under_way.add(name)
@@ -109,4 +109,4 @@ class Runner:
             if execution.outcome.status not in ("succeeded", "failed"):
                 may_exist = isinstance(failure, (Unreachable, NotCollected)) or (lost and execution.job)
                 execution.outcome = Outcome("failed", "Interrupted" if may_exist else "Refused")
-        self.settle(name, execution.outcome, "", is_whole=not failure)
+        self.note_result(name, execution.outcome, "", is_whole=not failure)

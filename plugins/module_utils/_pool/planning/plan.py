@@ -215,8 +215,8 @@ class _PoolPlanner:
             return (*unwell, not s.has_local_volume, s.replaceable, bool(member.idle_since))
 
         regular = [member for member in self._staying_members() if not (member.surge and self.size)]
-        settled = [member for member in regular if member.machine not in self.newcomers]
-        for member in first_to_leave(self.spec, settled, len(regular) - self.size, dispensable):
+        earlier = [member for member in regular if member.machine not in self.newcomers]
+        for member in first_to_leave(self.spec, earlier, len(regular) - self.size, dispensable):
             reason = f"size is {self.size}" if self.spec.present else "the pool is removed"
             self._dismiss(self.staying[member.machine], reason)
 

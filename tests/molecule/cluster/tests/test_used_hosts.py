@@ -257,7 +257,7 @@ def test_firewalld_and_nftables_are_opened_to_nodes_and_pods_and_closed_again(si
         laid[name] = firewall.wanted(HostPlan(config={"port": 10250}), context, render, Findings()).files
         for file in laid[name]:
             lab.write(name, file.path, file.content)
-        on_the_host(name, "firewall.settle()")
+        on_the_host(name, "firewall.follow_our_files()")
         lab.sh(name, "chmod 755 /etc/muster/keep-open; systemctl daemon-reload; systemctl start muster-firewall")
     opened = [{"pod-to-pod", "node-to-pod", "kubelet"}] * 2
     assert [reached(*pair) for pair in pairs] == opened
@@ -269,7 +269,7 @@ def test_firewalld_and_nftables_are_opened_to_nodes_and_pods_and_closed_again(si
     for name, files in laid.items():
         paths = " ".join(file.path for file in files)
         lab.sh(name, f"systemctl stop muster-firewall; /etc/muster/keep-open stop || true; rm {paths}")
-        on_the_host(name, "firewall.settle()")
+        on_the_host(name, "firewall.follow_our_files()")
     assert used.owners_things() == before
     site.blank(*used.names)
 

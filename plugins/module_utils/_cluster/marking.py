@@ -27,7 +27,7 @@ def unmarked(plan: PoolPlan, nodes: Mapping[str, Node]) -> list[Node]:
     return [nodes[m.node] for m in plan.record.members.values() if m.node in nodes and decide(nodes[m.node])]
 
 
-def settled(record: PoolRecord, nodes: Mapping[str, Node]) -> PoolRecord:
+def once_marked(record: PoolRecord, nodes: Mapping[str, Node]) -> PoolRecord:
     """The record once its members are marked: it forgets the dropped marks that none of them can still carry."""
     lingering = {
         str(taint)
@@ -52,24 +52,26 @@ def would_change(plan: PoolPlan, records: Records, nodes: Mapping[str, Node]) ->
 
 
 def would_write(plan: PoolPlan, records: Records, nodes: Mapping[str, Node]) -> bool:
-    return records.own.get(plan.record.spec.name) != settled(plan.record, nodes) or would_change(plan, records, nodes)
+    return records.own.get(plan.record.spec.name) != once_marked(plan.record, nodes) or would_change(
+        plan, records, nodes
+    )
 
 
-def settle(cluster: Cluster, plan: PoolPlan, records: Records, nodes: dict[str, Node]) -> None:
+def store_and_mark(cluster: Cluster, plan: PoolPlan, records: Records, nodes: dict[str, Node]) -> None:
     """Stores the pool and patches its members, in the order that a crash can be recovered from. Updates `nodes`."""
     due = unmarked(plan, nodes)
     if due:
         records.save(plan.record)
         nodes.update(edit_nodes(cluster, due, _marking(plan.record)))
     nodes.update(edit_nodes(cluster, [nodes[name] for name in plan.uncordon if name in nodes], uncordon))
-    records.save(settled(plan.record, nodes))
+    records.save(once_marked(plan.record, nodes))
 
 
 def forget_dropped(records: Records, nodes: Mapping[str, Node], pools: Iterable[str]) -> None:
-    """For after the waves, which replace the NoExecute taints that `settle` had to leave."""
+    """For after the waves, which replace the NoExecute taints that `store_and_mark` had to leave."""
     for pool in pools:
         if pool in records.own:
-            records.save(settled(records.own[pool], nodes))
+            records.save(once_marked(records.own[pool], nodes))
 
 
 def wait_until_ready(
