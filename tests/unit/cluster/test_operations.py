@@ -140,6 +140,30 @@ def test_a_host_that_was_drained_when_the_backup_was_taken_returns_after_a_resto
     assert not site.nodes["b"].cordoned
 
 
+def etcd(tag):
+    return {"kubeadm_config": {"ClusterConfiguration": {"etcd": {"local": {"imageTag": tag}}}}}
+
+
+@pytest.mark.parametrize(
+    ("before", "edit", "backed_up", "declared"),
+    [
+        ({"version": "1.33"}, {"version": "1.34"}, "3.5.21-0", "3.6.5-0"),
+        (etcd("3.6.4-0"), etcd("3.7.0-0"), "3.6.4-0", "3.7.0-0"),
+        (etcd("3.5.30-0"), {"version": "1.36", **etcd("3.6.8-0")}, "3.5.30-0", "3.6.8-0"),
+        ({"version": "1.33"}, {"version": "1.34", **etcd("3.7.0-0")}, "3.5.21-0", "3.7.0-0"),
+    ],
+)
+def test_a_restore_takes_an_upgrade_back_and_only_the_next_run_repeats_it(before, edit, backed_up, declared):
+    site = built(**before)
+    site.run("backup")
+    site.declare(**edit)
+    site.run()
+    site.run("restore", archive=site.archives[0][0])
+    assert {site.machines[host].etcd_tag for host in site.members} == {backed_up}
+    site.run()
+    assert {site.machines[host].etcd_tag for host in site.members} == {declared}
+
+
 def test_a_member_whose_certificates_have_expired_does_not_hold_up_a_step_of_etcd():
     site = built(version="1.33")
     site.machines["b"].expires = site.now

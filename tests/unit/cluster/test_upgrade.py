@@ -115,12 +115,13 @@ def test_an_upgrade_brings_the_images_of_etcds_steps_and_none_older_than_what_ru
     assert etcds(3, 7, 0) == ""
 
 
-def test_a_snapshot_comes_back_on_the_series_of_etcd_that_wrote_it():
-    release = Version(1, 36, 3)
-    assert upgrade.etcd_of_a_restore("3.6.11-0", "", release) is None
-    assert upgrade.etcd_of_a_restore("3.7.0-0", "", release) == "3.7.0-0"
-    assert upgrade.etcd_of_a_restore("3.6.8-0", "3.7.0-0", release) == "3.6.8-0"
-    assert upgrade.etcd_of_a_restore("", "", release) is None
+@pytest.mark.parametrize(
+    ("backed_up", "declared", "pinned"),
+    [("3.6.11-0", None, ""), ("3.7.0-0", None, "3.7.0-0"), ("3.6.8-0", "3.7.0-0", "3.6.8-0"), ("", None, "")],
+)
+def test_a_snapshot_comes_back_on_the_series_of_etcd_that_wrote_it(backed_up, declared, pinned):
+    given = spec(kubeadm_config={"ClusterConfiguration": {"etcd": {"local": {"imageTag": declared}}}})
+    assert upgrade.pinned_etcd(upgrade.as_backed_up(given, {}, Version(1, 36, 3), backed_up), {}) == pinned
 
 
 def test_etcd_is_tried_with_the_users_flags():

@@ -13,7 +13,7 @@ from ..._values import Version, listed
 from ..config.kubeadm_config import encryption_of
 from ..config.spec import OPTION
 from ..declaration import BackupArchive
-from ..planning import preflight, steps, upgrade
+from ..planning import preflight, steps
 from ..planning import roster as rosters
 from ..planning.control_plane import ControlPlane
 from ..planning.refusals import refuse_undoing_encryption
@@ -101,12 +101,8 @@ class Restore(Build):
         archive = cluster.declared.archive
         if not archive or cluster.snapshot.did(steps.EndRestore):
             return None
-        stopped = Stopped(cluster.snapshot, cluster.declared, archive)
-        pinned = upgrade.pinned_etcd(stopped.spec, archive.adopted)
-        etcd_tag = upgrade.etcd_of_a_restore(archive.etcd_version, pinned, archive.release)
-        return cls(
-            stopped, f"restore {archive.path}", Target(True, archive.release, etcd_tag, encryption_of(archive.kubeadm))
-        )
+        target = Target(edits=True, release=archive.release, encryption=encryption_of(archive.kubeadm))
+        return cls(Stopped(cluster.snapshot, cluster.declared, archive), f"restore {archive.path}", target)
 
     def refuse_unsafe(self) -> None:
         cluster, seen = self.cluster, self.cluster.snapshot.hosts

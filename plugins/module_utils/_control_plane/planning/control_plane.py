@@ -49,10 +49,10 @@ class ControlPlane:
 
     @cached_property
     def spec(self) -> ClusterSpec:
-        """With an adopted cluster's own defaults, and at the release of a backup that is restored."""
+        """With an adopted cluster's own defaults, and at the releases of a backup that is restored."""
         spec, archive = self.declared.spec, self.declared.archive
         spec = adoption.with_its_defaults(spec, self.adopted) if self.adopted else spec
-        return replace(spec, version=archive.release) if archive else spec
+        return upgrade.as_backed_up(spec, self.adopted, archive.release, archive.etcd_version) if archive else spec
 
     @property
     def policy(self) -> PoolSpec:

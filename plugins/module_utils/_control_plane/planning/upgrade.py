@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ... import _releases
 from ..._agent.control_plane import image_tags
 from ..._errors import InputError
 from ..._host.versions import MOST_MINORS_BEHIND
-from ..._values import Version, listed
+from ..._values import Version, listed, merged
 from ..config.kubeadm_config import etcd_tag_of, flags_of
 from ..config.overrides import Document
 from ..config.spec import OPTION, ClusterSpec
@@ -58,10 +59,13 @@ def pinned_etcd(spec: ClusterSpec, adopted: Mapping[str, Any]) -> str:
     return etcd_tag_of(spec.kubeadm_config if "imageTag" in spec.etcd else adopted.get("documents", {}))
 
 
-def etcd_of_a_restore(backed_up: str, pinned: str, release: Version) -> str | None:
-    """A snapshot comes back on the series that wrote it. None if that is the declared one."""
-    series, declared = (image_tags.release(tag)[:2] for tag in (backed_up, pinned or _releases.etcd_tag(release)))
-    return backed_up if series and series != declared else None
+def as_backed_up(spec: ClusterSpec, adopted: Mapping[str, Any], release: Version, etcd_tag: str) -> ClusterSpec:
+    """A restore may be the way back from an upgrade, so its run stays at the backup's release and series of etcd."""
+    declared = pinned_etcd(spec, adopted) or _releases.etcd_tag(release)
+    if image_tags.release(etcd_tag)[:2] not in ((), image_tags.release(declared)[:2]):
+        pin = {"ClusterConfiguration": {"etcd": {"local": {"imageTag": etcd_tag}}}}
+        spec = replace(spec, kubeadm_config=merged(spec.kubeadm_config, pin))
+    return replace(spec, version=release)
 
 
 def refuse_unfit_etcd(pinned: str, release: Version) -> None:
