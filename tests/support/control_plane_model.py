@@ -566,6 +566,10 @@ def flags(**named):
     return {"kubeadm_config": {"ClusterConfiguration": {"apiServer": {"extraArgs": named}}}}
 
 
+def etcd_tag(tag):
+    return {"kubeadm_config": {"ClusterConfiguration": {"etcd": {"local": {"imageTag": tag}}}}}
+
+
 def built(size=3, **declared):
     site = Site(**merged({"control_plane": {"size": size}}, declared))
     site.run()

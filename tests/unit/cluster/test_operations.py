@@ -10,7 +10,7 @@ from ansible_collections.muster.kube.plugins.module_utils._control_plane.plannin
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._pool.volumes import LocalVolumes
 from support import SHUT_WINDOW
-from support.control_plane_model import BAD_COREFILE, CRASHES, HARMS, Machine, Site, built, flags
+from support.control_plane_model import BAD_COREFILE, CRASHES, HARMS, Machine, Site, built, etcd_tag, flags
 
 HEALING = {"autohealing": True}
 
@@ -140,17 +140,13 @@ def test_a_host_that_was_drained_when_the_backup_was_taken_returns_after_a_resto
     assert not site.nodes["b"].cordoned
 
 
-def etcd(tag):
-    return {"kubeadm_config": {"ClusterConfiguration": {"etcd": {"local": {"imageTag": tag}}}}}
-
-
 @pytest.mark.parametrize(
     ("before", "edit", "backed_up", "declared"),
     [
         ({"version": "1.33"}, {"version": "1.34"}, "3.5.21-0", "3.6.5-0"),
-        (etcd("3.6.4-0"), etcd("3.7.0-0"), "3.6.4-0", "3.7.0-0"),
-        (etcd("3.5.30-0"), {"version": "1.36", **etcd("3.6.8-0")}, "3.5.30-0", "3.6.8-0"),
-        ({"version": "1.33"}, {"version": "1.34", **etcd("3.7.0-0")}, "3.5.21-0", "3.7.0-0"),
+        (etcd_tag("3.6.4-0"), etcd_tag("3.7.0-0"), "3.6.4-0", "3.7.0-0"),
+        (etcd_tag("3.5.30-0"), {"version": "1.36", **etcd_tag("3.6.8-0")}, "3.5.30-0", "3.6.8-0"),
+        ({"version": "1.33"}, {"version": "1.34", **etcd_tag("3.7.0-0")}, "3.5.21-0", "3.7.0-0"),
     ],
 )
 def test_a_restore_takes_an_upgrade_back_and_only_the_next_run_repeats_it(before, edit, backed_up, declared):

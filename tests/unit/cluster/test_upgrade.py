@@ -12,7 +12,7 @@ from ansible_collections.muster.kube.plugins.module_utils._control_plane.plannin
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
 from support.candidates import spec
-from support.control_plane_model import built
+from support.control_plane_model import built, etcd_tag
 
 
 def versions(written):
@@ -49,10 +49,6 @@ def test_a_kubelet_may_fall_three_minors_behind_and_no_more():
         upgrade.refuse_skew(Version(1, 34, 3), {"n": Version(1, 30, 3), "m": Version(1, 33, 0)})
 
 
-def pinned(tag):
-    return {"kubeadm_config": {"ClusterConfiguration": {"etcd": {"local": {"imageTag": tag}}}}}
-
-
 def steps(release, to, tags, was=None, **declared):
     """The etcd tags and the releases that a cluster goes through. `was` is how it was declared when it was built."""
     site = built(version=release, **was or {})
@@ -71,13 +67,13 @@ def steps(release, to, tags, was=None, **declared):
         ("1.33", "1.34", "3.5.32-0 3.5.26-0", {}, "3.5.32-0 1.34"),
         ("1.34", "1.37", "3.5.30-0", {}, "3.5.32-0 1.35 1.36 3.6.11-0 1.37"),
         ("1.36", "1.37", "3.6.11-0 3.6.8-0", {}, "3.6.11-0 1.37"),
-        ("1.32", "1.32", "3.5.21-0", pinned("3.6.5-0"), "3.5.32-0"),
-        ("1.34", "1.35", "3.5.21-0", pinned("3.7.0-0"), "3.5.32-0 3.6.11-0 1.35"),
+        ("1.32", "1.32", "3.5.21-0", etcd_tag("3.6.5-0"), "3.5.32-0"),
+        ("1.34", "1.35", "3.5.21-0", etcd_tag("3.7.0-0"), "3.5.32-0 3.6.11-0 1.35"),
         # None that it does not need.
         ("1.32", "1.33", "3.5.16-0", {}, "1.33"),
-        ("1.33", "1.34", "3.5.21-0", pinned("3.5.21-0"), "1.34"),
+        ("1.33", "1.34", "3.5.21-0", etcd_tag("3.5.21-0"), "1.34"),
         ("1.35", "1.37", "3.6.17-0", {}, "1.36 1.37"),
-        ("1.36", "1.37", "3.6.8-0", pinned("3.6.8-0"), "1.37"),
+        ("1.36", "1.37", "3.6.8-0", etcd_tag("3.6.8-0"), "1.37"),
         # A move that has begun is finished, and takes no member back.
         ("1.33", "1.34", "3.5.26-0 3.6.5-0", {}, "1.34"),
         ("1.36", "1.37", "3.6.8-0 3.7.0-0", {}, "1.37"),
@@ -88,20 +84,20 @@ def test_etcd_reaches_the_patch_that_its_next_series_wants_first(release, to, ta
 
 
 def test_a_tag_that_is_taken_out_leads_through_the_step_too():
-    assert steps("1.34", "1.34", "3.5.21-0", was=pinned("3.5.21-0")) == ["3.5.32-0"]
+    assert steps("1.34", "1.34", "3.5.21-0", was=etcd_tag("3.5.21-0")) == ["3.5.32-0"]
     assert steps("1.34", "1.34", "3.5.21-0") == []
 
 
 def test_an_adopted_clusters_own_tag_counts_until_it_is_set_to_null():
-    adopted = {"documents": pinned("3.5.21-0")["kubeadm_config"]}
-    assert [upgrade.pinned_etcd(spec(**each), adopted) for each in ({}, pinned(None))] == ["3.5.21-0", ""]
+    adopted = {"documents": etcd_tag("3.5.21-0")["kubeadm_config"]}
+    assert [upgrade.pinned_etcd(spec(**each), adopted) for each in ({}, etcd_tag(None))] == ["3.5.21-0", ""]
 
 
 def test_an_etcd_that_lacks_the_flags_of_a_kubeadm_on_the_way_is_refused():
     with pytest.raises(InputError, match=r"kubeadm 1\.33 gives it.* 3\.5 or 3\.6\."):
-        steps("1.32", "1.34", "3.5.21-0", **pinned("3.7.0-0"))
+        steps("1.32", "1.34", "3.5.21-0", **etcd_tag("3.7.0-0"))
     with pytest.raises(InputError, match=r"etcd 3\.5\.21-0 does not take the flags that kubeadm 1\.36 gives it"):
-        steps("1.34", "1.36", "3.5.21-0", **pinned("3.5.21-0"))
+        steps("1.34", "1.36", "3.5.21-0", **etcd_tag("3.5.21-0"))
 
 
 def test_an_upgrade_brings_the_images_of_etcds_steps_and_none_older_than_what_runs():
@@ -120,7 +116,7 @@ def test_an_upgrade_brings_the_images_of_etcds_steps_and_none_older_than_what_ru
     [("3.6.11-0", None, ""), ("3.7.0-0", None, "3.7.0-0"), ("3.6.8-0", "3.7.0-0", "3.6.8-0"), ("", None, "")],
 )
 def test_a_snapshot_comes_back_on_the_series_of_etcd_that_wrote_it(backed_up, declared, pinned):
-    given = spec(kubeadm_config={"ClusterConfiguration": {"etcd": {"local": {"imageTag": declared}}}})
+    given = spec(**etcd_tag(declared))
     assert upgrade.pinned_etcd(upgrade.as_backed_up(given, {}, Version(1, 36, 3), backed_up), {}) == pinned
 
 
@@ -151,9 +147,9 @@ def test_a_snapshot_is_restored_by_a_program_that_upstreams_image_holds(tags, pr
 
 
 def test_etcd_goes_back_only_while_a_member_still_runs_the_earlier_minor():
-    assert steps("1.34", "1.34", "3.6.5-0 3.5.30-0", **pinned("3.5.30-0")) == []
+    assert steps("1.34", "1.34", "3.6.5-0 3.5.30-0", **etcd_tag("3.5.30-0")) == []
     with pytest.raises(InputError, match=r"every member runs etcd 3\.6"):
-        steps("1.34", "1.34", "3.6.5-0 3.6.5-0", **pinned("3.5.30-0"))
+        steps("1.34", "1.34", "3.6.5-0 3.6.5-0", **etcd_tag("3.5.30-0"))
 
 
 def test_only_an_api_that_the_target_lacks_is_in_the_way():
