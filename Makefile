@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-api test-machines test-installed test-full test-newest test-properties lint lab-up lab-down bench runtime toolchain
+.PHONY: help demo test test-api test-machines test-installed test-full test-newest test-properties lint lab-up lab-down bench readme-images runtime toolchain
 
 export PATH := $(CURDIR)/.dev/venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
@@ -48,7 +48,7 @@ test-machines: toolchain  ## the molecule scenarios, or those of SCENARIOS
 	  $(AS_ROOT) env molecule test --no-command-borders -s $$scenario || failed="$$failed $$scenario"; \
 	done; [ -z "$$failed" ] || { echo "These scenarios failed:$$failed"; exit 1; }
 
-test-installed: toolchain  ## the demo and a user's scenario, from the built package
+test-installed: toolchain  ## the demo, from the built package
 	$(AS_ROOT) env pytest -q tests/lab -m "$(MUSTER_TEST_MARKS)"
 
 test-full: export MUSTER_TEST_MARKS := full or not full
@@ -72,6 +72,9 @@ lint: toolchain  ## ruff, mypy, ansible-lint, and Galaxy's checks of the built p
 
 bench: toolchain  ## measure against the peers
 	$(AS_ROOT) env PYTHONPATH=.dev/collections:tests python -m bench $(ROWS)
+
+readme-images: toolchain
+	$(AS_ROOT) env PYTHONPATH=.dev/collections:tests python -m support.readme_images
 
 runtime:
 	@tools/setup.sh meta/requirements.txt

@@ -108,6 +108,7 @@ def test_the_installed_demo_runs_the_main_job_and_lab_down_leaves_nothing(source
     assert [line for line in output.splitlines() if "warning" in line.lower()] == []
 
 
+@pytest.mark.full
 def test_a_users_molecule_scenario_works_as_the_labs_page_says(tmp_path):
     env = {"ANSIBLE_COLLECTIONS_PATH": tmp_path / "installed", "MOLECULE_GLOB": "molecule/*/molecule.yml"}
     sh("ansible-galaxy", "collection", "install", ".", env=env)

@@ -56,6 +56,8 @@ class Bundle:
         return (self.prefix / ".complete").exists()
 
     def fetch(self) -> Bundle:
+        if self.present:
+            return self
         with locked(self.cache):
             if not self.present:
                 env = {"RATTLER_CACHE_DIR": str(self.cache / "downloads"), **self._installer()}

@@ -35,7 +35,7 @@ def sweep(site, prepare, *pools):
         yield
 
 
-@pytest.mark.parametrize(("policy", "least", "most"), [({}, 1, 2), (SURGE, 2, 3)])
+@pytest.mark.parametrize(("policy", "least", "most"), [({}, 1, 2), pytest.param(SURGE, 2, 3, marks=pytest.mark.full)])
 def test_an_upgrade_killed_anywhere_is_finished_by_the_next_run_within_the_budget(site, nodes, policy, least, most):
     def within_budget():
         found = nodes.all()
