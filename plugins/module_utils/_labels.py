@@ -13,6 +13,7 @@ from ._errors import InputError
 PREFIX = "muster.kube/"
 POOL_LABEL = f"{PREFIX}pool"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
+CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
 #: In a job's pod: the container that holds it until its artifacts are fetched, and the volume of its files.
 COLLECTOR, FILES_VOLUME = "muster-collector", "muster-files"
 SYSTEM_NAMESPACE = "muster-system"

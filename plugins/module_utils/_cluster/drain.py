@@ -124,7 +124,7 @@ class _NodeDrain:
         if pod.terminating:
             return eviction.wait_for_deletion(pod, self._cluster.now()) if target.ready and not target.dead else None
         wait = eviction.wait_for_job(pod, target, time.monotonic() - self._started, self._cluster.now())
-        wait = wait or _evict(self._cluster, pod)
+        wait = wait or evict(self._cluster, pod)
         return None if target.dead or (wait == TERMINATING and not target.ready) else wait
 
     def wait_for_node(self) -> None:
@@ -180,7 +180,7 @@ class _NodeDrain:
         )
 
 
-def _evict(cluster: Cluster, pod: Pod) -> Wait:
+def evict(cluster: Cluster, pod: Pod) -> Wait:
     body = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",

@@ -9,6 +9,7 @@ from .. import _releases as releases
 from .._agent import layout
 from .._agent.model import Facts
 from .._clock import MOST_SKEW
+from .._labels import CONTROL_PLANE_LABEL
 from .._values import Version
 from .context import HostContext
 from .kubelet import credentials, flags
@@ -60,7 +61,7 @@ def ownership(context: HostContext) -> Iterator[str]:
     """Whether the host is ours to change at all."""
     spec, facts = context.spec, context.facts
     labels = (context.node or {}).get("metadata", {}).get("labels", {})
-    serves = facts.control_plane or (facts.foreign and "node-role.kubernetes.io/control-plane" in labels)
+    serves = facts.control_plane or (facts.foreign and CONTROL_PLANE_LABEL in labels)
     if serves and not context.control_plane:
         yield WORKERS_ONLY
         return

@@ -13,12 +13,13 @@ from ..._agent import layout
 from ..._agent.control_plane.context import ETCD
 from ..._agent.model import Membership
 from ..._errors import InputError
+from ..._labels import CONTROL_PLANE_LABEL
 from ..._values import listed
 from ..planning.roster import fresh_record
 from ..snapshot import Candidate, Inspection
 from .kubeadm_config import LOOPBACK, PROXY_ENDPOINT, encryption_of, rehosted
 from .overrides import API_VERSIONS, Document, differences, patched
-from .spec import OLDEST, OPTION, ROLE_LABEL, ClusterSpec, Endpoint, given_options
+from .spec import OLDEST, OPTION, ClusterSpec, Endpoint, given_options
 
 _ADOPT = f"{OPTION}.adopt"
 _SECTIONS = {
@@ -153,7 +154,7 @@ def what_it_has(hosts: Sequence[Candidate]) -> dict[str, Any]:
     endpoint = Endpoint.parse(cluster.get("controlPlaneEndpoint") or addresses[0], _ADOPT).host
     return {
         "documents": {"ClusterConfiguration": cluster, "KubeletConfiguration": inspection.kubelet},
-        "schedulable": all(taint["key"] != ROLE_LABEL for taint in inspection.taints),
+        "schedulable": all(taint["key"] != CONTROL_PLANE_LABEL for taint in inspection.taints),
         # kube-proxy, and the kubelets that are not ours, reach the API at this one host.
         "only_way_in": endpoint if endpoint in addresses else "",
     }

@@ -19,7 +19,7 @@ from ..._host.kubelet.marks import Marks
 from ..._host.kubelet.spec import RELEASES
 from ..._host.reading import Reader, line
 from ..._host.sources import Source
-from ..._labels import Taint, is_dns_label, is_dns_name, parse_taints
+from ..._labels import CONTROL_PLANE_LABEL, Taint, is_dns_label, is_dns_name, parse_taints
 from ..._pool.options import policy
 from ..._pool.options.spec import PoolSpec, parse_pool_labels, parse_state
 from ..._values import Version
@@ -33,7 +33,6 @@ OLDEST = releases.OLDEST_CONTROL_PLANE
 SIZES = (1, 3, 5)
 #: Stands where a pool's name would, as in muster_step.pool.
 CONTROL_PLANE = "control-plane"
-ROLE_LABEL = "node-role.kubernetes.io/control-plane"
 OFFICIAL_KUBEADM = f"{RELEASES}/v{{version}}/bin/linux/{{arch}}/kubeadm"
 #: The add-ons under which kube-proxy and CoreDNS are applied.
 KUBE_PROXY, DNS = SYSTEM_ADDONS = ("muster-kube-proxy", "muster-dns")
@@ -111,10 +110,10 @@ class ControlPlaneSpec:
     def parse(cls, value: object, option: str, *, has_pools: bool) -> ControlPlaneSpec:
         read = _reader(value, option, _CONTROL_PLANE_KEYS, required=("machines", "size"))
         schedulable = read("schedulable", values.boolean, not has_pools)
-        own = Marks.of({ROLE_LABEL: ""}, ())
+        own = Marks.of({CONTROL_PLANE_LABEL: ""}, ())
         if not schedulable:
             apart = {"node.kubernetes.io/exclude-from-external-load-balancers": ""}
-            own = own.plus(Marks.of(apart, [Taint(ROLE_LABEL, "", "NoSchedule")]))
+            own = own.plus(Marks.of(apart, [Taint(CONTROL_PLANE_LABEL, "", "NoSchedule")]))
         spec = cls(
             machines=read("machines", _pattern, ""),
             size=read("size", _size, 1),

@@ -21,8 +21,9 @@ from ..._host.reading import Findings
 from ..._host.registration import Registration
 from ..._host.sources import for_arch
 from ..._host.supplies import Supplies
+from ..._labels import CONTROL_PLANE_LABEL
 from ..._values import Version
-from ..config.spec import OPTION, ROLE_LABEL, ClusterSpec
+from ..config.spec import OPTION, ClusterSpec
 from ..operations.base import Operation
 from ..planning.changes import Change, NodeChange
 from .kubeadm_binary import find_kubeadm
@@ -91,7 +92,7 @@ class HostPlanner:
             pauses = host.in_service and bool(is_another or node.clear_pods)
             summary = NodeChange(node.reasons, node.mends, node.packages, pauses, outstanding)
         # A control-plane host that was installed anew comes back under its name, with another machine id.
-        is_a_workers = context.node and ROLE_LABEL not in context.node["metadata"].get("labels", {})
+        is_a_workers = context.node and CONTROL_PLANE_LABEL not in context.node["metadata"].get("labels", {})
         if not host.in_service and context.node and is_a_workers and machine_id(context.node) != facts.machine_id:
             findings.problems.append(
                 f"The node name {facts.node_name} is taken by another machine. Set kubelet_hostname."

@@ -5,17 +5,21 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from ..._addon.readiness import lack_of, trouble_of
-from ..._clients.kubernetes import Cluster, path
+from ..._clients.kubernetes import Cluster, Object, path
 from ..._clock import Deadline
+from ..._cluster.drain import evict
 from ..._cluster.nodes import edit_nodes, find_nodes, list_nodes
 from ..._cluster.records import Records
 from ..._errors import MusterError
-from ..._labels import PREFIX
+from ..._labels import CONTROL_PLANE_LABEL, PREFIX
 from ..._module import Result
+from ..._pool.eviction import TERMINATING
 from ..._pool.model import Node
+from ..._pool.pods import Pod
 from ..._values import listed
 from ..config.spec import ClusterSpec
 from ..execution.run import ClusterRun
+from ..planning import dns
 from . import addons, kube_proxy
 
 #: On a Node that has reached the DNS Service once.
@@ -90,8 +94,7 @@ def _await_dns_pods(cluster: Cluster, nodes: Mapping[str, Node], lost: Collectio
         ready = {
             pod["status"]["podIP"]: pod["spec"]["nodeName"]
             for pod in pods
-            if not lack_of({**pod, "apiVersion": "v1", "kind": "Pod"})
-            and pod["status"]["phase"] == "Running"
+            if _is_ready(pod)
             and not pod["metadata"].get("deletionTimestamp")
             and pod["status"].get("hostIP") not in lost
             and getattr(nodes.get(pod["spec"]["nodeName"]), "ready", False)
@@ -106,6 +109,10 @@ def _await_dns_pods(cluster: Cluster, nodes: Mapping[str, Node], lost: Collectio
         f"CoreDNS is not ready: {trouble_of(pods) or 'it cannot reach the API through its Service'}. See the logs of "
         "its pods and of kube-proxy's in kube-system, and check muster_cluster.dns.corefile."
     )
+
+
+def _is_ready(pod: Object) -> bool:
+    return pod["status"]["phase"] == "Running" and not lack_of({**pod, "apiVersion": "v1", "kind": "Pod"})
 
 
 def is_pulling(cluster: Cluster, nodes: Mapping[str, Node]) -> bool:
@@ -154,13 +161,28 @@ def apply_addons(run: ClusterRun) -> Result:
         nodes = find_nodes(run.cluster, proven.values()).values()
         edit_nodes(run.cluster, nodes, lambda node: {} if DNS_CHECKED in node.annotations else patch)
         run.report.progress(f"Ready, and reaching the DNS Service: {listed(sorted(proven))}")
+    moved = not run.operation.cluster.adopted and _spread_dns(run)
     if late and not (spec.control_plane.schedulable or has_pools or _has_workers(run.cluster)):
         run.report.warn("The add-ons are not applied yet, because no node takes pods. Run muster.kube.site.")
-        return {}
-    return addons.apply(run.cluster, late, run.declaration.check_mode, run.report, wait=True)
+        return {"changed": moved}
+    result = addons.apply(run.cluster, late, run.declaration.check_mode, run.report, wait=True)
+    return {**result, "changed": moved or result["changed"]}
+
+
+def _spread_dns(run: ClusterRun) -> bool:
+    """The scheduler keeps the replicas apart only if it has a choice, and the first node is Ready before the others."""
+    pods = run.cluster.list(path("pods", namespace="kube-system"), labels="k8s-app=kube-dns").items
+    # One that is ready comes last, so that it stays.
+    replicas = [pod for pod in map(Pod.from_api, sorted(pods, key=_is_ready)) if not (pod.terminating or pod.finished)]
+    members = [run.operation.cluster.hosts[host].node_name for host in run.operation.planned_hosts]
+    if not (dns.are_crowded(replicas, members) and dns.could_move(replicas[0], list_nodes(run.cluster).values())):
+        return False
+    if not run.declaration.check_mode and evict(run.cluster, replicas[0]) != TERMINATING:
+        run.report.warn(f"Every replica of CoreDNS is on {replicas[0].node}, and {replicas[0]} could not be evicted.")
+        return False
+    run.report.progress(f"Every replica of CoreDNS is on {replicas[0].node}: move one to another node")
+    return True
 
 
 def _has_workers(cluster: Cluster) -> bool:
-    return bool(
-        cluster.get(path("nodes"), {"labelSelector": "!node-role.kubernetes.io/control-plane", "limit": 1})["items"]
-    )
+    return bool(cluster.get(path("nodes"), {"labelSelector": f"!{CONTROL_PLANE_LABEL}", "limit": 1})["items"])

@@ -11,10 +11,10 @@ from ..._cluster import record_format, store
 from ..._cluster.nodes import edit_nodes, list_nodes
 from ..._host import discovery
 from ..._host.built import PROXY_LISTS, RECORD, BuiltCluster, read_record, record_data
-from ..._labels import SYSTEM_NAMESPACE
+from ..._labels import CONTROL_PLANE_LABEL, SYSTEM_NAMESPACE
 from ..._pool.model import Node, PoolRecord
 from ..._pool.options.names import OWN
-from ..config.spec import CONTROL_PLANE, ROLE_LABEL
+from ..config.spec import CONTROL_PLANE
 
 
 def path_of(name: str) -> str:
@@ -56,7 +56,7 @@ def save(cluster: Cluster, built: BuiltCluster, entries: Mapping[str, str], only
     listed = read_record(stored).addresses if stored else [only_way_in] if only_way_in else built.addresses
     if not set(built.addresses) <= set(listed) or (only_way_in and not stored):
         patch = {"metadata": {"annotations": {PROXY_LISTS: ",".join(listed)}}}
-        workers = [node for node in list_nodes(cluster).values() if ROLE_LABEL not in node.labels]
+        workers = [node for node in list_nodes(cluster).values() if CONTROL_PLANE_LABEL not in node.labels]
         edit_nodes(cluster, workers, lambda node: {} if PROXY_LISTS in node.annotations else patch)
     put(cluster, RECORD, {"data": {**entries, **record_data(built)}})
 
@@ -66,5 +66,5 @@ def proxies(nodes: Mapping[str, Node], recorded: BuiltCluster | None) -> dict[st
     return {
         name: node.annotations[PROXY_LISTS].split(",") if PROXY_LISTS in node.annotations else recorded.addresses
         for name, node in nodes.items()
-        if recorded and node.ready and ROLE_LABEL not in node.labels
+        if recorded and node.ready and CONTROL_PLANE_LABEL not in node.labels
     }

@@ -10,12 +10,11 @@ from ..._cluster.lock import LEASE
 from ..._cluster.nodes import edit_nodes, list_nodes
 from ..._cluster.records import Records
 from ..._host.built import PROXY_LISTS
-from ..._labels import SYSTEM_NAMESPACE
+from ..._labels import CONTROL_PLANE_LABEL, SYSTEM_NAMESPACE
 from ..._module import Reporter
 from ..._pool.model import Member, PoolRecord
 from ..._pool.options.spec import PoolSpec
 from ..._values import listed
-from ..config.spec import ROLE_LABEL
 from ..operations.restore import Stopped
 
 
@@ -25,7 +24,7 @@ def correct_records(
     """`declared` gives a pool of muster_pools by its name."""
     cluster.delete(path("leases", LEASE, namespace=SYSTEM_NAMESPACE))
     nodes, staying = list_nodes(cluster), {restored.hosts[host].node_name for host in restored.roster.members}
-    gone = {name for name, node in nodes.items() if ROLE_LABEL in node.labels}
+    gone = {name for name, node in nodes.items() if CONTROL_PLANE_LABEL in node.labels}
     gone = (gone | _correct_pools(Records(cluster), restored, declared, report)) - staying
     for name in sorted(gone):
         cluster.delete(path("nodes", name))

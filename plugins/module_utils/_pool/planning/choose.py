@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
 from ..._errors import MusterError
-from ..._labels import is_dns_name
+from ..._labels import CONTROL_PLANE_LABEL, is_dns_name
 from ..._values import listed
 from ..model import Member, PoolRecord, World
 from ..options.spec import PICKERS, PoolSpec
 from .marks import already_on
 
-CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
 HIDDEN = "hidden by --limit"
 
 

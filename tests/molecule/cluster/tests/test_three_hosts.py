@@ -166,6 +166,9 @@ def test_with_a_host_stopped_everything_works(site, lab, holds_the_virtual_ip):
     others, nodes = [each for each in site.control_planes if each != host], site.ready_nodes()
     direct = site.directory / "direct"
     direct.write_text(site.kubeconfig.read_text().replace(VIRTUAL_IP, lab.address(host)))
+    site.put_dns_on(host, host)
+    assert site.run("muster.kube.cluster").succeeds().changed == 1
+    until(lambda: len(site.dns_pods()) == 2, "the replica that was moved is ready")
     lab.stop(host)
     try:
         until(
@@ -193,12 +196,17 @@ def test_with_a_host_stopped_everything_works(site, lab, holds_the_virtual_ip):
 
 def test_routes_come_back_after_the_link_was_down(site, lab):
     worker = next(name for name in site.ready_nodes() if name in lab.workers)
-    pod = site.kubectl(
-        "get", "pods", "-nkube-system", "-lk8s-app=kube-dns", "-ojsonpath={.items[*].status.podIP}"
-    ).split()
     lab.sh(worker, "ip link set eth0 down; ip link set eth0 up; ip route add 10.213.255.0/24 via 10.213.0.1")
-    reach = "; ".join(f"socat -T2 /dev/null TCP:{address}:53 && echo reached" for address in pod)
-    until(lambda: lab.sh(worker, reach, check=False).count("reached") == len(pod), "other nodes' pods are reached", 60)
+
+    def reached():
+        # Listed each time, since a pod gets a new address when its host restarts.
+        script = "; ".join(
+            f"socat -T2 /dev/null TCP:{pod['status']['podIP']}:53,connect-timeout=2 && echo reached"
+            for pod in site.dns_pods()
+        )
+        return lab.sh(worker, script, check=False).count("reached")
+
+    until(lambda: reached() == 2, "other nodes' pods are reached", 60)
 
 
 def test_a_second_controller_fetches_its_own_kubeconfig_and_a_limit_leaves_the_control_plane_alone(site):
