@@ -221,16 +221,19 @@ def test_a_second_controller_fetches_its_own_kubeconfig_and_a_limit_leaves_the_c
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (api_server_flags(no_such_flag="1"), "unknown flag: --no-such-flag"),
+        (api_server_flags(no_such_flag="1"), ["unknown flag: --no-such-flag", "were put back"]),
         pytest.param(
-            {"control_plane": {"kubelet_config": {"resolvConf": "/no/such"}}}, "/no/such", marks=pytest.mark.full
+            {"control_plane": {"kubelet_config": {"resolvConf": "/no/such"}}},
+            ["open /no/such", "was rolled back"],
+            marks=pytest.mark.full,
         ),
     ],
 )
-def test_a_bad_change_stops_at_the_first_host(site, change, words):
+def test_a_bad_change_stops_at_the_first_host(site, lab, change, words):
     others = site.control_planes[1:]
     before = site.fingerprint(others)
-    site.run(once=change).fails(words, "were put back")
+    site.run(once=change).fails(*words)
+    assert not re.search("no.such", lab.sh("control-plane", "cat /etc/kubernetes/manifests/* /var/lib/kubelet/*.yaml"))
     assert site.fingerprint(others) == before
     assert site.run().succeeds().changed == 0
 
