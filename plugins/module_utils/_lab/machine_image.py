@@ -138,6 +138,8 @@ class Recipe:
         )
 
     def build(self, cache: Path) -> None:
+        if self.present:
+            return
         with locked(cache), tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
             if self.present:
                 return

@@ -13,16 +13,24 @@ FILES = "find /etc /opt /usr/local /usr/bin /var/lib /var/cache -path /var/lib/c
 STORED = ("get", "nodes,configmaps,secrets,jobs", "--all-namespaces", "--output=json")
 
 
+def state_of(item):
+    """A kubelet reports its Node's status every few minutes, which changes the resourceVersion."""
+    metadata = item["metadata"]
+    if item["kind"] == "Node":
+        return metadata["labels"], metadata["annotations"], item["spec"]
+    return metadata["resourceVersion"]
+
+
 def snapshot(lab):
     services = "systemctl show containerd --property=InvocationID; ctr --namespace k8s.io images list --quiet"
     hosts = {name: lab.sh(name, f"{FILES}; {services}").splitlines() for name in lab.workers}
     stored = {
-        (item["kind"], item["metadata"].get("namespace"), item["metadata"]["name"]): item["metadata"]["resourceVersion"]
+        (item["kind"], item["metadata"].get("namespace"), item["metadata"]["name"]): state_of(item)
         for item in yaml.safe_load(lab.kubectl(*STORED))["items"]
         # Earlier tests' namespaces are still being emptied, and the cluster re-signs cluster-info as tokens go.
         if not item["metadata"].get("namespace", "").startswith(("test-", "kube-public"))
     }
-    return hosts, stored
+    return hosts | stored
 
 
 @pytest.fixture(scope="module")
