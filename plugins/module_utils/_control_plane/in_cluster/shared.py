@@ -18,7 +18,6 @@ from ..._errors import InputError, MusterError
 from ..._module import Reporter
 from ..config.overrides import patched
 from ..config.spec import DNS, KUBE_PROXY, OPTION, ClusterSpec
-from ..planning import dns
 from . import kube_proxy, records
 
 #: By kubeadm's names for the add-ons.
@@ -78,7 +77,7 @@ def revert(cluster: Cluster) -> None:
 
 
 def _as_declared(objects: list[Object], spec: ClusterSpec) -> list[Object]:
-    patches = {("DaemonSet", "kube-proxy"): spec.network.kube_proxy_patch, ("Deployment", "coredns"): dns.PATCH}
+    patches = {("DaemonSet", "kube-proxy"): spec.network.kube_proxy_patch}
     if spec.dns.corefile:
         patches["ConfigMap", "coredns"] = {"data": {"Corefile": spec.dns.corefile}}
     return [patched(each, patches.get((each["kind"], each["metadata"]["name"]), {})) for each in objects]

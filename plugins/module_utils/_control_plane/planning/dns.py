@@ -1,23 +1,12 @@
-"""Where the replicas of CoreDNS belong: on different nodes, and on control-plane hosts, which no pool takes away."""
+"""Whether a replica of CoreDNS should move to another node."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
-from ..._labels import CONTROL_PLANE_LABEL
 from ..._pool.autoscaling.fit import Bin
 from ..._pool.model import Node
 from ..._pool.pods import Pod
-
-_TERM = {"weight": 100, "preference": {"matchExpressions": [{"key": CONTROL_PLANE_LABEL, "operator": "Exists"}]}}
-#: For kubeadm's Deployment, whose pods already prefer to be apart.
-PATCH = {
-    "spec": {
-        "template": {
-            "spec": {"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [_TERM]}}}
-        }
-    }
-}
 
 
 def are_crowded(replicas: Sequence[Pod], control_plane_nodes: Collection[str]) -> bool:

@@ -66,8 +66,6 @@ def test_nothing_restarts_or_runs_again_and_its_backup_restores(site, old):
         visit = job(calling("web"), pool="general", timeout="3m")
         return "served by a pod" in site.run("muster.kube.jobs", muster_jobs=[visit]).succeeds().output
 
-    # That release may leave both on one node, and one would then be moved.
-    site.put_dns_on(*HOSTS[:2])
     before = running()
     assert "job 'once' was not run" in site.run().succeeds().output
     assert running() == before
