@@ -10,11 +10,12 @@ from ..module_utils._agent.control_plane import requests
 from ..module_utils._agent.model import Facts, HostChange
 from ..module_utils._control_plane import kubeconfig, observe
 from ..module_utils._control_plane.execution import host_checks
-from ..module_utils._control_plane.in_cluster import finish
 from ..module_utils._control_plane.planning import upgrade
 from ..module_utils._control_plane.planning.comparing import change_for, declared_documents
 from ..module_utils._control_plane.planning.steps import TryUpgrade
 from ..module_utils._control_plane.snapshot import Candidate
+from ..module_utils._errors import MusterError
+from ..module_utils._host import checks
 from ..module_utils._host.reading import Findings
 from ..module_utils._module import Result
 from ..plugin_utils._roles import updates
@@ -110,14 +111,12 @@ class ActionModule(ControlPlaneAction):
             self.keep_kubeconfig(self.ask(requests.AdminKubeconfig()))
         return {}
 
-    def step_resolve(self) -> Result:
-        progress = self.state.progress.read()
-        if self.host in progress.unproven:
-            spec = self.operation.cluster.spec
-            request = requests.Resolve(
-                list(progress.dns_servers), f"kubernetes.default.svc.{spec.dns.domain}", finish.DNS_TIMEOUT
-            )
-            if silent := self.ask(request)["silent"]:
-                servers = {address: progress.dns_servers[address] for address in silent}
-                raise finish.dns_failure(spec, progress.unproven[self.host], servers)
+    def step_prove(self) -> Result:
+        """With nothing to compare with, every check must pass."""
+        if node := self.state.progress.read().unproven.get(self.host):
+            cluster, operation = self.controller.cluster, self.operation
+            found = checks.subjects(cluster, checks.MANY_PEERS, operation.lost_addresses)
+            request = replace(found, every_peer=True, new_node=True, api_server=self.host in operation.planned_hosts)
+            if failures := self.run_checks(node, request).failures:
+                raise MusterError(f"The node {node} is Ready, but {checks.explain(cluster, failures)}.")
         return {}

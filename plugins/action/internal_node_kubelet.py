@@ -8,11 +8,11 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 
 from ..module_utils._agent import layout
-from ..module_utils._agent.model import FactsRequest, HostChange
+from ..module_utils._agent.model import ADDRESS, FactsRequest, HostChange
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster import tokens
 from ..module_utils._errors import MusterError
-from ..module_utils._host import foresight
+from ..module_utils._host import checks, foresight
 from ..module_utils._host.built import BuiltCluster
 from ..module_utils._host.containerd.spec import ContainerdSpec
 from ..module_utils._host.context import HostContext
@@ -24,6 +24,7 @@ from ..module_utils._module import Result
 from ..module_utils._pool.model import Host
 from ..module_utils._pool.planning.patching import Patching, Updates
 from ..module_utils._run.declared import pools_with_machine
+from ..module_utils._run.waves.checks import request_for
 from ..plugin_utils._connection import cluster_of_a_machine, connection_options, named_cluster
 from ..plugin_utils._inventory import PlayInventory
 from ..plugin_utils._roles import updates
@@ -31,7 +32,7 @@ from ..plugin_utils._roles.action import NodeAction, blobs_of, display
 from ..plugin_utils._roles.supplies import ControllerSupplies
 from ..plugin_utils._roles.survey import Survey, Surveyor, claim
 from ..plugin_utils._roles.templates import render
-from ..plugin_utils._run_files import cluster_state, run_directory, run_state
+from ..plugin_utils._run_files import cluster_state, run_directory, run_state, verify_state
 
 
 class ActionModule(NodeAction):
@@ -170,8 +171,23 @@ class ActionModule(NodeAction):
             self.carry_out(HostChange(goal="restart"))
         return {"changed": True}
 
+    def step_check_before(self) -> Result:
+        self.run_checks(self.visit.step.node, replace(checks.subjects(self._cluster()), moment="before"))
+        return {}
+
     def step_verify(self) -> Result:
-        self.carry_out(HostChange(goal="verify", timeout=self._pool["pod_timeout"], new_node=self._pool["new_node"]))
+        cluster, visit = self._cluster(), self.visit
+        self.pass_checks(cluster, visit.step.node, request_for(visit, checks.subjects(cluster)))
+        return {}
+
+    def step_verify_alone(self) -> Result:
+        """For the playbook `verify`: reports, and never fails."""
+        state = verify_state()
+        assignment = state.assignments[self.host]
+        try:
+            state.failures[self.host] = self.run_checks(assignment.node, assignment.request).failures
+        except (AnsibleConnectionFailure, MusterError) as error:
+            state.failures[self.host] = {ADDRESS: f"its host cannot be asked ({' '.join(str(error).split())[-200:]})"}
         return {}
 
     def step_confirm(self) -> Result:

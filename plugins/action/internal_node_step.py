@@ -170,6 +170,16 @@ class ActionModule(ControlPlaneAction):
         return _UNCHANGED
 
     @take.register
+    def _await_health(self, step: steps.AwaitHealth) -> Result:
+        """The pools may hold a repair of their own, so the run fails only after them."""
+        try:
+            self.ask(requests.AwaitPods())
+        except MusterError as error:
+            with self.state.progress.edit() as progress:
+                progress.failure = f"{self.host} is as declared, and is not well: {error}\nSee docs/recovery.md."
+        return _UNCHANGED
+
+    @take.register
     def _point_worker(self, step: steps.PointWorkers) -> Result | None:
         """Gives its proxy the hosts that the cluster is restored onto, and no others."""
         facts, built = self._facts, self.operation.cluster.built

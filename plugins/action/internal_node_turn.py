@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from ..module_utils._agent import layout
 from ..module_utils._agent.control_plane import requests
-from ..module_utils._agent.model import HostChange
+from ..module_utils._agent.model import API, CONTROLLERS, CheckReply, CheckRequest, HostChange
 from ..module_utils._control_plane import kubeconfig
 from ..module_utils._control_plane.config.kubeadm_config import PROXY_ENDPOINT
 from ..module_utils._control_plane.in_cluster import kube_proxy, records, shared
+from ..module_utils._control_plane.in_cluster.rollouts import Canary
+from ..module_utils._control_plane.planning.dns import LOCAL
 from ..module_utils._control_plane.planning.steps import Share, Turn
 from ..module_utils._control_plane.planning.turns import record_after_a_build
+from ..module_utils._errors import MusterError
+from ..module_utils._host import checks
 from ..module_utils._module import Result
+from ..module_utils._run.waves.checks import request_for
 from ..plugin_utils._roles.action import blobs_of
 from ..plugin_utils._roles.control_plane import ControlPlaneAction
 
@@ -58,25 +65,58 @@ class ActionModule(ControlPlaneAction):
     def _share(self, step: Share) -> Result:
         run, cluster, documents = self.controller, self.operation.cluster, self.work.change.documents
         if cluster.has_api:
+            # What a killed run has left must not count as how things were, nor stand in the way.
+            with contextlib.suppress(MusterError):
+                shared.revert(run.cluster, self._canary)
+            if step.step.wait:
+                self.step_check_before()
             shared.keep_last_good(run.cluster)
         uploaded = cluster.kubeadm.uploaded(documents)
-        reply = self.ask(requests.Upload(uploaded, step.kubelet_config, list(step.addons), step.upgrades_dns))
+        kubeadms = [name for name in step.addons if name != LOCAL]
+        reply = self.ask(requests.Upload(uploaded, step.kubelet_config, kubeadms, step.upgrades_dns))
         if not cluster.has_api:
             if not kubeconfig.is_usable(run):
                 self.keep_kubeconfig(reply)
             kubeconfig.point_at_members(run, cluster.spec, self.operation.addresses, cluster.hosts)
         if step.addons:
-            shared.apply_system_addons(run.cluster, cluster.spec, reply["manifests"], run.report)
+            shared.apply_system_addons(
+                run.cluster, cluster.spec, step.addons, reply["manifests"], self._canary, run.report
+            )
         elif step.entries and documents["ClusterConfiguration"].get("controlPlaneEndpoint") == PROXY_ENDPOINT:
             kube_proxy.point_at_the_proxy(run.cluster)
         return {"changed": True}
 
+    def _subjects(self) -> CheckRequest:
+        found = checks.subjects(self.controller.cluster, lost=self.operation.lost_addresses)
+        return replace(
+            found, api_server=not isinstance(self._turn, Share), controllers=self._turn.checks_the_controllers
+        )
+
+    def step_check_before(self) -> Result:
+        self.run_checks(self.seen.node_name, replace(self._subjects(), moment="before"))
+        return {}
+
+    def _check(self, **fields: Any) -> CheckReply:
+        request = replace(request_for(self.visit, self._subjects()), **fields)
+        return self.pass_checks(self.controller.cluster, self.seen.node_name, request)
+
+    @property
+    def _canary(self) -> Canary:
+        cluster = self.operation.cluster
+        node = self.seen.node_name if any(each.ready for each in cluster.nodes.values()) else ""
+        return Canary(node, self._check, cluster.policy.wait_timeout, self._turn.step.wait)
+
     def step_verify(self) -> Result:
-        turn = self._turn
-        if isinstance(turn, Share):
-            shared.verify(self.controller.cluster, self.operation.cluster.policy.wait_timeout)
-        else:
-            self.ask(requests.Verify(turn.starts_a_pod, self.work.context.spec.timeout, turn.step.verb == "join"))
+        if not isinstance(self._turn, Share):
+            self.ask(requests.AwaitPods())
+        if not self.operation.cluster.has_api:
+            reply = self._turn.starts_a_pod and self.run_checks(self.seen.node_name, CheckRequest())
+            for cause in reply.failures.values() if reply else ():
+                raise MusterError(cause)
+        elif {API, CONTROLLERS} & set(self._check().failed_before):
+            # Until every host has the repair, Nodes and workloads may look unwell whatever this one does.
+            with self.controller.waves.wave.edit() as wave:
+                wave.visits[0].step, wave.visits[0].owners = replace(wave.visits[0].step, wait=False), ()
         return {}
 
     def step_confirm(self) -> Result:
@@ -97,7 +137,7 @@ class ActionModule(ControlPlaneAction):
         if not isinstance(self._turn, Share):
             self.ask(requests.Revert())
         elif self.operation.cluster.has_api:
-            shared.revert(self.controller.cluster)
+            shared.revert(self.controller.cluster, self._canary)
         return {"changed": True}
 
     def step_before_reboot(self) -> Result:

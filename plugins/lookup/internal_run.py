@@ -41,7 +41,7 @@ from ..module_utils._run.waves import phases
 from ..module_utils._run.waves.phases import TASKS, Hook, OnController, OnHosts
 from ..module_utils._run.waves.runner import role_settings_for
 from ..module_utils._run.waves.wave import Visit
-from ..plugin_utils._run_files import cluster_state, run_state
+from ..plugin_utils._run_files import cluster_state, run_state, verify_state
 
 _FILES = {OnController: "on_controller.yml", OnHosts: "on_hosts.yml", Hook: "hook.yml"}
 
@@ -61,6 +61,10 @@ class LookupModule(LookupBase):
         progress = cluster_state().progress
         plays = progress.read().plays if progress.exists() else {}
         return plays.get(play) or (plays.get("controller") if play == "unproven" else None) or ["!all"]
+
+    def _hosts_to_verify(self) -> list[str]:
+        hosts = verify_state().hosts
+        return hosts.read() if hosts.exists() else ["!all"]
 
     def _steps(self, play: str) -> list[dict[str, Any]]:
         """Of the control plane's plan."""

@@ -73,6 +73,13 @@ options:
       - It also bounds the waits that O(wait=false) does not skip, such as for CRDs, a chart's hooks and another run.
     type: str
     default: 5m
+  on_failure:
+    description:
+      - What is done when an update of an add-on that was ready does not become ready.
+      - V(rollback) puts back the last one that did, and deletes no data. V(hold) leaves it as it is.
+    type: str
+    choices: [rollback, hold]
+    default: rollback
 """
 
 EXAMPLES = r"""
@@ -144,6 +151,7 @@ ARGUMENT_SPEC = {
     "namespace": {"type": "str", "default": "default"},
     "wait": {"type": "bool", "default": True},
     "wait_timeout": {"type": "str", "default": DEFAULT_TIMEOUT},
+    "on_failure": {"type": "str", "choices": ["rollback", "hold"], "default": "rollback"},
 }
 
 

@@ -15,7 +15,7 @@ options:
     description: The part of the role to run.
     type: str
     required: true
-    choices: [look, check, unlock, connect, resolve]
+    choices: [look, check, unlock, connect, prove]
 """
 
 EXAMPLES = r"""

@@ -15,7 +15,7 @@ options:
     description: The part of the role to run.
     type: str
     required: true
-    choices: [stage, apply, before_reboot, started, verify, confirm, revert, restart, remove]
+    choices: [stage, check_before, apply, before_reboot, started, verify, confirm, revert, restart, remove]
 """
 
 EXAMPLES = r"""

@@ -10,6 +10,7 @@ from ansible import constants
 from cryptography.fernet import Fernet
 
 from ..module_utils._control_plane.execution.state import ClusterState
+from ..module_utils._control_plane.verify import VerifyState
 from ..module_utils._run.state import RunState, StateFile
 
 # Ansible loads this before it forks, so every task has the key, and no disk. A killed run leaves nothing readable.
@@ -39,6 +40,10 @@ def run_directory() -> Path:
 
 def run_state() -> RunState:
     return RunState(run_directory() / "pools")
+
+
+def verify_state() -> VerifyState:
+    return VerifyState(run_directory() / "verify")
 
 
 def cluster_state() -> ClusterState:

@@ -15,7 +15,6 @@ from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes im
 from ansible_collections.muster.kube.plugins.module_utils._lab.cluster_images import ClusterImages
 from ansible_collections.muster.kube.plugins.module_utils._lab.shell import run
 from ansible_collections.muster.kube.plugins.module_utils._values import merged
-from support import until
 from support.ansible import Run
 from support.lab import IMAGE, condition
 
@@ -143,18 +142,6 @@ class ClusterSite:
         """Those that are ready, and are not being deleted."""
         pods = self.cluster.list(path("pods", namespace="kube-system"), labels="k8s-app=kube-dns").items
         return [pod for pod in pods if condition(pod) == "True" and not pod["metadata"].get("deletionTimestamp")]
-
-    def put_dns_on(self, *names):
-        """Names a node for each replica of CoreDNS."""
-        until(lambda: len(self.dns_pods()) == len(names), "CoreDNS is ready")
-        for pod, name in zip(self.dns_pods(), names, strict=True):
-            if pod["spec"]["nodeName"] != name:
-                others = f"--selector=kubernetes.io/hostname!={name}"
-                self.kubectl("cordon", others)
-                self.kubectl("delete", "pod", "-nkube-system", pod["metadata"]["name"])
-                until(lambda: len(self.dns_pods()) == len(names), "its successor is ready")
-                self.kubectl("uncordon", others)
-        assert sorted(pod["spec"]["nodeName"] for pod in self.dns_pods()) == sorted(names)
 
     def processes(self, names, pattern="kube-apiserver|kube-controller|kube-scheduler|etcd"):
         return self.on(names, f"pgrep -l '^({pattern})'")

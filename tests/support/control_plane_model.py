@@ -306,7 +306,9 @@ class Site:
 
     @singledispatchmethod
     def _take(self, step, host):
-        assert isinstance(step, steps.Lock | steps.TryUpgrade | steps.ReadKeys | steps.RewriteAll), step
+        assert isinstance(
+            step, steps.Lock | steps.AwaitHealth | steps.TryUpgrade | steps.ReadKeys | steps.RewriteAll
+        ), step
 
     @_take.register
     def _(self, step: steps.CheckHealth, host):

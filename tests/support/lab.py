@@ -86,7 +86,7 @@ class RunningLab:
     def as_if_built_elsewhere(self):
         """Leaves what `kubeadm init` with no add-ons would: no record of ours, and no proxy in the way of a join."""
         self.kubectl(
-            "delete", "--ignore-not-found", "--namespace=kube-system", "daemonset/kube-proxy", "deployment/coredns"
+            "delete", "--namespace=kube-system", "daemonsets,deployments", "--selector=k8s-app in (kube-proxy,kube-dns)"
         )
         self.cluster.delete(path("configmaps", "cluster", namespace="muster-system"))
         proxy, direct = "127.0.0.1:7445", f"{self.address(self.control_plane)}:6443"

@@ -101,6 +101,12 @@ class ModelCluster:
     def announce(self, reason, messages, is_warning=False):
         pass
 
+    def has_more_to_check(self):
+        return False
+
+    def pods_started_since(self, node, moment):
+        return []
+
     def remove_tokens(self, names):
         pass
 

@@ -9,6 +9,8 @@ from support import ROOT
 #: The commit that wrote each stored format.
 FORMAT_1 = "ae357a0"
 RELEASE_0_2 = "050cd54"
+#: The last whose runs let a harmful flag, Corefile or clusterDNS through.
+BEFORE_THE_CHECKS = "40610ee"
 
 
 def _git(*args):

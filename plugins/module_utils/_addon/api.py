@@ -132,6 +132,21 @@ class Api:
                     break
         raise failure
 
+    def overwrite(self, body: Object) -> None:
+        """Whatever the object is now. A custom resource takes no write that does not name the version it replaces."""
+        where, deadline = self.path_of(body), Deadline(PATIENCE)
+        for _attempt in deadline.attempts():
+            live = self.cluster.get(where)["metadata"]
+            try:
+                self.cluster.replace(
+                    where, {**body, "metadata": {**body["metadata"], "resourceVersion": live["resourceVersion"]}}
+                )
+            except ApiError as error:
+                if error.status != 409 or deadline.passed:
+                    raise
+            else:
+                return
+
     def delete(self, live: Object) -> None:
         """Only that very object: one that has taken its name meanwhile is someone else's."""
         try:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from .._clock import Deadline
 from .._module import Reporter
 from .._secrets import Secrets
 from .api import Api
 from .changes import ObjectChange
+from .last_good import LastGoodStore
 from .spec import AddonSpec
 from .store import Store
 
@@ -27,6 +29,10 @@ class Run:
     done: list[ObjectChange] = field(default_factory=list)
     #: Whether helm was run, or would be. A chart can change when none of its objects does.
     ran_helm: bool = False
+
+    @cached_property
+    def last_good(self) -> LastGoodStore:
+        return LastGoodStore(self.api.cluster, self.spec.name)
 
     @property
     def changed(self) -> bool:

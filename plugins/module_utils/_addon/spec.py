@@ -15,7 +15,7 @@ from .._host.sources import is_url
 from .._labels import is_dns_label
 
 KEYS = (
-    *("name", "state", "namespace", "wait", "wait_timeout", "delete_data"),
+    *("name", "state", "namespace", "wait", "wait_timeout", "on_failure", "delete_data"),
     *("manifest", "checksum"),
     *("chart", "repo", "version", "values"),
 )
@@ -57,6 +57,7 @@ class AddonSpec:
     wait: bool
     timeout: int
     delete_data: bool = False
+    rolls_back: bool = True
 
     @classmethod
     def parse(cls, entry: object) -> AddonSpec:
@@ -73,6 +74,7 @@ class AddonSpec:
             wait=values.boolean(given.get("wait", True), "wait"),
             timeout=timeout,
             delete_data=values.boolean(given.get("delete_data", False), "delete_data"),
+            rolls_back=values.choice(given.get("on_failure", "rollback"), "on_failure", ("rollback", "hold")) != "hold",
         )
 
 

@@ -12,10 +12,11 @@ from dataclasses import replace
 from .._clients.kubernetes import Cluster
 from .._errors import MusterError
 from .._module import Reporter, Result
-from . import removal
+from . import removal, rollback
 from .api import Api
 from .changes import ObjectChange
 from .chart import charts
+from .last_good import LastGood
 from .lock import AddonLock
 from .manifest import jobs
 from .manifest.manifests import apply_manifest
@@ -63,7 +64,24 @@ def _await(run: Run, applied: Mapping[Ref, Object]) -> None:
     except MusterError as error:
         if run.store.record.jobs:
             run.store.save(jobs.forgetting(run.store.record, error.result.get("not_ready", ())))
-        raise
+        if not (run.spec.rolls_back and (good := run.last_good.find())):
+            raise MusterError(f"{error} Nothing was undone.", **error.result) from None
+        raise MusterError(f"{error} {_roll_back(run, good)}", **error.result) from None
+    run.last_good.drop()
+
+
+def _roll_back(run: Run, good: LastGood) -> str:
+    """Returns the sentence that says how the add-on was left."""
+    run.store.lock()
+    run.say("rolling back")
+    try:
+        objects = charts.roll_back(run, good) if good.revision else rollback.put_objects_back(run, good)
+        rollback.replace_stuck_pods(run, objects)
+        await_ready(run, objects)
+    except MusterError as error:
+        return f"Rolling it back failed too: {error}"
+    run.last_good.drop()
+    return "It was rolled back to how it was when it was last ready."
 
 
 def _remove(run: Run) -> None:
@@ -85,6 +103,7 @@ def _remove(run: Run) -> None:
     removal.carry_out(run, [change for change in changes if change.ref not in by_helm])
     if run.check_mode:
         return
+    run.last_good.drop()
     kept = frozenset(change.ref for change in changes if change.action == "kept")
     if run.spec.wait:
         await_gone(run, [live for ref, live in ours.items() if ref not in kept])

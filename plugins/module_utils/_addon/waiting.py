@@ -27,7 +27,7 @@ def await_ready(run: Run, objects: Mapping[Ref, Object]) -> None:
         run,
         _explained(run, waiting),
         f"is not ready after {run.spec.timeout} s",
-        "Nothing was undone. Correct that or raise wait_timeout, then run again.",
+        "Correct that or raise wait_timeout, then run again.",
     )
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from .._errors import MusterError
 from .._values import Version
 from . import files, firewall, layout, mending, services, staging, system, teardown
-from .checks import pod_check
+from .checks import service_rules
 from .containers import images
 from .containers.runtime import Runtime
 from .layout import CONTAINERD, KUBELET, TARGET
@@ -31,7 +31,6 @@ def carry_out(change: HostChange, warn: Warn) -> None:
             "stopped": lambda: system.run("systemctl", "disable", "--now", KUBELET, TARGET),
             "restart": lambda: _restart(record, change),
             "stage": lambda: staging.stage(record, change),
-            "verify": lambda: pod_check.check(record, change.timeout, warn, new_node=change.new_node),
             "confirm": lambda: _confirm(files.Transaction(record, change)),
             "revert": lambda: _revert(files.Transaction(record, change), warn),
         }
@@ -129,6 +128,8 @@ def _change(transaction: files.Transaction, before: KubeletNotes, touched: set[s
         if KUBELET in change.restart:
             touched.add(KUBELET)
         services.KUBELET.start(notes, change.timeout, "restart" if KUBELET in change.restart else "start")
+    if change.restart_kube_proxy:
+        service_rules.restart_kube_proxy(Runtime(notes["endpoint"]))
     if TARGET in change.enable:
         system.run("systemctl", "start", "--no-block", TARGET)
     if change.bootstrap:

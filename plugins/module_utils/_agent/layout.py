@@ -61,8 +61,11 @@ RESOLVED = "/run/systemd/resolve/resolv.conf"
 RESOLV_CONFS = (RESOLV_CONF, RESOLVED, "/run/NetworkManager/no-stub-resolv.conf", "/run/dnsmasq/resolv.conf")
 POD_RESOLV_CONF = "/etc/kubernetes/resolv.conf"
 
+#: How the names of the checks' pods begin, and the label by which a NetworkPolicy can let them out.
+TEST_PODS, TEST_LABEL = "muster-check", "muster.kube/check"
+
 #: Of the `routed` pod network.
-BRIDGE = "cni0"
+BRIDGE, ROUTED_CONFIG = "cni0", "10-muster.conflist"
 SYSCTLS = ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables")
 MODULES = ("br_netfilter", "overlay")
 TOOLS = ("iptables", "ip", "nsenter", "mount", "ethtool", "socat", "conntrack")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Optional, TypedDict
+from typing import Any, Literal, Optional, TypedDict
 
 from . import layout
 
@@ -220,6 +220,8 @@ class Facts:
     active: list[str] = field(default_factory=list)
     enabled: list[str] = field(default_factory=list)
     healthy: bool = False
+    #: kube-proxy runs, and its pods reach no Service.
+    lacks_service_rules: bool = False
     #: Drop-ins that replace the kubelet's command line, as kubeadm's does.
     overriding: list[str] = field(default_factory=list)
     #: Other people's drop-ins that add to the kubelet's or containerd's unit.
@@ -254,7 +256,7 @@ class Import(TypedDict):
 class HostChange:
     """One change to a node, made whole or not at all."""
 
-    #: present, stopped or absent. For a pool also restart, stage, verify, confirm or revert.
+    #: present, stopped or absent. For a pool also restart, stage, confirm or revert.
     goal: str = "present"
     #: The record's parts afterwards. None removes a part; one left out is kept.
     parts: dict[str, Part | None] = field(default_factory=dict)
@@ -287,5 +289,46 @@ class HostChange:
     await_confirmation: bool = False
     #: Leave a change that fails as it is, to be looked at.
     keep_failure: bool = False
-    #: For `verify`: the node has only just joined.
+    restart_kube_proxy: bool = False
+
+
+#: The names of the checks. The last is the controller's.
+ADDRESS, PODS, SERVICES, DNS, API, CONTROLLERS, ENDPOINT = (
+    *("address", "pods", "Services", "DNS", "API server", "controllers", "endpoint"),
+)
+
+
+@dataclass(frozen=True)
+class CheckRequest:
+    #: Before a change, after it, or after it was undone. With none, there is nothing to compare with.
+    moment: Literal["", "before", "after", "undone"] = ""
+    #: The address of the Service `kubernetes`. Empty where nothing implements Services.
+    service: str = ""
+    dns: bool = False
+    #: The node of each DNS pod on another node, by its address. One that answers is enough, unless `every_peer`.
+    peers: dict[str, str] = field(default_factory=dict)
+    every_peer: bool = False
+    #: For a control-plane host.
+    api_server: bool = False
+    controllers: bool = False
+    #: For a canary: the addresses to try in place of the usual Service, and of the pod's own DNS server.
+    new_service: str = ""
+    dns_server: str = ""
+    #: The node has only just joined, so its pod network may still be on its way.
     new_node: bool = False
+    #: How long the pod may take to start, and then each of the other checks to pass.
+    pod_timeout: float = 120
+    timeout: float = 120
+
+
+@dataclass(frozen=True)
+class CheckReply:
+    #: The cause, by the name of the check.
+    failures: dict[str, str]
+    #: The checks that do not count against the change, whether or not they still fail.
+    failed_before: list[str]
+    notices: list[str]
+
+    @property
+    def new_failures(self) -> dict[str, str]:
+        return {name: cause for name, cause in self.failures.items() if name not in self.failed_before}

@@ -17,7 +17,7 @@ from . import layout
 from .model import ContainerdNotes, KubeletNotes, Owned, Part
 
 #: To store something new, see _cluster/migrations.py.
-FORMATS = Formats({1: lambda stored: {**stored, "unconfirmed": False}})
+FORMATS = Formats({1: lambda stored: {**stored, "unconfirmed": False}, 2: dict})
 LOCK_TIMEOUT = 300
 
 
@@ -34,6 +34,8 @@ class HostRecord:
     taken_over: bool = False
     #: The change since `last_good` is complete, and waits for a pool to confirm or revert it.
     unconfirmed: bool = False
+    #: The checks that failed before the last change began. Since format 3.
+    failed_before: list[str] = field(default_factory=list)
 
     @classmethod
     def load(cls) -> HostRecord:

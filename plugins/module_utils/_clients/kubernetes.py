@@ -40,7 +40,7 @@ PAGE_SIZE = 500
 
 _GROUPS = {
     "batch": ("cronjobs", "jobs"),
-    "apps": ("daemonsets", "deployments", "replicasets", "statefulsets"),
+    "apps": ("controllerrevisions", "daemonsets", "deployments", "replicasets", "statefulsets"),
     "policy": ("poddisruptionbudgets",),
     "coordination.k8s.io": ("leases",),
     "certificates.k8s.io": ("certificatesigningrequests",),

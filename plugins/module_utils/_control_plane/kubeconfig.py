@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from .. import _certificates as certificates
-from .._clients.access import Access
+from .._agent.model import ENDPOINT
+from .._clients.access import Access, Way
 from .._clients.credentials.kubeconfig import FROM_VARIABLES, OTHER_SERVERS, resolve_access
 from .._clients.credentials.kubeconfig_yaml import parse, render
+from .._errors import InputError
 from . import reaching
-from .config.spec import ClusterSpec
+from .config.spec import OPTION, ClusterSpec
 from .declaration import Declaration
 from .execution.run import ClusterRun
 from .operations.base import Operation
@@ -23,6 +25,7 @@ from .private_files import literally, make_folder
 from .reaching import CERTIFIED_NAME, Route, url
 from .snapshot import Candidate, Kubeconfig
 
+_PATIENCE_BEFORE, _PATIENCE_AT_THE_END = 5, 30
 _ROUTES = {
     "own": "The API answers directly.",
     "outside": "The API answers at the address that ssh connects to.",
@@ -141,23 +144,75 @@ def _addressed(
     return {**document, "clusters": [{**document["clusters"][0], "cluster": cluster}]}
 
 
-def _wanted(document: dict[str, Any], operation: Operation) -> dict[str, Any]:
+def _is_certified(operation: Operation) -> bool:
+    """Whether every API server's certificate has the endpoint, or else the virtual IP."""
+    spec, hosts = (
+        operation.cluster.spec,
+        (operation.cluster.hosts[h] for h in operation.addresses if h != operation.leaving),
+    )
+    name = spec.endpoint.host if spec.endpoint else spec.virtual_ip
+    return all(
+        name in each.applied["ClusterConfiguration"]["apiServer"]["certSANs"] for each in hosts if each.in_service
+    )
+
+
+def _wanted(document: dict[str, Any], operation: Operation, *, with_front: bool = True) -> dict[str, Any]:
     """With the endpoint, else the virtual IP, else a host that is up, once the round's work is done."""
     spec, hosts = operation.cluster.spec, operation.cluster.hosts
     server, route = _cluster_of(document).get("server", ""), _route_of(document)
     addresses = {host: address for host, address in operation.addresses.items() if host != operation.leaving}
     members = _direct(route, addresses, hosts)
     up = [each for host, each in members.items() if hosts[host].serves] or list(members.values())
-    name = spec.endpoint.host if spec.endpoint else spec.virtual_ip
-    applied = [hosts[host].applied for host in members if hosts[host].in_service]
-    certified = (
-        all(name in each["ClusterConfiguration"]["apiServer"]["certSANs"] for each in applied) if name else False
-    )
-    if (front := _front(spec, route)) and (certified or operation.target.edits):
+    if (front := _front(spec, route)) and with_front and (operation.target.edits or _is_certified(operation)):
         server = front
     elif server not in up:
         server = up[0]
     return _addressed(document, server, route, addresses, hosts)
+
+
+def _fault_of_a_new_front(
+    run: ClusterRun, document: dict[str, Any], wanted: dict[str, Any], patience: float = 0
+) -> str:
+    """Behind ssh, this controller is not expected to reach the virtual IP."""
+    spec, route, server = run.operation.cluster.spec, _route_of(wanted), _cluster_of(wanted)["server"]
+    is_new = server == _front(spec, route) != _cluster_of(document).get("server")
+    if not is_new or (route == "ssh" and not spec.endpoint):
+        return ""
+    return reaching.fault_of(_trust(run, wanted).by(Way(server)), patience)
+
+
+def _trust(run: ClusterRun, document: dict[str, Any] | str) -> Access:
+    access = resolve_access({**run.connection, "kubeconfig": document})
+    return Access(ca=access.ca, verify=access.verify, proxy=access.proxy, origins=access.origins)
+
+
+def refuse_a_dead_endpoint(run: ClusterRun) -> None:
+    """Before the certificates get its name, since they lose the old endpoint's at the same time."""
+    endpoint = run.operation.cluster.spec.endpoint
+    if endpoint and not _is_certified(run.operation):
+        trust = _trust(run, run.connection["kubeconfig"])
+        if fault := reaching.fault_of(trust.by(Way(endpoint.url, CERTIFIED_NAME)), _PATIENCE_BEFORE):
+            raise InputError(
+                f"{OPTION}.endpoint",
+                f"the check '{ENDPOINT}' fails: {fault}. Nothing was changed. Have it forward to the control plane "
+                "first. If it cannot until the certificates have its name, add that to extra_sans first.",
+            )
+
+
+def insist_on_the_endpoint(run: ClusterRun) -> bool:
+    """At the end of a run that could not point the file there earlier. Says whether it does so now."""
+    document, operation, file = _own_document(run), run.operation, run.declaration.kubeconfig
+    if not (document and operation.plans_hosts) or run.state.round.read().plan.waits:
+        return False
+    if fault := _fault_of_a_new_front(run, document, wanted := _wanted(document, operation), _PATIENCE_AT_THE_END):
+        raise InputError(
+            f"{OPTION}.{'endpoint' if operation.cluster.spec.endpoint else 'virtual_ip'}",
+            f"the check '{ENDPOINT}' fails: {fault}. {file} names a control-plane host instead. Correct it, or let "
+            "this controller reach it.",
+        )
+    if wanted != document:
+        write(file, wanted)
+    return wanted != document
 
 
 def update(run: ClusterRun, *, now: bool, shown: Sequence[Sequence[str]] = ()) -> list[str]:
@@ -172,7 +227,8 @@ def update(run: ClusterRun, *, now: bool, shown: Sequence[Sequence[str]] = ()) -
         if (wanted := _wanted(document, run.operation)) != document:
             lines = [f"point {file} at {_cluster_of(wanted)['server']}"]
             if now:
-                write(file, wanted)
+                is_dead = _fault_of_a_new_front(run, document, wanted)
+                write(file, _wanted(document, run.operation, with_front=not is_dead))
     return [line for line in lines if not (run.declaration.check_mode and any(line in each for each in shown))]
 
 
@@ -190,9 +246,7 @@ def point_at_members(
     server, route = _cluster_of(document).get("server", ""), _route_of(document)
     answering: list[str] = []
     if try_them:
-        access = resolve_access({**run.connection, "kubeconfig": document})
-        trust = Access(ca=access.ca, verify=access.verify, proxy=access.proxy, origins=access.origins)
-        route, answering = reaching.find(addresses, hosts, _front(spec, "own"), trust, route)
+        route, answering = reaching.find(addresses, hosts, _front(spec, "own"), _trust(run, document), route)
     front = _front(spec, route)
     if _addressed(document, server, route, addresses, hosts) == document and answering != [front]:
         return

@@ -12,7 +12,7 @@ from typing import Any
 from .. import _certificates as certificates
 from .._agent import layout
 from .._agent.model import Facts
-from .._clients.kubernetes import Cluster, path
+from .._clients.kubernetes import Cluster
 from .._cluster import rolls
 from .._cluster.nodes import list_nodes
 from .._cluster.volumes import read_local_volumes
@@ -147,7 +147,7 @@ def _with_the_api(run: ClusterRun, known: ControlPlane, *, knows_the_route: bool
         (stored or {}).get("data") or {},
         records.read_phases(cluster),
         records.proxies(nodes, built),
-        [name for name, kind in shared.WORKLOADS.items() if cluster.find(path(kind, name, namespace="kube-system"))],
+        shared.present_addons(cluster),
         unconfirmed=bool(shared.last_good(cluster)),
         extra_work=rolls.resumed(cluster, run.declaration.extra_work),
     )

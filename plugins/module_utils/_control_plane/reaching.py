@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import socket
 import subprocess
@@ -15,6 +14,7 @@ from .._clients.access import Access, Way
 from .._clients.connections import CONNECT_TIMEOUT, Connections
 from .._clients.proxies import proxy_for
 from .._clients.ssh_tunnel import LOGIN_TIMEOUT
+from .._clock import Deadline
 from .._errors import MusterError
 from .._values import listed
 from .config.spec import OPTION
@@ -70,12 +70,22 @@ def find(
 
 
 def _answers(access: Access) -> bool:
+    return not fault_of(access)
+
+
+def fault_of(access: Access, patience: float = 0) -> str:
+    """Why that very server does not answer with the cluster's certificate, if it does not."""
     from urllib3.exceptions import HTTPError
 
-    with contextlib.suppress(HTTPError, OSError):
-        Connections(access).send("GET", f"{access.server}/version", (), None, silence=CONNECT_TIMEOUT)
-        return True
-    return False
+    for _attempt in Deadline(patience).attempts(longest=0.5):
+        connections = Connections(access)
+        try:
+            connections.send("GET", f"{access.server}/version", (), None, silence=CONNECT_TIMEOUT)
+        except (HTTPError, OSError) as error:
+            cause = connections.explain(error).rstrip(".")
+        else:
+            return ""
+    return f"{access.server} does not answer as this cluster ({cause})"
 
 
 def refuse_if_out_of_reach(addresses: Mapping[str, str], hosts: Mapping[str, Candidate]) -> None:

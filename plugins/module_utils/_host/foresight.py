@@ -6,7 +6,7 @@ from typing import Any
 
 from .._agent import layout
 from .._values import Version
-from . import leftovers, preflight, resolvers, routed, swap
+from . import leftovers, preflight, resolvers, swap
 from .context import HostContext
 from .kubelet import config
 from .model import HostPlan
@@ -30,7 +30,7 @@ def mends(
     findings.problems += preflight.settings(context, plan.config, version, spec.extra_args)
     is_routed = context.built and context.built.provider == "routed"
     if not spec.cni_config_dir:
-        names = list(spec.cni_config) or ([routed.CONFIG_NAME] if is_routed else [])
+        names = list(spec.cni_config) or ([layout.ROUTED_CONFIG] if is_routed else [])
         leftovers.clear(plan, context, [File(f"{layout.CNI_CONFIG}/{name}", "") for name in names], findings)
     opens = facts.firewalls and spec.firewall is not None
     return [*plan.mends, *([f"open the firewall ({', '.join(facts.firewalls)})"] if opens else [])]

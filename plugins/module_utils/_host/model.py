@@ -30,6 +30,7 @@ class HostPlan:
     #: What is done to the machine itself so that a kubelet and its pods can work, in a user's words.
     mends: list[str] = field(default_factory=list)
     swap_off: bool = False
+    restart_kube_proxy: bool = False
     set_aside: list[str] = field(default_factory=list)
     delete_links: list[str] = field(default_factory=list)
     #: The KubeletConfiguration and the kubelet's notes, as they will be.

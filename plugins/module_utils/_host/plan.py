@@ -140,6 +140,9 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
     with findings.collected():
         _include_runtime(plan, context, version, supplies, render, findings)
     cluster_services.include(plan, context, render, findings)
+    if facts.lacks_service_rules:
+        plan.restart_kube_proxy = True
+        plan.mends.append("restart kube-proxy, since pods reach no Service")
     if not facts.kernel_ready:
         plan.reasons["a kernel module or sysctl is not set"] = "quiet"
     if program:

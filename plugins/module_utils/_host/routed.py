@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network, ip_network
 from typing import Any
 
-from .._agent.layout import BRIDGE
+from .._agent.layout import BRIDGE, ROUTED_CONFIG
 from .._agent.model import Facts, HostAddress
 from .._errors import InputError
 from .context import HostContext
 
-CONFIG_NAME = "10-muster.conflist"
 PLUGINS = ("bridge", "host-local", "portmap")
 #: Each node holds a route for every address of the nodes' subnet.
 SHORTEST_NODE_PREFIX = 20
@@ -104,4 +103,4 @@ def cni_config(context: HostContext) -> dict[str, dict[str, Any]]:
         "ipam": {"type": "host-local", "ranges": [[{"subnet": str(pods)}]]},
     }
     plugins = [bridge, {"type": "portmap", "capabilities": {"portMappings": True}}]
-    return {CONFIG_NAME: {"cniVersion": "1.0.0", "name": "muster", "plugins": plugins}}
+    return {ROUTED_CONFIG: {"cniVersion": "1.0.0", "name": "muster", "plugins": plugins}}

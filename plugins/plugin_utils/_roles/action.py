@@ -9,6 +9,7 @@ import json
 import tarfile
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +20,17 @@ from ansible.utils.display import Display
 from ...module_utils._agent import layout
 from ...module_utils._agent.control_plane.requests import Message
 from ...module_utils._agent.files import BUNDLE
-from ...module_utils._agent.model import Facts, FactsRequest, HostChange, Import
+from ...module_utils._agent.model import CheckReply, CheckRequest, Facts, FactsRequest, HostChange, Import
 from ...module_utils._agent.patches.packages import PackageRequest
+from ...module_utils._clients.kubernetes import Cluster, path
 from ...module_utils._errors import InputError, MusterError
-from ...module_utils._host import parts
+from ...module_utils._host import checks, parts
 from ...module_utils._host.model import HostPlan
 from ...module_utils._host.parts import Blob
 from ...module_utils._host.reading import Findings
 from ...module_utils._module import Reporter, Result
 from ...module_utils._run.state import StateFile
+from ...module_utils._run.waves.wave import Visit
 from ...module_utils._spelling import is_task_result, misspelt, slip_of
 from .._action import plain, unlogged
 from .._as_typed import check_as_typed
@@ -138,7 +141,7 @@ class NodeAction(ActionBase):
             goal=plan.goal,
             parts={change.name: change.part for change in plan.changes},
             write={file.path: file.mode for file in files},
-            remove=[path for change in plan.changes for path in change.remove],
+            remove=[each for change in plan.changes for each in change.remove],
             directories=directories,
             contents={digest: base64.b64encode(text.encode()).decode() for digest, text in texts.items()},
             staging=self.send([blob for blob in blobs_of(plan) if blob.digest not in staged]),
@@ -147,6 +150,7 @@ class NodeAction(ActionBase):
             takeover=plan.takeover,
             clear_pods=plan.clear_pods,
             swap_off=plan.swap_off,
+            restart_kube_proxy=plan.restart_kube_proxy,
             set_aside=plan.set_aside,
             delete_links=plan.delete_links,
             images=list(plan.seeding.wanted) if plan.seeding else None,
@@ -167,6 +171,28 @@ class NodeAction(ActionBase):
         for warning in self.call("internal_node_change", change)["notices"]:
             self.report.warn(warning)
 
+    @cached_property
+    def visit(self) -> Visit:
+        """In a wave, as the task began."""
+        return next(visit for visit in run_state().wave.read().visits if self.host in (visit.host, visit.worked_from))
+
+    def run_checks(self, node: str, request: CheckRequest) -> CheckReply:
+        reply = CheckReply(**json.loads(self.call("internal_node_checks", checks.for_node(request, node))["reply"]))
+        for notice in reply.notices if request.moment != "before" else ():
+            self.report.warn(notice)
+        return reply
+
+    def pass_checks(self, cluster: Cluster, node: str, request: CheckRequest) -> CheckReply:
+        """Fails, unless all that fails did so before the change too."""
+        reply = self.run_checks(node, request)
+        if reply.new_failures:
+            raise MusterError(checks.explain(cluster, reply.new_failures))
+        if reply.failures:
+            self.report.warn(f"On {node}, as before this change, {checks.explain(cluster, reply.failures)}.")
+            # The run that follows the cluster's declaration then does not end well until they pass.
+            cluster.patch(path("nodes", node), {"metadata": {"annotations": {checks.PASSED: None}}})
+        return reply
+
     def outcome(self, plan: HostPlan, facts: Facts) -> Result:
         diff = [entry for change in plan.changes for entry in parts.diffs(change, facts)]
         diff += [{"prepared": "\n".join(plan.reasons)}] if plan.reasons else []
@@ -181,7 +207,9 @@ class NodeAction(ActionBase):
     def host(self) -> str:
         return str(self.task_vars["inventory_hostname"])
 
-    def call(self, module: str, request: FactsRequest | HostChange | Message | PackageRequest) -> dict[str, Any]:
+    def call(
+        self, module: str, request: FactsRequest | CheckRequest | HostChange | Message | PackageRequest
+    ) -> dict[str, Any]:
         with unlogged(self._connection):
             reply = self._execute_module(
                 f"muster.kube.{module}", {"request": json.dumps(asdict(request))}, task_vars=self.task_vars
@@ -198,18 +226,18 @@ class NodeAction(ActionBase):
         if not blobs:
             return ""
         packed = {blob.digest: DownloadCache().packed(blob) for blob in blobs}
-        small = {digest: path for digest, path in packed.items() if path.stat().st_size < _BUNDLED_BELOW}
-        transfers = {digest: path for digest, path in packed.items() if digest not in small}
+        small = {digest: file for digest, file in packed.items() if file.stat().st_size < _BUNDLED_BELOW}
+        transfers = {digest: file for digest, file in packed.items() if digest not in small}
 
         def bundle(draft: Path) -> None:
             with tarfile.open(draft, "w", dereference=True) as archive:
-                for digest, path in small.items():
-                    archive.add(path, digest)
+                for digest, file in small.items():
+                    archive.add(file, digest)
 
         if small:
             transfers[BUNDLE] = DownloadCache(run_directory()).made(sorted(small), bundle)
         staging = str(self._connection._shell.tmpdir or self._make_tmp_path())
-        with uncompressed(self._connection, sum(path.stat().st_size for path in transfers.values())):
-            for name, path in transfers.items():
-                self._transfer_file(str(path), f"{staging.rstrip('/')}/{name}")  # type: ignore[no-untyped-call]
+        with uncompressed(self._connection, sum(file.stat().st_size for file in transfers.values())):
+            for name, file in transfers.items():
+                self._transfer_file(str(file), f"{staging.rstrip('/')}/{name}")  # type: ignore[no-untyped-call]
         return staging

@@ -1,8 +1,9 @@
 ---
 # Internal.
-- name: Check that each new node reaches the DNS Service
+- name: Check each new node from a test pod
   muster.kube.internal_node_control_plane:
-    step: resolve
+    step: prove
+  become: true
   any_errors_fatal: true
 
 - name: Apply the add-ons, each ready before the next

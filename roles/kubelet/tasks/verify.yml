@@ -1,6 +1,6 @@
 ---
 # Internal: a pool runs this after each change.
-- name: Start a test pod, and see that it gets an address
+- name: Start a test pod, and see what it reaches
   muster.kube.internal_node_kubelet:
     step: verify
   become: true

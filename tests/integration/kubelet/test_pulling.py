@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.in_cluster.finish import is_pulling
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.in_cluster.rollouts import is_pulling
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import Node
 from support import until
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from ..._clients.kubernetes import path
 from ..._errors import InputError, MusterError
-from .. import removal
+from .. import removal, rollback
 from ..changes import ObjectChange
+from ..last_good import LastGood
 from ..manifest import documents
 from ..manifest.placement import by_ref
 from ..objects import ADDON_LABEL, CLAIM, JOB, NAMESPACE, VOLUME, Object, Ref, dig, namespace_object, with_metadata
@@ -89,6 +90,10 @@ def apply_chart(run: Run, chart: Chart) -> Mapping[Ref, Object]:
         plan = _Plan(file, files.digest, known, home, due, wanted, changes, removal.plan_pruning(run, wanted, known))
         if not run.check_mode:
             run.store.lock()
+            if release and note and release.status == "deployed" and rollback.was_ready(run):
+                run.last_good.keep(
+                    LastGood(revision=release.revision, chart=note.chart * (note.revision == release.revision))
+                )
             return _carry_out(run, helm, plan, _clear_the_way(run, helm, release))
     run.ran_helm = True
     run.note([*plan.changes, *plan.leaving])
@@ -116,6 +121,25 @@ def _carry_out(run: Run, helm: Helm, plan: _Plan, release: Release | None) -> Ma
     staying = [change.ref for change in plan.leaving if not change.changes]
     run.store.save(Record(release=replace(note, chart=plan.digest)).including([*applied, *plan.home, *staying]))
     return applied
+
+
+def roll_back(run: Run, good: LastGood) -> Mapping[Ref, Object]:
+    """Returns the objects to wait for."""
+    namespace, record, latest = run.spec.namespace, run.store.record, _latest(run, run.spec.namespace)
+    earlier = [each for each in map(Release.of, revisions(run, namespace).values()) if each.revision == good.revision]
+    if not (earlier and latest):
+        raise MusterError(f"helm no longer has revision {good.revision}.")
+    wanted = _objects(run, earlier[0].manifest, namespace, earlier[0].values)
+    leaving = removal.plan_pruning(rollback.sparing_data(run), wanted, record)
+    note = ReleaseNote(namespace, latest.revision + 1)
+    run.store.save(replace(record.including(wanted), release=note))
+    _shield(run, leaving)
+    with _helm(run, namespace) as helm:
+        helm.roll_back(good.revision)
+    run.note(leaving)
+    staying = record.objects - {change.ref for change in leaving if change.changes}
+    run.store.save(Record(staying, replace(note, chart=good.chart)).including(wanted))
+    return {ref: body for ref, body in wanted.items() if ref.group_kind != JOB}
 
 
 def _change(run: Run, ref: Ref, before: Object | None, after: Object) -> ObjectChange:

@@ -136,6 +136,10 @@ class Helm:
     def upgrade(self, chart: Path) -> None:
         self._on_cluster([*self._upgrade(), "--", self._spec.name, str(chart)], "install it")
 
+    def roll_back(self, revision: int) -> None:
+        words = ["rollback", f"--timeout={self._spec.timeout}s", *self._overwriting]
+        self._on_cluster([*words, "--", self._spec.name, str(revision)], "roll it back")
+
     def uninstall(self) -> None:
         words = ["uninstall", "--ignore-not-found", f"--timeout={self._spec.timeout}s", "--", self._spec.name]
         self._on_cluster(words, "uninstall it")
@@ -144,9 +148,12 @@ class Helm:
         # Without --reset-values, helm keeps the old values when there are no new ones.
         words = ["upgrade", "--install", "--values=-", "--reset-values", f"--timeout={self._spec.timeout}s"]
         # helm 4 would overwrite a CRD that someone else has installed.
-        words += ["--skip-crds", f"--labels={ADDON_LABEL}={self._spec.name}"]
-        # helm 4 stops at a field that someone has edited, where helm 3 overwrites it.
-        return [*words, "--server-side=true", "--force-conflicts"] if self._version >= (4, 0) else words
+        return [*words, "--skip-crds", f"--labels={ADDON_LABEL}={self._spec.name}", *self._overwriting]
+
+    @property
+    def _overwriting(self) -> list[str]:
+        """helm 4 stops at a field that someone has edited, where helm 3 overwrites it."""
+        return ["--server-side=true", "--force-conflicts"] if self._version >= (4, 0) else []
 
     def _on_cluster(self, words: list[str], doing: str) -> str:
         # A request of our own renews the credentials if that is due.

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..._clients.kubernetes import ApiError
 from ..._errors import InputError, MusterError
-from .. import removal
+from .. import removal, rollback
 from ..api import is_malformed
 from ..changes import ObjectChange
 from ..objects import CRD, JOB, NAMESPACE, Object, Ref, defined_by, namespace_object
@@ -42,6 +42,7 @@ def apply_manifest(run: Run, objects: Sequence[Object]) -> dict[Ref, Object]:
     if run.check_mode:
         run.note([*changes, *leaving])
         return wanted
+    rollback.keep_objects(run, [*changes, *leaving])
     run.store.save(record.including(wanted))
     _send_all(run, wanted, changes)
     removal.carry_out(run, leaving)

@@ -14,25 +14,28 @@ import re
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from ..._clock import Deadline
 from ..._errors import MusterError
 from .. import files, layout, system
 from ..containers import grpc
-from ..containers.runtime import Runtime
+from ..containers.runtime import NAME_LABEL, Runtime
 from ..record import HostRecord
 from . import health, progress
 
 _MANIFEST = "muster-pod-check.json"
-_NAME_LABEL = b"io.kubernetes.pod.name"
-# The CRI's states SANDBOX_READY and CONTAINER_RUNNING, as filters.
-_READY, _RUNNING = grpc.encode(2, b""), grpc.encode(2, b"\x08\x01")
-_VERBOSE = b"\x10\x01"
 #: The runtime rereads its CNI config within moments of a change.
 _RELOAD = 2
 
 
-def manifest(name: str, image: str) -> dict[str, object]:
+class RunningPod(NamedTuple):
+    address: str
+    #: Of its sandbox, or 0 if that cannot be entered.
+    pid: int
+
+
+def pod_spec(image: str) -> dict[str, Any]:
     """It meets the Pod Security standard `restricted`, so that its Pod object is admitted."""
     security = {
         "runAsNonRoot": True,
@@ -43,16 +46,15 @@ def manifest(name: str, image: str) -> dict[str, object]:
     }
     container = {"name": "pause", "image": image, "imagePullPolicy": "Never", "securityContext": security}
     return {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": name, "namespace": "kube-system"},
-        "spec": {
-            "containers": [container],
-            "enableServiceLinks": False,
-            "terminationGracePeriodSeconds": 0,
-            "tolerations": [{"operator": "Exists"}],
-        },
+        "containers": [container],
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": 0,
+        "tolerations": [{"operator": "Exists"}],
     }
+
+
+def sandbox_image(record: HostRecord) -> str:
+    return str(record.containerd.get("for_kubelet", {}).get("sandbox") or next(iter(record.images), ""))
 
 
 def _setting(config: str, key: str) -> str:
@@ -67,65 +69,33 @@ def most_pods(config: str) -> int:
     return min(most, per_core or most)
 
 
-class _Cri:
-    def __init__(self, endpoint: str) -> None:
-        self._socket = Runtime(endpoint).socket
-
-    def _call(self, method: str, message: bytes = b"") -> grpc.Message:
-        return grpc.call(self._socket, f"/runtime.v1.RuntimeService/{method}", message)
-
-    def ready_pods(self, name: str = "") -> list[bytes]:
-        named = grpc.encode(3, grpc.encode(1, _NAME_LABEL) + grpc.encode(2, name.encode())) if name else b""
-        return [grpc.decode(pod)[1][0] for pod in self._call("ListPodSandbox", grpc.encode(1, _READY + named))[1]]
-
-    def has_address(self, pod: bytes) -> bool:
-        status = grpc.decode(b"".join(self._call("PodSandboxStatus", grpc.encode(1, pod))[1]))
-        return any(grpc.decode(b"".join(status[5]))[1])
-
-    def network_namespace(self, pod: bytes) -> str | None:
-        """None where the runtime does not tell, or where the pod's network stack is not the kernel's, as in gVisor."""
-        entries = map(grpc.decode, self._call("PodSandboxStatus", grpc.encode(1, pod) + _VERBOSE)[2])
-        info = json.loads(next((each[2][0] for each in entries if each[1] == [b"info"]), b"{}"))
-        return f"/proc/{info['pid']}/ns/net" if info.get("pid") and "runc" in info.get("runtimeType", "runc") else None
-
-    def has_running_container(self, pod: bytes) -> bool:
-        return bool(self._call("ListContainers", grpc.encode(1, _RUNNING + grpc.encode(3, pod)))[1])
-
-    def network_fault(self) -> str:
-        conditions = map(grpc.decode, grpc.decode(b"".join(self._call("Status")[1]))[1])
-        return "".join(b"".join(each[4] or each[3]).decode() for each in conditions if each[1] == [b"NetworkReady"])
-
-
-def check(record: HostRecord, timeout: float, warn: Callable[[str], None], *, new_node: bool) -> None:
-    with running_pod(record, timeout, warn, new_node=new_node):
-        pass
-
-
 @contextlib.contextmanager
 def running_pod(
     record: HostRecord, timeout: float, warn: Callable[[str], None], *, new_node: bool
-) -> Iterator[str | None]:
-    """Gives the path of its network namespace, if there is one to enter."""
+) -> Iterator[RunningPod | None]:
+    """Gives None where the node has no room for it."""
     notes, config = record.kubelet, system.read(layout.CONFIG)
     directory = _setting(config, "staticPodPath")
     # After a takeover is rolled back, the kubelet is somebody else's again.
-    if not notes or not _has_room(_Cri(notes["endpoint"]), notes["node_name"], config, warn):
+    if not notes or not _has_room(Runtime(notes["endpoint"]), notes["node_name"], config, warn):
         yield None
         return
-    cri, name, since = _Cri(notes["endpoint"]), f"muster-check-{uuid.uuid4().hex[:8]}", time.time()
-    image = record.containerd.get("for_kubelet", {}).get("sandbox") or next(iter(record.images), "")
+    cri, name, since = Runtime(notes["endpoint"]), f"{layout.TEST_PODS}-{uuid.uuid4().hex[:8]}", time.time()
+    metadata = {"name": name, "namespace": "kube-system", "labels": {layout.TEST_LABEL: "pod"}}
+    manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec(sandbox_image(record))}
     # Another's CNI config may still be on its way, and on a new node so may a plugin.
     is_ours = not new_node and any(os.path.dirname(path) == layout.CNI_CONFIG for path in record.owned)
     pod_name = f"{name}-{notes['node_name']}"
     try:
-        files.write(os.path.join(directory, _MANIFEST), io.BytesIO(json.dumps(manifest(name, image)).encode()), 0o600)
+        files.write(os.path.join(directory, _MANIFEST), io.BytesIO(json.dumps(manifest).encode()), 0o600)
         _await_start(cri, pod_name, since, timeout, network_is_complete=is_ours)
-        yield next(map(cri.network_namespace, cri.ready_pods(pod_name)), None)
+        pods = cri.ready_pods(NAME_LABEL, pod_name)
+        yield next((RunningPod(cri.address_of(pod), cri.process_of(pod)) for pod in pods), None)
     finally:
         files.discard(os.path.join(directory, _MANIFEST))
 
 
-def _has_room(cri: _Cri, node_name: str, config: str, warn: Callable[[str], None]) -> bool:
+def _has_room(cri: Runtime, node_name: str, config: str, warn: Callable[[str], None]) -> bool:
     directory = _setting(config, "staticPodPath")
     if not os.path.isdir(directory):
         warn("No test pod was started on the node, because kubelet_config.staticPodPath names no directory.")
@@ -141,7 +111,7 @@ def _has_room(cri: _Cri, node_name: str, config: str, warn: Callable[[str], None
     return True
 
 
-def _await_start(cri: _Cri, pod_name: str, since: float, timeout: float, *, network_is_complete: bool) -> None:
+def _await_start(cri: Runtime, pod_name: str, since: float, timeout: float, *, network_is_complete: bool) -> None:
     next_look, lacking = Deadline(_RELOAD), ""
     deadline = Deadline(timeout, lambda: progress.any_busy(*progress.POD_STARTERS))
     for _attempt in deadline.attempts(first=0.05, longest=0.1):
@@ -160,13 +130,13 @@ def _await_start(cri: _Cri, pod_name: str, since: float, timeout: float, *, netw
     raise MusterError(f"a test pod does not start on it: {lacking}" + (said and f". The kubelet says: {said}"))
 
 
-def _lacking(cri: _Cri, pod_name: str) -> str:
+def _lacking(cri: Runtime, pod_name: str) -> str:
     if fault := cri.network_fault():
         return f"the container runtime has no working network ({fault}); see {layout.CNI_CONFIG}"
-    for pod in cri.ready_pods(pod_name):
-        if not cri.has_address(pod):
+    for pod in cri.ready_pods(NAME_LABEL, pod_name):
+        if not cri.address_of(pod):
             return "it gets no address"
-        return "" if cri.has_running_container(pod) else "its container does not run"
+        return "" if cri.running_in(pod) else "its container does not run"
     return "its sandbox does not come up"
 
 

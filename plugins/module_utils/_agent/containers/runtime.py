@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import re
 import shutil
 import subprocess
@@ -23,13 +24,19 @@ _PASSING = re.compile(
     r"|handshake timeout|timeout awaiting|read tcp .*: i/o timeout|unexpected commit size|context canceled"
 )
 RUNNING, EXITED = 1, 2
+NAME_LABEL, _NAMESPACE_LABEL = "io.kubernetes.pod.name", "io.kubernetes.pod.namespace"
+# The CRI's states SANDBOX_READY and CONTAINER_RUNNING, as filters.
+_IS_READY, _IS_RUNNING = grpc.encode(2, b""), grpc.encode(2, b"\x08\x01")
+_VERBOSE = b"\x10\x01"
 #: The seconds between SIGTERM and SIGKILL.
 STOP_GRACE = 10
 
 
 def _of_pod(field: int, namespace: str, name: str) -> bytes:
-    """A filter's label selector."""
-    labels = {"io.kubernetes.pod.namespace": namespace, "io.kubernetes.pod.name": name}
+    return _selector(field, {_NAMESPACE_LABEL: namespace, NAME_LABEL: name})
+
+
+def _selector(field: int, labels: dict[str, str]) -> bytes:
     return b"".join(
         grpc.encode(field, grpc.encode(1, key.encode()) + grpc.encode(2, value.encode()))
         for key, value in labels.items()
@@ -87,6 +94,31 @@ class Runtime:
         """The ids of all sandboxes, or of one pod's."""
         wanted = grpc.encode(1, _of_pod(3, namespace, name)) if namespace else b""
         return [grpc.decode(pod)[1][0] for pod in self._call("RuntimeService/ListPodSandbox", wanted)[1]]
+
+    def ready_pods(self, label: str = "", value: str = "") -> list[bytes]:
+        """All of them, or those of kube-system that have this label."""
+        wanted = _IS_READY + (_selector(3, {_NAMESPACE_LABEL: "kube-system", label: value}) if label else b"")
+        return [
+            grpc.decode(pod)[1][0] for pod in self._call("RuntimeService/ListPodSandbox", grpc.encode(1, wanted))[1]
+        ]
+
+    def address_of(self, pod: bytes) -> str:
+        status = grpc.decode(b"".join(self._call("RuntimeService/PodSandboxStatus", grpc.encode(1, pod))[1]))
+        return b"".join(grpc.decode(b"".join(status[5]))[1]).decode()
+
+    def process_of(self, pod: bytes) -> int:
+        """0 where the runtime does not tell, or where the pod's network stack is not the kernel's, as in gVisor."""
+        entries = map(grpc.decode, self._call("RuntimeService/PodSandboxStatus", grpc.encode(1, pod) + _VERBOSE)[2])
+        info = json.loads(next((each[2][0] for each in entries if each[1] == [b"info"]), b"{}"))
+        return int(info.get("pid") or 0) if "runc" in info.get("runtimeType", "runc") else 0
+
+    def running_in(self, pod: bytes) -> list[bytes]:
+        listed = self._call("RuntimeService/ListContainers", grpc.encode(1, _IS_RUNNING + grpc.encode(3, pod)))[1]
+        return [grpc.decode(container)[1][0] for container in listed]
+
+    def network_fault(self) -> str:
+        conditions = map(grpc.decode, grpc.decode(b"".join(self._call("RuntimeService/Status")[1]))[1])
+        return "".join(b"".join(each[4] or each[3]).decode() for each in conditions if each[1] == [b"NetworkReady"])
 
     def stop_container(self, container: bytes) -> None:
         self._call("RuntimeService/StopContainer", grpc.encode(1, container) + bytes([2 << 3, STOP_GRACE]), 120)

@@ -16,7 +16,7 @@ from ..containers import images
 from ..containers.runtime import Runtime
 from ..model import HostChange
 from ..record import HostRecord, locked
-from . import enrolment, leaving, local_api, manifests, network_checks, observation, pki, run_lock, snapshots, trials
+from . import enrolment, leaving, local_api, manifests, observation, pki, run_lock, snapshots, trials
 from .context import API_SERVER, COMPONENTS, Context
 from .kubeadm import Kubeadm
 from .member import ControlPlaneMember
@@ -99,7 +99,7 @@ class Check(Request):
         metrics = local_api.get(context.address, "/metrics") if self.reads_metrics else None
         return {
             "images": [trials.validate(context, digest, documents) for digest, documents in self.configurations],
-            "answering": network_checks.answering(self.connections),
+            "answering": trials.answering(self.connections),
             "deprecated": trials.deprecated_apis(metrics or ""),
         }
 
@@ -319,17 +319,13 @@ class ChangePods(Request):
         member.change(wanted, is_a_new_step=self.is_a_new_step)
 
 
-@dataclass(frozen=True)
-class Verify(Request):
-    starts_a_pod: bool
-    timeout: int
-    new_node: bool
+class AwaitPods(Request):
+    """Fails, with its log, for a static pod that does not become healthy."""
 
-    def run(self, context: Context) -> Reply:
-        with _changing(context):
-            ControlPlaneMember(context).verify()
-        check = HostChange(goal="verify", timeout=self.timeout, new_node=self.new_node)
-        return _change_the_node(check, context) if self.starts_a_pod else {}
+    is_locked = True
+
+    def run(self, context: Context) -> None:
+        ControlPlaneMember(context).verify()
 
 
 class Confirm(Request):
@@ -407,16 +403,6 @@ class Upload(Request):
             kubeadm.phase("addon", "coredns")
         printed = {name: kubeadm.phase("addon", name, "--print-manifest") for name in self.addons}
         return {"manifests": printed, "kubeconfig": system.read(pki.ADMIN_KUBECONFIG)}
-
-
-@dataclass(frozen=True)
-class Resolve(Request):
-    servers: list[str]
-    name: str
-    timeout: float
-
-    def run(self, context: Context) -> Reply:
-        return {"silent": network_checks.silent_servers(self.servers, self.name, self.timeout)}
 
 
 @dataclass(frozen=True)

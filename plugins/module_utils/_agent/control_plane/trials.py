@@ -1,13 +1,16 @@
-"""What is tried or read on a host before an upgrade or an adoption. None of it touches what runs."""
+"""What is tried or read on a host before a change. None of it touches what runs."""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
 import re
+import socket
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ..._errors import InputError, MusterError
@@ -16,6 +19,19 @@ from ..containers.runtime import Runtime
 from . import local_api, manifests, one_off
 from .context import COMPONENTS, Context
 from .kubeadm import Kubeadm, KubeadmError
+
+
+def _answers(address: str, port: int, timeout: float) -> bool:
+    """A refusal counts, since nothing listens there yet. A firewall drops the packet, or says there is no route."""
+    with socket.socket() as connection:
+        connection.settimeout(timeout)
+        return connection.connect_ex((address, port)) in (0, errno.ECONNREFUSED)
+
+
+def answering(targets: Sequence[tuple[str, int, float]]) -> list[bool]:
+    """For each address, port and timeout."""
+    with ThreadPoolExecutor(16) as workers:
+        return list(workers.map(lambda target: _answers(*target), targets))
 
 
 def unpack_kubeadm(context: Context, digest: str, path: str) -> None:

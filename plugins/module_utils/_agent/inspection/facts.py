@@ -14,7 +14,7 @@ from typing import Any
 
 from ..._errors import MusterError
 from .. import layout, system
-from ..checks import probe
+from ..checks import probe, service_rules
 from ..containers.runtime import Runtime
 from ..control_plane import member_record, observation, run_lock
 from ..model import Facts, FactsRequest, HostAddress, Seen
@@ -46,7 +46,7 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
     asked = request.probe or notes.get("probe")
     endpoint = request.endpoint or record.containerd.get("endpoint", layout.CONTAINERD_ENDPOINT)
     files = _files(record, request.watch)
-    membership = member_record.describe()
+    membership, built = member_record.describe(), record.notes("kubelet").get("built", {})
     absent, links = system.absent_modules(), _links()
     return Facts(
         hostname=hostname,
@@ -93,6 +93,7 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         active=[name for name, unit in units.items() if unit["ActiveState"] == "active"],
         enabled=[name for name, unit in units.items() if unit.get("UnitFileState") == "enabled"],
         healthy=bool(notes) and kubelet["ActiveState"] == "active" and probe.healthz(*notes["healthz"]),
+        lacks_service_rules=bool(built) and service_rules.are_missing(Runtime(endpoint), built["service_subnet"]),
         overriding=foreign.overriding_drop_ins(),
         drop_ins=foreign.added_drop_ins(record.owned),
         foreign=other,

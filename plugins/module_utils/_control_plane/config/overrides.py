@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -39,6 +40,7 @@ _OURS = {
     "ClusterConfiguration.dns.disabled": _FIXED,
     "KubeletConfiguration.clusterDomain": "Use dns.domain.",
 }
+_GRACE_PERIOD = "node-monitor-grace-period"
 _OUR_FLAGS = {
     "apiServer": ("secure-port", "advertise-address", "etcd-servers", "encryption-provider-config"),
     "controllerManager": ("secure-port",),
@@ -95,8 +97,18 @@ def _flags(value: object, option: str, component: str) -> list[Document]:
             raise InputError(f"{option}.{name}", f"is not for kubeadm_config to set. {_FIXED}")
         if (component, name) == ("apiServer", "anonymous-auth") and str(text).lower() in ("false", "0", "f"):
             raise InputError(f"{option}.{name}", "kubeadm's probes and the nodes' proxies need it. Leave it on.")
+        if (component, name) == ("controllerManager", _GRACE_PERIOD) and text and _is_too_short(text):
+            raise InputError(
+                f"{option}.{name}", "kubelets report every 10 s, so nodes would count as dead. Allow 20s or more."
+            )
         flags.append({"name": name, "value": text})
     return flags
+
+
+def _is_too_short(written: str) -> bool:
+    """A canary cannot catch this: once it leads, it takes every node's pods out of their Services."""
+    found = re.fullmatch(r"(\d+(?:\.\d+)?)(m?s)", written)
+    return bool(found and float(found[1]) < (20_000 if found[2] == "ms" else 20))
 
 
 def patched(base: Mapping[str, Any], over: Mapping[str, Any]) -> Document:

@@ -44,6 +44,8 @@ def plan(run: ClusterRun) -> Result:
     planned = plan_for(operation, changes)
     if any(isinstance(step, BackUp) for step in planned.steps):
         check_writable(declared.backups, f"{OPTION}.backup.directory")
+    if operation.cluster.has_api and operation.target.edits and not run.state.progress.read().projected:
+        kubeconfig.refuse_a_dead_endpoint(run)
     is_real = operation.is_read_only or not declared.check_mode
     with run.state.progress.edit() as progress:
         lines = planned.lines
@@ -86,7 +88,11 @@ def _show(run: ClusterRun, progress: Progress, changes: Changes, planned: Plan, 
         say(f"{name}: {operation.title}")
     elif lines:
         say(f"{name}, Kubernetes {cluster.release}: {operation.title}")
-    elif operation.plans_hosts and operation.is_last and not (planned.waits or progress.obstacle or progress.projected):
+    elif (
+        operation.plans_hosts
+        and operation.is_last
+        and not (planned.steps or planned.waits or progress.obstacle or progress.projected)
+    ):
         state = "as declared" if operation.target.edits else "left as it is"
         say(f"{name}, Kubernetes {cluster.release}: its control plane is {state}")
     for line in lines:

@@ -42,11 +42,9 @@ class Progress:
     goes_on: bool = False
     #: Why a host cannot leave until the pools have run.
     obstacle: str = ""
-    #: Why a timer's run has failed on the control plane. It goes on to the pools, and fails at its end.
+    #: Why the control plane is not well, where that is no reason to stop. The run goes on to the pools, and then fails.
     failure: str = ""
-    #: The DNS servers that new nodes must reach, by address: a pod's node, or "" for the Service.
-    dns_servers: dict[str, str] = field(default_factory=dict)
-    #: The node of each host that has yet to show that.
+    #: The node of each host that has yet to pass the checks.
     unproven: dict[str, str] = field(default_factory=dict)
 
 

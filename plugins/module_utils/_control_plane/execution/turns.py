@@ -69,6 +69,9 @@ class _OfTheControlPlane(LiveBackend):
             records.save_phases(self._cluster, record)
             self._records[CONTROL_PLANE] = (entry, record)
 
+    def has_more_to_check(self) -> bool:
+        return True
+
 
 class WithNoNode(LiveBackend):
     """For a step that has no node, and may have no API. All that must outlast the run is with what it changes."""
@@ -87,6 +90,9 @@ class WithNoNode(LiveBackend):
 
     def edit_nodes(self, found: Iterable[Node], decide: Callable[[Node], Patch]) -> dict[str, Node]:
         return {}
+
+    def has_more_to_check(self) -> bool:
+        return False
 
     def renew_lock(self, seconds: int) -> None: ...
 

@@ -1,24 +1,36 @@
-"""kube-proxy runs on every node, so it is the last to be upgraded: by then a node with no registry has its image."""
+"""kube-proxy: a canary for each change, and its upgrade. That is last, when a node with no registry has the image."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
-from ..._addon.readiness import lack_of, trouble_of
-from ..._clients.kubernetes import STRATEGIC_PATCH, Cluster, Object, path
+from ..._addon.objects import dig
+from ..._addon.readiness import trouble_of
+from ..._agent import layout
+from ..._agent.control_plane.context import API_SERVER
+from ..._clients.kubernetes import STRATEGIC_PATCH, Cluster, Object
 from ..._clock import Deadline
-from ..._cluster.nodes import list_nodes
+from ..._cluster.nodes import find_nodes
 from ..._errors import MusterError
 from ..._host import discovery
 from ..._host.built import PROXY_URL
+from ..._host.checks import is_ready
 from ..._labels import PREFIX
 from ..._module import Reporter
-from ..._values import Version
-from ..config.spec import ClusterSpec
+from ..._pool.model import Node
+from ..._values import Version, listed
+from ..config.overrides import patched
+from ..config.spec import OPTION, ClusterSpec
+from . import rollouts
+from .rollouts import Canary, system
 
 NAME = "kube-proxy"
-_DAEMON_SET = path("daemonsets", NAME, namespace="kube-system")
-_TIMEOUT, _TIMEOUT_PER_NODE = 300, 30
+_CONFIG, _DAEMON_SET = system("configmaps", NAME), system("daemonsets", NAME)
+_TRIAL = f"{layout.TEST_PODS}-{NAME}"
+_TIMEOUT = 300
+#: Under this, no pod restarts until it is deleted.
+_HELD = {"spec": {"updateStrategy": {"type": "OnDelete"}}}
 
 
 def _container(daemon_set: Object) -> Object:
@@ -54,30 +66,92 @@ def follow_the_cluster(cluster: Cluster, spec: ClusterSpec, report: Reporter) ->
     if not (daemon_set and running) or running.order >= (release := discovery.release(cluster)).order:
         return False
     report.progress(f"Upgrading {NAME} from {running} to {release}")
-    container = {"name": NAME, "image": _image(daemon_set, release)}
+    container, working = (
+        {"name": NAME, "image": _image(daemon_set, release)},
+        rollouts.nodes_with_a_ready_pod(cluster, NAME),
+    )
     cluster.patch(_DAEMON_SET, {"spec": {"template": {"spec": {"containers": [container]}}}}, kind=STRATEGIC_PATCH)
-    nodes = list_nodes(cluster).values()
-    if all(node.ready for node in nodes):
-        _await_rollout(cluster, container["image"], _TIMEOUT + _TIMEOUT_PER_NODE * len(nodes))
-    else:
-        report.warn(f"{NAME}'s rollout is not waited for, because it may wait for a node that is not Ready.")
+    try:
+        rollouts.roll(cluster, NAME, working, _TIMEOUT)
+    except MusterError as error:
+        raise MusterError(f"{NAME}'s rollout is stuck: {error}. Give every node {container['image']}.") from None
     return True
 
 
-def _await_rollout(cluster: Cluster, image: str, timeout: int) -> None:
-    if all(lack_of(cluster.get(_DAEMON_SET)) for _ in Deadline(timeout).attempts(longest=0.5)):
-        pods = cluster.list(path("pods", namespace="kube-system"), labels=f"k8s-app={NAME}").items
-        raise MusterError(
-            f"{NAME}'s rollout is stuck: {trouble_of(pods) or 'a new pod is not ready'}. Give every node {image}."
-        )
+def update(cluster: Cluster, objects: list[Object], apply: Callable[[list[Object]], None], canary: Canary) -> None:
+    """The canary's pod restarts first, and must write the rules of a new Service, since the old ones outlast it."""
+    before, config = cluster.find(_CONFIG), next(each["data"] for each in objects if each["kind"] == "ConfigMap")
+    if not (template := dig(cluster.find(_DAEMON_SET), "spec", "template")):
+        apply(objects)
+        return
+    working = rollouts.nodes_with_a_ready_pod(cluster, NAME)
+    apply([patched(each, _HELD) if each["kind"] == "DaemonSet" else each for each in objects])
+    if not config.items() <= (before or {}).get("data", {}).items():
+        rollouts.outdate(cluster, _DAEMON_SET, config)
+    if canary.node and cluster.get(_DAEMON_SET)["spec"]["template"] != template:
+        try:
+            rollouts.roll(cluster, NAME, [canary.node], canary.timeout)
+            canary.check(new_service=_create_trial(cluster))
+            rollouts.roll(cluster, NAME, working, canary.timeout)
+        except MusterError as error:
+            raise MusterError(f"{error}. Suspect {OPTION}.network.kube_proxy, or KubeProxyConfiguration") from None
+        finally:
+            remove_trial(cluster)
+    apply(objects)
+
+
+def try_without(cluster: Cluster, canary: Canary) -> None:
+    """Before kube-proxy is removed, something else must implement Services on the canary."""
+    if not (canary.node and cluster.find(_DAEMON_SET)):
+        return
+    others = {"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": [canary.node]}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [others]}}}
+    cluster.patch(_DAEMON_SET, patched(_HELD, {"spec": {"template": {"spec": {"affinity": affinity}}}}))
+    for _attempt in Deadline(canary.timeout).attempts(longest=0.5):
+        if not cluster.list(system("pods"), labels=f"k8s-app={NAME}", fields=f"spec.nodeName={canary.node}").items:
+            break
+    try:
+        canary.check(new_service=_create_trial(cluster))
+    except MusterError as error:
+        raise MusterError(f"{error}. Set {OPTION}.network.kube_proxy to false only once its replacement runs") from None
+    finally:
+        remove_trial(cluster)
+
+
+def _create_trial(cluster: Cluster) -> str:
+    """Returns its address. It leads to the API servers, which need no pod network."""
+    spec = {"selector": {"component": API_SERVER}, "ports": [{"port": 443, "targetPort": layout.API_PORT}]}
+    return str(cluster.create(system("services"), {"metadata": {"name": _TRIAL}, "spec": spec})["spec"]["clusterIP"])
+
+
+def remove_trial(cluster: Cluster) -> None:
+    cluster.delete(system("services", _TRIAL))
+
+
+def await_pods(cluster: Cluster, timeout: int) -> None:
+    """On the nodes that are Ready."""
+    failing, nodes = list[Object](), dict[str, Node]()
+    deadline = Deadline(timeout, lambda: rollouts.is_pulling(cluster, nodes))
+    for _attempt in deadline.attempts(longest=0.5):
+        if not ((daemon_set := cluster.find(_DAEMON_SET)) and daemon_set["status"].get("numberUnavailable")):
+            return
+        unready = [
+            pod for pod in rollouts.pods_of(cluster, daemon_set) if "nodeName" in pod["spec"] and not is_ready(pod)
+        ]
+        nodes = find_nodes(cluster, {pod["spec"]["nodeName"] for pod in unready})
+        if not (failing := [pod for pod in unready if getattr(nodes.get(pod["spec"]["nodeName"]), "ready", False)]):
+            return
+    raise MusterError(
+        f"{NAME} is not ready on {listed(pod['spec']['nodeName'] for pod in failing)}: {trouble_of(failing)}. See its "
+        f"log, and check {OPTION}.network.kube_proxy and KubeProxyConfiguration."
+    )
 
 
 def point_at_the_proxy(cluster: Cluster) -> None:
     """For an adopted cluster, once the host that kube-proxy was told to use has left."""
-    where = path("configmaps", NAME, namespace="kube-system")
-    text = (cluster.find(where) or {}).get("data", {}).get("kubeconfig.conf", "")
+    text = (cluster.find(_CONFIG) or {}).get("data", {}).get("kubeconfig.conf", "")
     if text and cluster.find(_DAEMON_SET):
-        cluster.patch(where, {"data": {"kubeconfig.conf": re.sub(r"(?<=server: )\S+", PROXY_URL, text)}})
+        cluster.patch(_CONFIG, {"data": {"kubeconfig.conf": re.sub(r"(?<=server: )\S+", PROXY_URL, text)}})
         cluster.patch(
             _DAEMON_SET, {"spec": {"template": {"metadata": {"annotations": {f"{PREFIX}server": PROXY_URL}}}}}
         )

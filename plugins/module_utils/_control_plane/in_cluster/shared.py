@@ -1,34 +1,44 @@
-"""Changes what the cluster shares, verifies that, and can put it back."""
+"""Changes what the cluster shares, and can put it back."""
 
 from __future__ import annotations
 
 import json
 import tempfile
-import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
 
 from ..._addon.manifest import documents
-from ..._addon.objects import dig
-from ..._addon.readiness import lack_of, pod_selector, trouble_of
 from ..._addon.spec import AddonSpec
 from ..._addon.task import ensure
-from ..._clients.kubernetes import Cluster, Object, path
-from ..._clock import Deadline
+from ..._clients.kubernetes import Cluster, Object
 from ..._errors import InputError, MusterError
 from ..._module import Reporter
 from ..config.overrides import patched
 from ..config.spec import DNS, KUBE_PROXY, OPTION, ClusterSpec
-from . import kube_proxy, records
+from ..planning.dns import LOCAL
+from . import coredns, kube_proxy, records, rollouts
+from .rollouts import Canary, system
 
-#: By kubeadm's names for the add-ons.
-WORKLOADS = {"kube-proxy": "daemonsets", "coredns": "deployments"}
-_ADDONS = {"kube-proxy": KUBE_PROXY, "coredns": DNS}
+#: By kubeadm's names for its add-ons, and ours for CoreDNS's DaemonSet. Each is there only if all of these are.
+_PARTS = {
+    kube_proxy.NAME: (system("configmaps", kube_proxy.NAME), system("daemonsets", kube_proxy.NAME)),
+    coredns.NAME: (
+        system("configmaps", coredns.NAME),
+        system("deployments", coredns.NAME),
+        system("services", "kube-dns"),
+    ),
+    LOCAL: (system("daemonsets", LOCAL),),
+}
 _OBJECTS = [
-    *(path("configmaps", name, namespace="kube-system") for name in ("kubeadm-config", "kubelet-config", *WORKLOADS)),
-    *(path(kind, name, namespace="kube-system") for name, kind in WORKLOADS.items()),
+    *(system("configmaps", name) for name in ("kubeadm-config", "kubelet-config")),
+    *(where for parts in _PARTS.values() for where in parts),
 ]
 #: The ConfigMap that holds those as they were, from before a change until it is confirmed or undone.
 _LAST_GOOD = "last-good"
+
+
+def present_addons(cluster: Cluster) -> list[str]:
+    return [name for name, parts in _PARTS.items() if all(map(cluster.find, parts))]
 
 
 def last_good(cluster: Cluster) -> dict[str, Object]:
@@ -38,66 +48,75 @@ def last_good(cluster: Cluster) -> dict[str, Object]:
 
 
 def keep_last_good(cluster: Cluster) -> None:
-    """What a killed run has kept is older, and stays."""
-    if not last_good(cluster):
-        objects = {where: found for where in _OBJECTS if (found := cluster.find(where))}
-        records.put(cluster, _LAST_GOOD, {"data": {"format": "1", "objects": json.dumps(objects)}})
+    objects = {where: found for where in _OBJECTS if (found := cluster.find(where))}
+    records.put(cluster, _LAST_GOOD, {"data": {"format": "1", "objects": json.dumps(objects)}})
 
 
 def drop_last_good(cluster: Cluster) -> None:
     cluster.delete(records.path_of(_LAST_GOOD))
 
 
-def verify(cluster: Cluster, timeout: int) -> None:
-    """A workload that was ready, and has changed, must be ready again. Each of its pods gets the whole timeout."""
-    for where, before in last_good(cluster).items():
-        deadline, updated = Deadline(timeout), None
-        while "spec" in before and not lack_of(before) and (live := cluster.find(where)):
-            if live["metadata"]["generation"] == before["metadata"]["generation"] or not (lack := lack_of(live)):
-                break
-            if updated != (
-                updated := dig(live, "status", "updatedNumberScheduled") or dig(live, "status", "updatedReplicas")
-            ):
-                deadline = Deadline(timeout)
-            if deadline.passed:
-                pods = cluster.list(path("pods", namespace="kube-system"), labels=pod_selector(live)).items
-                raise MusterError(
-                    f"after {timeout}s {live['metadata']['name']} is not ready: {trouble_of(pods) or lack.reason}"
-                )
-            time.sleep(0.5)
-
-
-def revert(cluster: Cluster) -> None:
-    for where, before in last_good(cluster).items():
+def revert(cluster: Cluster, canary: Canary) -> None:
+    """Undoes the change that is not confirmed, if there is one."""
+    if not (objects := last_good(cluster)):
+        return
+    coredns.remove_trial(cluster)
+    kube_proxy.remove_trial(cluster)
+    for where, before in objects.items():
         metadata = {key: value for key, value in before["metadata"].items() if key not in ("resourceVersion", "uid")}
         # The first write makes us the owner of each field that it changes. The second gives those back.
         for _ in range(2 if cluster.find(where) else 0):
             cluster.replace(where, {**before, "metadata": metadata})
     drop_last_good(cluster)
+    for before in (each for each in objects.values() if each["kind"] == "DaemonSet"):
+        name, was_whole = before["metadata"]["name"], not before["status"].get("numberUnavailable")
+        nodes = rollouts.nodes_with_a_ready_pod(cluster, name) | ({canary.node} if was_whole and canary.node else set())
+        rollouts.roll(cluster, name, nodes, canary.timeout)
 
 
-def _as_declared(objects: list[Object], spec: ClusterSpec) -> list[Object]:
-    patches = {("DaemonSet", "kube-proxy"): spec.network.kube_proxy_patch}
+def _as_declared(manifest: str, spec: ClusterSpec) -> list[Object]:
+    patches = {("DaemonSet", kube_proxy.NAME): spec.network.kube_proxy_patch}
     if spec.dns.corefile:
-        patches["ConfigMap", "coredns"] = {"data": {"Corefile": spec.dns.corefile}}
+        patches["ConfigMap", coredns.NAME] = {"data": {"Corefile": spec.dns.corefile}}
+    objects = documents.parse(manifest.encode(), OPTION, "kubeadm's add-on")
     return [patched(each, patches.get((each["kind"], each["metadata"]["name"]), {})) for each in objects]
 
 
-def apply_system_addons(cluster: Cluster, spec: ClusterSpec, manifests: Mapping[str, str], report: Reporter) -> None:
+def apply_system_addons(
+    cluster: Cluster,
+    spec: ClusterSpec,
+    wanted: Collection[str],
+    manifests: Mapping[str, str],
+    canary: Canary,
+    report: Reporter,
+) -> None:
     """Changed before they are sent, so that no pod ever starts from kubeadm's own form."""
-    for name, addon in _ADDONS.items():
-        with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-            source = {"state": "absent"}
-            if name in manifests:
-                objects = _as_declared(documents.parse(manifests[name].encode(), OPTION, f"kubeadm's {name}"), spec)
-                objects = kube_proxy.at_the_running_release(cluster, objects, spec)
-                json.dump({"apiVersion": "v1", "kind": "List", "items": objects}, file)
-                file.flush()
-                source = {"manifest": file.name}
-            entry = {"name": addon, "namespace": "kube-system", "wait": False, **source}
-            try:
-                ensure(cluster, AddonSpec.parse(entry), False, report)
-            except MusterError as error:
-                if addon == KUBE_PROXY and str(error).startswith("manifest: "):
-                    raise InputError(f"{OPTION}.network.kube_proxy", str(error).removeprefix("manifest: ")) from None
-                raise
+    if kube_proxy.NAME in wanted:
+        objects = kube_proxy.at_the_running_release(cluster, _as_declared(manifests[kube_proxy.NAME], spec), spec)
+        kube_proxy.update(cluster, objects, partial(_apply, cluster, KUBE_PROXY, report), canary)
+    else:
+        kube_proxy.try_without(cluster, canary)
+        _apply(cluster, KUBE_PROXY, report, [])
+    objects = _as_declared(manifests[coredns.NAME], spec)
+    objects = coredns.on_every_node(objects) if LOCAL in wanted else objects
+    coredns.update(cluster, objects, partial(_apply, cluster, DNS, report), canary)
+
+
+def _apply(cluster: Cluster, addon: str, report: Reporter, objects: list[Object]) -> None:
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump({"apiVersion": "v1", "kind": "List", "items": objects}, file)
+        file.flush()
+        source = {"manifest": file.name} if objects else {"state": "absent"}
+        try:
+            ensure(
+                cluster,
+                AddonSpec.parse(
+                    {"name": addon, "namespace": "kube-system", "wait": False, "on_failure": "hold", **source}
+                ),
+                False,
+                report,
+            )
+        except MusterError as error:
+            if addon == KUBE_PROXY and str(error).startswith("manifest: "):
+                raise InputError(f"{OPTION}.network.kube_proxy", str(error).removeprefix("manifest: ")) from None
+            raise

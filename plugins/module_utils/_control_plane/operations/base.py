@@ -93,6 +93,10 @@ class Operation:
         return [host for host in self.addresses if host not in (*self.cluster.roster.down, self.leaving)]
 
     @property
+    def lost_addresses(self) -> list[str]:
+        return [address for host, address in self.addresses.items() if host not in self.planned_hosts]
+
+    @property
     def locked_hosts(self) -> list[str]:
         hosts = dict.fromkeys((*self.planned_hosts, *filter(None, [self.leaving])))
         return [host for host in hosts if self.cluster.hosts[host].facts]

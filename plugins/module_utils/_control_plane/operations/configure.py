@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..._agent.control_plane.context import COMPONENTS
 from ..._pool.options.windows import next_opening_in_words
 from ..._values import listed
 from ..planning.control_plane import ControlPlane
 from ..planning.sharing import sharing
-from ..planning.steps import Note
+from ..planning.steps import AwaitHealth, Note
 from ..planning.turns import rolling
 from ..snapshot import Candidate
 from .base import Changes, Operation, Steps, Target
@@ -63,5 +64,11 @@ class Configure(Operation):
             yield self.back_up(before_a_change=False)
         if self.target.edits:
             yield from rolling(self, changes, then=sharing(self, changes))
+            idle = [
+                each.host
+                for host, each in changes.items()
+                if not each.summary and host not in cluster.members.in_maintenance
+            ]
+            yield AwaitHealth([each.host for each in idle if set(COMPONENTS) - set(each.ready)])
         else:
             yield from rolling(self, changes, urgent_only=True)

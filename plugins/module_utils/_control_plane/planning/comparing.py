@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._agent.model import Membership
+from ..._errors import InputError
 from ..._pool.planning.patching import Updates
 from ..._values import Version, listed
-from ..config.kubeadm_config import encryption_of, etcd_tag_of, rehosted
+from ..config.kubeadm_config import encryption_of, etcd_tag_of, flags_of, rehosted
 from ..config.overrides import Document, differences, patched
+from ..config.spec import OPTION
 from ..operations.base import Operation
 from ..snapshot import Candidate
 from . import renewal, upgrade
@@ -72,12 +74,34 @@ def _documents(operation: Operation, host: Candidate, release: Version) -> dict[
     return documents
 
 
+def _refuse_what_no_canary_contains(change: Change, differing: list[str]) -> None:
+    """With these, the first host would harm the whole cluster before any check could fail."""
+    option, view = f"{OPTION}.kubeadm_config.ClusterConfiguration", change.host.observation
+    before, after = (dict(flags_of(documents)) for documents in (change.host.applied, change.documents))
+    if before.get("etcd-prefix", "/registry") != after.get("etcd-prefix", "/registry"):
+        raise InputError(
+            f"{option}.apiServer.extraArgs.etcd-prefix",
+            "with another, the API server would serve an empty cluster, and nodes would stop their pods. Set it back.",
+        )
+    quota, size = (
+        dict(flags_of(change.documents, "etcd.local")).get("quota-backend-bytes", ""),
+        view["size"] if view else 0,
+    )
+    is_edited = any(path.startswith("etcd") for path in differing)
+    if is_edited and quota.isdecimal() and 0 < int(quota) < size * 1.2:
+        raise InputError(
+            f"{option}.etcd.local.extraArgs.quota-backend-bytes",
+            f"etcd's database has {size} bytes, so it would stop all writes on every member. Allow {2 * size} or more.",
+        )
+
+
 def _with_reasons(operation: Operation, change: Change, record: Membership) -> Change:
     cluster, host, applied, now = operation.cluster, change.host, record["applied"], operation.cluster.snapshot.now
     is_renewed = any(turn.renews and host.host in turn.hosts for turn in cluster.snapshot.did(Turn))
     expiries = host.expiries if operation.target.renews and not is_renewed else ()
     due = renewal.first_due(expiries, cluster.spec.renew_before, now)
     differing = [path for kind in _OF_THE_HOST for path in differences(applied[kind], change.documents[kind])]
+    _refuse_what_no_canary_contains(change, differing)
     restarting = [
         *(f"the manifest of {name} is not the one that was written" for name in record["altered"]),
         *([renewal.reason(due, now)] if due else []),

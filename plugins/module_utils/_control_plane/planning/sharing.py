@@ -7,8 +7,10 @@ from dataclasses import replace
 
 from ..._host.built import RESTORED, UPGRADING_FROM, record_data
 from ..._host.parts import digest_of
+from ..._values import listed
 from ..config.overrides import Document
 from ..operations.base import Changes, Operation, Steps
+from . import dns
 from .control_plane import ControlPlane
 from .steps import Share
 from .turns import with_no_node
@@ -18,8 +20,11 @@ _SHARED, _KUBELET = "published", "published_kubelet"
 
 
 def wanted_addons(cluster: ControlPlane) -> list[str]:
-    """By kubeadm's names. An adopted cluster has its own."""
-    return [] if cluster.adopted else ["kube-proxy", "coredns"] if cluster.spec.network.kube_proxy else ["coredns"]
+    """An adopted cluster has its own."""
+    has_kube_proxy = cluster.spec.network.kube_proxy
+    is_local = dns.runs_on_every_node(cluster.release, has_kube_proxy=has_kube_proxy)
+    wanted = {"kube-proxy": has_kube_proxy, "coredns": True, dns.LOCAL: is_local}
+    return [name for name, is_wanted in wanted.items() if is_wanted and not cluster.adopted]
 
 
 def entries_for(cluster: ControlPlane, documents: Mapping[str, Document]) -> dict[str, str]:
@@ -40,6 +45,8 @@ def configuration_only(cluster: ControlPlane) -> Share:
     lead, line = cluster.roster.lead, "store kubeadm's configuration"
     # At the end of an upgrade, a node with no registry lacks the new images until its pool has followed.
     verifies = cluster.has_api and not cluster.releases and UPGRADING_FROM not in cluster.api.entries
+    # A pod network that is an add-on may be still to come.
+    verifies &= any(node.ready for node in cluster.nodes.values())
     return Share([lead], [line], with_no_node(lead, "what the cluster shares", line, verifies=verifies))
 
 
@@ -60,7 +67,7 @@ def sharing(operation: Operation, changes: Changes) -> Steps:
     has_dns, step = not documents["ClusterConfiguration"].get("dns", {}).get("disabled"), configuration_only(cluster)
     yield replace(
         step,
-        lines=[", and apply ".join(filter(None, [*step.lines, " and ".join(addons)]))],
+        lines=[", and apply ".join(filter(None, [*step.lines, listed(addons)]))],
         addons=addons,
         kubelet_config=rewrites,
         upgrades_dns=bool(cluster.adopted) and has_dns and edits and is_upgrading,

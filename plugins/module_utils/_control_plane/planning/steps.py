@@ -111,6 +111,10 @@ class CheckHealth(Step):
     title = "Ask each member how it is"
 
 
+class AwaitHealth(Step):
+    title = "Wait for the static pods that are not healthy"
+
+
 @dataclass(frozen=True)
 class Turn(Step):
     """A change that the table of phases verifies, and then confirms or undoes."""
@@ -120,7 +124,10 @@ class Turn(Step):
     step: NodeStep = field(default_factory=lambda: NodeStep("", "update", "", "", "", ""))
     #: It may take the host down, so the quorum is checked first.
     takes_down: bool = False
+    #: For a host with no API: whether a test pod can be expected to start.
     starts_a_pod: bool = False
+    #: Once is enough for a round, since all hosts get the same flags.
+    checks_the_controllers: bool = False
     renews: bool = False
     #: The host that does the work for one that cannot.
     stand_in: str = ""

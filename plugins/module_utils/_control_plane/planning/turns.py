@@ -62,7 +62,8 @@ def taking(operation: Operation, changes: Changes, steps: Iterable[NodeStep]) ->
     yield InstallPackages([each.host.host for each in applied if each.node.packages])
     for step in due:
         yield CheckHealth([host for host in operation.locked_hosts if host in operation.addresses])
-        yield _turn(operation, step, changes[step.host] if step.work == "apply" else None)
+        turn = _turn(operation, step, changes[step.host] if step.work == "apply" else None)
+        yield replace(turn, checks_the_controllers=step is due[0] and step.verb != "join")
     for line in postponed.explain([cluster.policy], cluster.snapshot.now, "muster_ignore_windows=true"):
         yield Note(line, waits=True)
 
@@ -76,17 +77,13 @@ def _turn(operation: Operation, step: NodeStep, change: Change | None) -> Turn:
         [f"{step.host}: {_VERBS.get(step.verb, 'drain it: ')}{step.reason}"],
         step,
         takes_down=step.verb == "maintenance" and not step.dead,
-        starts_a_pod=step.verb == "join" or step.resumes or step.heals,
         stand_in="" if can_work else cluster.roster.lead,
     )
     if change is None:
         return turn
     # A kubelet's restart stops no static pod, and two members could never spare one.
     is_spared = len(cluster.roster.etcd) == 2 and not (change.restarts or change.node.pauses or change.extra_work)
-    starts_a_pod = turn.starts_a_pod or bool(change.extra_work or change.node.reasons)
-    return replace(
-        turn, takes_down=change.disrupts and not is_spared, starts_a_pod=starts_a_pod, renews=bool(change.due)
-    )
+    return replace(turn, takes_down=change.disrupts and not is_spared, renews=bool(change.due))
 
 
 def rolling(

@@ -6,16 +6,19 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableMapping
 from typing import Protocol
 
+from ..._agent.layout import TEST_PODS
 from ..._clients.kubernetes import Cluster, if_permitted, path
-from ..._clock import Deadline
+from ..._clock import Deadline, format_time
 from ..._cluster import drain, events, nodes, store, tokens
 from ..._cluster.drain import Target
 from ..._cluster.lock import Lock
 from ..._cluster.nodes import Patch
 from ..._cluster.owners import Owners
 from ..._cluster.records import Records, write_record
+from ..._host import checks
 from ..._module import Reporter
 from ..._pool.model import Node, Owner, PoolRecord
+from ..._pool.pods import Pod
 
 #: A pool's ConfigMap as last read or written, and the record in it.
 Stored = tuple[store.PoolSummary, PoolRecord]
@@ -54,6 +57,11 @@ class Backend(Protocol):
     def lacks_room(self, owner: Owner) -> bool: ...
 
     def unready_daemon_sets(self, node: Node, before: Collection[Owner], *, joined: bool) -> list[str]: ...
+
+    def has_more_to_check(self) -> bool:
+        """Than that a pod starts."""
+
+    def pods_started_since(self, node: str, moment: float) -> list[str]: ...
 
     def remove_tokens(self, names: Collection[str]) -> None: ...
 
@@ -127,6 +135,15 @@ class LiveBackend:
 
     def unready_daemon_sets(self, node: Node, before: Collection[Owner], *, joined: bool) -> list[str]:
         return self._owners.unready_daemon_sets(node, before, joined=joined)
+
+    def has_more_to_check(self) -> bool:
+        return checks.has_subjects(self._cluster)
+
+    def pods_started_since(self, node: str, moment: float) -> list[str]:
+        found = nodes.pods_on(self._cluster, [node])
+        started = [pod for pod in found if pod["status"].get("startTime", "") >= format_time(moment)]
+        pods = [Pod.from_api(pod) for pod in started if not pod["spec"].get("hostNetwork")]
+        return [str(pod) for pod in pods if not (pod.terminating or pod.finished or pod.name.startswith(TEST_PODS))]
 
     def remove_tokens(self, names: Collection[str]) -> None:
         with if_permitted():

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Literal
 
+from ..._agent.model import CheckRequest
+from ..._host import checks
 from ..._pool.model import Node, Owner
 from ..._pool.planning.members import runs_version
 from ..._values import listed
@@ -17,6 +21,7 @@ _RECOVERY = 30
 #: How long a workload's status may lag behind an eviction.
 _STATUS_LAG = 1
 _QUIET_WAIT = 5
+_LONGEST_POD_START = 120
 
 #: Given the visits that still wait and the seconds that have passed, says by host what each still waits for.
 Troubles = Callable[[Sequence[Visit], float], dict[str, str]]
@@ -26,6 +31,20 @@ def node_timeout(visit: Visit) -> int:
     if visit.step.verb == "heal":
         return min(visit.spec.wait_timeout, SHORT_WAIT)
     return max(visit.spec.wait_timeout, _RECOVERY) if visit.undoing else visit.spec.wait_timeout
+
+
+def request_for(visit: Visit, found: CheckRequest) -> CheckRequest:
+    """For the checks on the node after its work. `found` has their subjects."""
+    step, timeout = visit.step, node_timeout(visit)
+    if step.verb == "join":
+        # It may have to wait for a pod network and a kube-proxy whose images are still being pulled.
+        return replace(found, new_node=True, pod_timeout=timeout, timeout=timeout)
+    pod_timeout = min(timeout, _LONGEST_POD_START)
+    # Its kube-proxy may have been stopped too.
+    was_down = step.drains or step.heals or step.resumes or not visit.was_working
+    moment: Literal["after", "undone"] = "undone" if visit.undoing else "after"
+    patience = pod_timeout if was_down and step.node else checks.TIMEOUT
+    return replace(found, moment=moment, pod_timeout=pod_timeout, timeout=patience)
 
 
 def _await(run: Rollout, visits: Sequence[Visit], timeout: Callable[[Visit], int], troubles: Troubles) -> None:

@@ -150,6 +150,12 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
     ),
     "admit": (
         OnController("admit", "Check the lock, the window and the budget", _always, rollout.admit, _wait_timeout),
+        OnHosts(
+            "check_before",
+            "Note which checks fail already",
+            lambda v: v.is_checked_before and _forward(v) and _starts_a_pod(v),
+            _entry_point("check_before"),
+        ),
         OnController("note_starting", "Record which machines are about to be switched on", _wakes, power.note_starting),
         _hook("power_on", _wakes),
         OnHosts("await_ssh", "Wait until the machines have started", _wakes, _of_any_host("wake")),
@@ -192,7 +198,7 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
     ),
     "verify": (
         OnController("register", "Label and taint the new nodes", lambda v: v.step.verb == "join", rollout.register),
-        OnHosts("start_pod", "Prove that a pod starts on each node", _starts_a_pod, _entry_point("verify")),
+        OnHosts("run_checks", "Check each node from a test pod", _starts_a_pod, _entry_point("verify")),
         OnController(
             "await_ready",
             "Wait until the nodes and their DaemonSets are ready",
@@ -226,8 +232,8 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
         _hook("check", _forward),
         OnController("soak", "Watch the canary for the soak time", _soaks, checks.soak, lambda v: v.spec.soak),
         OnHosts(
-            "start_pod_after_soak",
-            "Prove that a pod still starts on the canary",
+            "run_checks_after_soak",
+            "Check the canary again",
             lambda v: _soaks(v) and _starts_a_pod(v),
             _entry_point("verify"),
         ),
@@ -256,7 +262,7 @@ _OF_A_SWITCH = {
     "fence": ("admit", "fence", "out_of_service", "confirm"),
 }
 #: Likewise for a step that has no node.
-_WITH_NO_NODE = ("begin_work", "work", "start_pod", "commit", "confirm")
+_WITH_NO_NODE = ("begin_work", "work", "run_checks", "commit", "confirm")
 
 TASKS: dict[str, Task] = {task.name: task for tasks in (*PHASES.values(), (ON_FAILURE,)) for task in tasks}
 PHASE_OF: dict[str, PhaseName] = {task.name: phase for phase, tasks in PHASES.items() for task in tasks}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._pool.model import Step
+from ..._values import listed
 from .wave import Recovery, Visit
 
 #: What a step of each verb tried to do to its node.
@@ -91,6 +92,12 @@ def explain(visit: Visit) -> str:
         undoing = "Rolling it back" if visit.recovery == "rolled_back" else "Putting it back in service"
         outcome = f"{undoing} failed too: {second.cause.rstrip('.')}. {_OUTCOMES['unverified'].format(node=step.title)}"
     attempt = "patch" if step.patches else _ATTEMPTS.get(step.verb, step.verb)
+    if visit.recovery == "rolled_back":
+        outcome += f" The change was: {step.reason}."
+    if visit.suspect_pods:
+        outcome += (
+            f" These pods started under it, and keep what it gave them: {listed(visit.suspect_pods)}. Delete them."
+        )
     return (
         f"{visit.spec.title} could not {attempt} {step.title}: {cause}.\n"
         f"{outcome} The roll stops here. Correct the cause, and run again."

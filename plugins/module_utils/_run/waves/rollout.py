@@ -190,7 +190,7 @@ def begin_work(run: Rollout, visits: Sequence[Visit]) -> None:
     nodes = run.nodes(visit for visit in visits if visit.step.work and visit.step.verb != "join")
     run.announce("ChangingHost", (visit for visit in _active(visits) if visit.step.changes_the_host))
     for visit in _active(visits):
-        visit.began_work, visit.restarted = True, False
+        visit.began_work, visit.restarted, visit.began_at = True, False, visit.began_at or run.cluster.now()
         visit.heartbeat = nodes[visit.step.node].heartbeat if visit.step.node in nodes else ""
 
 
@@ -261,6 +261,8 @@ def _note_extra_work(run: Rollout, visits: Sequence[Visit]) -> None:
 def confirm(run: Rollout, visits: Sequence[Visit]) -> None:
     if run.wave.recovering:
         run.update_members(visits, lambda visit: {k: v for k, v in progress.AT_REST.items() if k != "owners"})
+        for visit in (each for each in visits if each.recovery == "rolled_back" and each.step.node):
+            visit.suspect_pods = tuple(run.cluster.pods_started_since(visit.step.node, visit.began_at))
     else:
         _note_extra_work(run, visits)
         run.update_records(visits, lambda record, own: progress.after_success(record, (v.step for v in own)))

@@ -19,7 +19,6 @@ from ..._pool.planning.postpone import Postponed
 from ..declared import role_settings
 from . import phases, recovery
 from .backend import Backend
-from .checks import node_timeout
 from .phases import PHASE_OF, Hook, OnController, OnHosts, Task
 from .rollout import Rollout
 from .wave import Failure, Visit, WaveState
@@ -28,7 +27,6 @@ from .wave import Failure, Visit, WaveState
 _CHECK_TRIES = 12
 #: Each failure costs an include for every host of the wave, so a hook that fails everywhere is given up.
 _MOST_HOOK_FAILURES = 5
-_LONGEST_POD_START = 120
 
 
 class WaveRunner:
@@ -63,6 +61,12 @@ class WaveRunner:
                 visits.append(visit)
         runner = cls(WaveState(visits, postponed, ignore_windows), cluster, report)
         with runner._noting_errors(visits, "stage"):
+            # A change that an earlier run left unverified is compared with how the node was before that.
+            fresh = [
+                v for v in visits if v.step.work and v.step.verb != "join" and not (v.member and v.member.unverified)
+            ]
+            for visit in fresh if fresh and cluster.has_more_to_check() else ():
+                visit.is_checked_before = True
             cluster.renew_lock(runner._time_on_hosts(phases.tasks_for(runner.wave)))
         return runner
 
@@ -253,8 +257,6 @@ def _longest_wait(visit: Visit) -> int:
 def role_settings_for(visit: Visit) -> dict[str, Any]:
     """The kubelet role's __kubelet_pool, for the visit's step."""
     step = visit.step
-    # A new node may have to wait for a pod network that arrives as a DaemonSet.
-    pod_timeout = node_timeout(visit) if step.verb == "join" else min(node_timeout(visit), _LONGEST_POD_START)
     return {
         **visit.role_settings,
         "state": "absent" if step.work == "remove" else "present",
@@ -263,7 +265,5 @@ def role_settings_for(visit: Visit) -> dict[str, Any]:
         "in_wave": True,
         "await_confirmation": visit.keeps_last_good_files,
         "keep_failure": visit.spec.on_failure == "hold",
-        "pod_timeout": pod_timeout,
-        "new_node": step.verb == "join",
         "power_timeout": visit.spec.power_timeout,
     }

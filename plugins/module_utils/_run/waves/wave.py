@@ -41,6 +41,9 @@ class Visit:
     #: The host that does the work for one that cannot be reached.
     stand_in: str = ""
 
+    #: The checks also run before the work, so that what fails already is not held against the change.
+    is_checked_before: bool = False
+
     #: The member, the node and its workloads before the turn.
     member: Member | None = None
     node: Node | None = None
@@ -50,6 +53,7 @@ class Visit:
     out_of_service: bool = False
     drained_at: float = 0
     began_work: bool = False
+    began_at: float = 0
     #: The host has been sent a change, and whether that restarts the kubelet.
     changed: bool = False
     restarted: bool = False
@@ -63,6 +67,8 @@ class Visit:
     #: The host's boot id before a reboot, and then after it.
     boot_id: str = ""
 
+    #: Those that started on the node between a change and its undoing.
+    suspect_pods: tuple[str, ...] = ()
     #: Its workloads did not come back.
     lost_workloads: bool = False
     passed: bool = False

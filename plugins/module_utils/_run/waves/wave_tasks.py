@@ -12,6 +12,7 @@ from ..._clients.kubernetes import Cluster
 from ..._cluster import history
 from ..._cluster.lock import Lock
 from ..._errors import MusterError
+from ..._host import checks
 from ..._module import Reporter, Result
 from ..._pool.describe import wave_title
 from ..._values import listed
@@ -139,6 +140,9 @@ class PoolWaves(WaveTasks):
             waking = steps[0].verb == "power_on" and f"Powering on {listed(visit.host for visit in wave.visits)}"
             waves = self.state.progress.read().waves
             self.report.progress(waking or wave_title(planned.number, waves, steps, self._time_left(planned)))
+        starts_pods = any(step.work == "apply" and step.wait for step in steps)
+        if starts_pods and planned.number == 1 and (line := checks.skipped(checks.subjects(self.cluster))):
+            self.report.progress(f"  {line}")
         return {}
 
     def _while_needed(self, planned: PlannedWave) -> PlannedWave:

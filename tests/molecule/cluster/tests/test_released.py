@@ -59,7 +59,8 @@ def test_nothing_restarts_or_runs_again_and_its_backup_restores(site, old):
     def running():
         listed = site.kubectl("get", "pods,jobs", "-A", "--output=custom-columns=:.metadata.name,:.metadata.uid")
         # The pods that test a node or restore a snapshot last only moments.
-        pods = [line.split() for line in listed.splitlines() if not line.startswith("muster-")]
+        # Each node also gains a pod of CoreDNS.
+        pods = [line.split() for line in listed.splitlines() if not line.startswith(("muster-", "coredns-local-"))]
         return site.processes(HOSTS, "kube|etcd|containerd$|haproxy"), pods
 
     def pods_work():

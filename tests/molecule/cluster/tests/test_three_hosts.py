@@ -1,16 +1,20 @@
 """Three control-plane hosts and two workers."""
 
+import contextlib
 import json
 import re
 import stat
+import time
 
 import pytest
 import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
-from support import ROOT, cis, until
-from support.cluster_site import ClusterSite, api_server_flags, calling, job
+from ansible_collections.muster.kube.plugins.module_utils._lab.cluster import COREFILE
+from support import ROOT, cis, released, until
+from support.cluster_site import ETCDCTL, ClusterSite, api_server_flags, calling, job
 from support.company import Issuer
+from support.harmful_edits import CALL, EDITS, IN_CI, LOOK_UP, Clients
 
 VIRTUAL_IP = "10.213.0.100"
 LOUD = ("muster.kube.site", "-vvvv", "--diff")
@@ -149,7 +153,7 @@ def test_kubeadm_by_hand_understands_the_cluster(site, lab):
 def test_adding_a_worker_changes_no_other_host(site):
     others = [*site.control_planes, *WORKERS]
     before, grown = site.fingerprint(others), pool([*WORKERS, "worker-3"])
-    assert "Ready, and reaching the DNS Service: worker-3" in site.run(muster_pools=grown).succeeds().output
+    assert "Ready, and passing the checks: worker-3" in site.run(muster_pools=grown).succeeds().output
     assert site.fingerprint(others) == before
     site.run().succeeds()
     assert site.lab.sh("worker-3", "ip route show proto 107; ls /etc/muster; pgrep haproxy", check=False) == ""
@@ -166,11 +170,10 @@ def test_with_a_host_stopped_everything_works(site, lab, holds_the_virtual_ip):
     others, nodes = [each for each in site.control_planes if each != host], site.ready_nodes()
     direct = site.directory / "direct"
     direct.write_text(site.kubeconfig.read_text().replace(VIRTUAL_IP, lab.address(host)))
-    site.put_dns_on(host, host)
-    assert site.run("muster.kube.cluster").succeeds().changed == 1
-    until(lambda: len(site.dns_pods()) == 2, "the replica that was moved is ready")
-    lab.stop(host)
-    try:
+    with contextlib.ExitStack() as stack:
+        clients = stack.enter_context(Clients(site, [*WORKERS, others[0]], LOOK_UP))
+        lab.stop(host)
+        stack.callback(lab.start, host)
         until(
             lambda: site.kubectl("get", "--raw=/readyz", "--request-timeout=2s", check=False) == "ok",
             "the virtual IP answers",
@@ -184,8 +187,8 @@ def test_with_a_host_stopped_everything_works(site, lab, holds_the_virtual_ip):
         until(lambda: host not in site.ready_nodes(), "the cluster has noticed")
         assert site.ready_nodes() == [name for name in nodes if name != host]
         site.run(once=api_server_flags(v="1")).fails(f"which is not safe while {host} cannot be reached")
-    finally:
-        lab.start(host)
+        print(lost := clients.seconds_of_failure(), "seconds of failed lookups")
+        assert max(lost.values()) <= 5
     ready = ("get", "--raw=/readyz", f"--server=https://{lab.address(host)}:6443")
     until(lambda: site.kubectl(*ready, check=False) == "ok" and host in site.ready_nodes(), f"{host} is back", 180)
     assert len(lab.sh(host, "ip route show proto 107").splitlines()) == 62
@@ -206,7 +209,7 @@ def test_routes_come_back_after_the_link_was_down(site, lab):
         )
         return lab.sh(worker, script, check=False).count("reached")
 
-    until(lambda: reached() == 2, "other nodes' pods are reached", 60)
+    until(lambda: reached() == 7, "other nodes' pods are reached", 60)
 
 
 def test_a_second_controller_fetches_its_own_kubeconfig_and_a_limit_leaves_the_control_plane_alone(site):
@@ -218,48 +221,145 @@ def test_a_second_controller_fetches_its_own_kubeconfig_and_a_limit_leaves_the_c
     assert site.fingerprint(site.control_planes) == before
 
 
+def shared_objects(site):
+    """With who owns each field, since a later apply removes only its own."""
+    kinds = {"daemonsets": ("kube-proxy", "coredns-local"), "deployments": ("coredns",)}
+    kinds["configmaps"] = ("kube-proxy", "coredns", "kubeadm-config", "kubelet-config")
+    found = [site.cluster.get(path(kind, name, namespace="kube-system")) for kind in kinds for name in kinds[kind]]
+    owners = [
+        {m["manager"]: m["fieldsV1"]["f:spec"] for m in each["metadata"]["managedFields"] if "f:spec" in m["fieldsV1"]}
+        for each in found
+    ]
+    return [each.get("spec") or each["data"] for each in found], owners
+
+
+def start_with(site, edit):
+    edit = dict(edit)
+    return site.run(muster_pools=[pool(WORKERS)[0] | edit.pop("pool", {})], **edit)
+
+
+def assert_all_is_well(site):
+    site.run("muster.kube.verify").succeeds()
+    assert site.run().succeeds().changed == 0
+    everything = "pods,services,deployments,configmaps,validatingadmissionpolicies"
+    until(lambda: "muster-check" not in site.kubectl("get", everything, "-nkube-system"), "no test object is left", 20)
+
+
 @pytest.mark.parametrize(
-    ("change", "words"),
+    "name", [pytest.param(each, marks=() if each in IN_CI else pytest.mark.full) for each in EDITS]
+)
+def test_a_harmful_edit_fails_and_no_client_on_another_node_notices(site, name):
+    (edit, *words), others = EDITS[name], [*site.control_planes[1:], "worker-2"]
+    before = site.fingerprint(others), shared_objects(site), site.kubeconfig.read_text()
+    with Clients(site, others[1:], CALL) as clients:
+        assert "failed too" not in start_with(site, edit).fails(*words).output
+        assert set(clients.seconds_of_failure().values()) == {0}
+    assert (site.fingerprint(others), shared_objects(site), site.kubeconfig.read_text()) == before
+    assert_all_is_well(site)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "task"),
     [
-        (api_server_flags(no_such_flag="1"), ["unknown flag: --no-such-flag", "were put back"]),
-        pytest.param(
-            {"control_plane": {"kubelet_config": {"resolvConf": "/no/such"}}},
-            ["open /no/such", "was rolled back"],
-            marks=pytest.mark.full,
-        ),
+        ("authorization-mode", "Verify the change"),
+        ("authorization-mode", "Put the last good"),
+        ("proxy-subnet", "Apply the change"),
+        ("corefile-domain", "Apply the change"),
+        ("pool-dns", "Start a test pod"),
     ],
 )
-def test_a_bad_change_stops_at_the_first_host(site, lab, change, words):
-    others = site.control_planes[1:]
-    before = site.fingerprint(others)
-    site.run(once=change).fails(*words)
-    assert not re.search("no.such", lab.sh("control-plane", "cat /etc/kubernetes/manifests/* /var/lib/kubelet/*.yaml"))
-    assert site.fingerprint(others) == before
-    assert site.run().succeeds().changed == 0
+def test_a_harmful_edit_that_is_killed_fails_again_and_is_undone(site, name, task):
+    edit, *words = EDITS[name]
+    killed = start_with(site, edit)
+    killed.wait_for(f" : {task}", 300)
+    time.sleep(8)
+    assert killed.rc is None, killed.output
+    killed.kill()
+    start_with(site, edit).fails(words[0])
+    site.run().succeeds()
+    assert_all_is_well(site)
 
 
-def test_a_kube_proxy_that_does_not_start_is_put_back_and_reaches_no_second_node(site):
-    def pods():
-        listed = site.kubectl("get", "pods", "-nkube-system", "-lk8s-app=kube-proxy", "--no-headers").splitlines()
-        return {line.split()[0] for line in listed if " 1/1 " in line}
+@pytest.mark.full
+def test_good_edits_are_in_effect_when_the_run_ends(site, lab):
+    hosts, flags = site.control_planes, {"controllerManager": {"extraArgs": {"v": "1"}}}
+    edit = {
+        "dns": {"corefile": COREFILE.replace("errors", "hosts {\n 192.0.2.1 edited.example\n fallthrough\n}")},
+        "kubeadm_config": {
+            "ClusterConfiguration": flags,
+            "KubeProxyConfiguration": {"healthzBindAddress": "127.0.0.1:10299"},
+        },
+    }
+    site.run(once=edit).succeeds()
+    asking = "; ".join(f"nslookup -type=a edited.example {pod['status']['podIP']}" for pod in site.dns_pods())
+    answers = site.run("muster.kube.jobs", muster_jobs=[job(asking, pool="general")]).succeeds().output
+    assert len(re.findall(r"\| Address: 192.0.2.1", answers)) == 7
+    assert all(site.on([*hosts, *WORKERS], "ss -Hltn sport = 10299").values())
+    assert all("--v=1" in said for said in site.on(hosts, "pgrep -a kube-controller").values())
+    site.run().succeeds()
+    assert_all_is_well(site)
 
-    def daemon_set():
-        found = site.cluster.get(path("daemonsets", "kube-proxy", namespace="kube-system"))
-        owners = found["metadata"]["managedFields"]
-        return found["spec"], {
-            each["manager"]: each["fieldsV1"]["f:spec"] for each in owners if "f:spec" in each["fieldsV1"]
-        }
 
-    until(lambda: len(pods()) == 5, "every node's kube-proxy is ready")
-    before, working = daemon_set(), pods()
-    missing = {"spec": {"template": {"spec": {"containers": [{"name": "kube-proxy", "image": "127.0.0.1:1/missing"}]}}}}
-    run = site.run(
-        "muster.kube.cluster", once={"network": {"kube_proxy": missing}, "control_plane": {"wait_timeout": 8}}
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["authorization-mode", "corefile-plugin", "pool-dns"])
+def test_a_cluster_that_an_earlier_release_broke_is_mended_by_taking_the_edit_back(site, tmp_path, name):
+    old = {"ANSIBLE_COLLECTIONS_PATH": released.collections_path(released.BEFORE_THE_CHECKS, tmp_path)}
+    # It cannot read a host's record in the format that notes the checks.
+    as_it_wrote = "import json; f = '/var/lib/muster/node.json'; r = json.load(open(f)); r.pop('failed_before', 0)"
+    site.on(
+        [*site.control_planes, *WORKERS],
+        f"""python3 -c "{as_it_wrote}; json.dump(r | {{'format': 2}}, open(f, 'w'))" """,
     )
-    run.fails("could not update what the cluster shares", "kube-proxy is not ready", "was put back")
-    until(lambda: len(pods()) == 5, "the node has its kube-proxy again")
-    assert (daemon_set(), len(working - pods())) == (before, 1)
-    assert site.run("muster.kube.cluster").succeeds().changed == 0
+    start_with(site, {**EDITS[name][0], "env": old}).succeeds()
+    if name == "corefile-plugin":
+        site.kubectl("delete", "pods", "-nkube-system", "--selector=k8s-app=kube-dns")
+    if name == "authorization-mode":
+        until(lambda: site.ready_nodes() == [], "every node is NotReady", 120)
+    site.run("muster.kube.verify").fails(EDITS[name][1])
+    site.run().succeeds()
+    assert_all_is_well(site)
+
+
+def test_verify_names_a_pair_of_nodes_whose_pods_are_cut_off(site, lab):
+    rule = "FORWARD --destination 10.213.76.0/24 --match length --length 1400:9000 --jump DROP"
+    lab.sh("worker-1", f"iptables --insert {rule}")
+    try:
+        run = site.run("muster.kube.verify", "--limit=worker-1,control-plane")
+        run.fails("On the node worker-1, the check 'pods' fails", "none of its MTU", "on the node worker-2", "53/tcp")
+    finally:
+        lab.sh("worker-1", f"iptables --delete {rule}")
+    assert re.search(r"^control-plane( +ok){6}\n+worker-1 +ok +FAILED +ok +ok +- +-$", run.output, re.MULTILINE)
+
+
+@pytest.mark.full
+def test_a_run_mends_lost_service_rules_and_a_missing_kube_proxy_or_coredns(site, lab):
+    table = "ctr -n k8s.io task exec --exec-id $$ $(ctr -n k8s.io containers list -q "
+    table += '\'labels."io.kubernetes.container.name"==kube-proxy\' | grep -Fx "$(ctr -n k8s.io task list -q)") nft'
+    lab.sh("worker-1", f"{table} delete table ip kube-proxy")
+    assert "restart kube-proxy" in site.run().succeeds().output
+    site.run("muster.kube.verify").succeeds()
+    site.kubectl("delete", "-nkube-system", "daemonset/kube-proxy", "deployment/coredns", "service/kube-dns")
+    site.run().succeeds()
+    assert_all_is_well(site)
+
+
+@pytest.mark.full
+def test_an_alarm_of_etcd_fails_the_run(site, lab):
+    raising = "import json, ssl, urllib.request as u; p = '/etc/kubernetes/pki/etcd/'; "
+    raising += (
+        "c = ssl.create_default_context(cafile=p + 'ca.crt'); c.load_cert_chain(p + 'peer.crt', p + 'peer.key'); "
+    )
+    raising += "a = json.dumps({'action': 'ACTIVATE', 'alarm': 'NOSPACE', 'memberID': 1}).encode(); "
+    lab.sh(
+        "control-plane",
+        f"""python3 -c "{raising}u.urlopen('https://127.0.0.1:2379/v3/maintenance/alarm', a, context=c)" """,
+    )
+    try:
+        site.run("muster.kube.cluster").fails("etcd has raised the alarm NOSPACE")
+    finally:
+        lab.sh("control-plane", f"{ETCDCTL} alarm disarm")
+    site.run().succeeds()
 
 
 @pytest.mark.full

@@ -204,7 +204,7 @@ def a_node_whose_pods_are_cut_off_is_not_called_ready(used, site, lab):
     rule = f"FORWARD --source {used.address_of_pod(used.worker)}/24 --jump DROP"
     site.kubectl("annotate", "node", used.worker, "muster.kube/dns-checked-")
     lab.sh(used.worker, f"iptables --insert {rule}")
-    site.run("muster.kube.cluster").fails(f"node {used.worker} gets no answer")
+    site.run("muster.kube.cluster").fails(f"The node {used.worker} is Ready, but the check 'pods' fails")
     lab.sh(used.worker, f"iptables --delete {rule}")
 
 

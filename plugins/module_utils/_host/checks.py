@@ -1,0 +1,101 @@
+"""What a node's checks are to reach in this cluster, and what their failures mean. _agent/checks makes them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+from .._agent.model import API, CONTROLLERS, DNS, PODS, SERVICES, CheckRequest
+from .._clients.kubernetes import Cluster, Object, if_permitted, path
+from .._cluster.nodes import find_nodes
+from .._labels import PREFIX
+from . import discovery
+
+#: On a Node that has passed every check, until a run lets a change through although one fails.
+PASSED = f"{PREFIX}dns-checked"
+DNS_PODS = "k8s-app=kube-dns"
+#: How many DNS pods a node tries: enough that one is alive, and enough to find a pair of nodes that is cut off.
+FEW_PEERS, MANY_PEERS = 5, 30
+#: In seconds. A check that passes takes a moment, and clients suffer for as long as a bad change is given.
+TIMEOUT, TIMEOUT_BEFORE = 15, 3
+_POD_TIMEOUT_BEFORE = 15
+
+_PORTS = {
+    "routed": "Let both hosts forward the pod subnet (53/tcp here), and stop any filter of source addresses between "
+    "them, or set network.provider: addon",
+    "addon": "Open the pod network's ports between the nodes: 8472/udp or 4789/udp for VXLAN, or 179/tcp and IP-in-IP "
+    "for BGP",
+}
+_REMEDIES = {
+    SERVICES: "See the log of the node's kube-proxy, and check that pods reach 6443/tcp on the control plane",
+    DNS: "Check the kubelet's clusterDNS and clusterDomain, the Corefile, and that pods reach 53/udp",
+    API: "See its log under /var/log/pods",
+    CONTROLLERS: "See the logs of the controller manager and the scheduler",
+}
+
+
+def is_ready(pod: Object) -> bool:
+    conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
+    return conditions.get("Ready") == "True" and not pod["metadata"].get("deletionTimestamp")
+
+
+def dns_pods(cluster: Cluster, most: int) -> list[Object]:
+    with if_permitted():
+        pages = cluster.pages(path("pods", namespace="kube-system"), {"labelSelector": DNS_PODS, "limit": most})
+        return list(itertools.islice((pod for page in pages for pod in page["items"]), most))
+    return []
+
+
+def _has_kube_proxy(cluster: Cluster) -> bool:
+    with if_permitted():
+        named = cluster.list(path("daemonsets", namespace="kube-system"), fields="metadata.name=kube-proxy")
+        return bool(named.items)
+    return False
+
+
+def has_subjects(cluster: Cluster) -> bool:
+    """Whether a pod has anything to reach."""
+    return bool(dns_pods(cluster, 1)) or _has_kube_proxy(cluster)
+
+
+def peers_among(cluster: Cluster, pods: Iterable[Object], lost: Collection[str] = ()) -> dict[str, str]:
+    """The node of each that should answer, by its address. `lost` has the addresses of hosts that have just died."""
+    ready = [pod for pod in pods if is_ready(pod) and pod["status"].get("hostIP") not in lost]
+    nodes = find_nodes(cluster, {pod["spec"]["nodeName"] for pod in ready})
+    found = {pod["status"]["podIP"]: pod["spec"]["nodeName"] for pod in ready}
+    return {address: name for address, name in found.items() if name in nodes and nodes[name].ready}
+
+
+def subjects(cluster: Cluster, most_peers: int = FEW_PEERS, lost: Collection[str] = ()) -> CheckRequest:
+    pods, service = dns_pods(cluster, most_peers), ""
+    if pods or _has_kube_proxy(cluster):
+        with if_permitted():
+            service = cluster.get(path("services", "kubernetes", namespace="default"))["spec"]["clusterIP"]
+    return CheckRequest(service=service, dns=bool(pods), peers=peers_among(cluster, pods, lost))
+
+
+def for_node(found: CheckRequest, node: str) -> CheckRequest:
+    """Of a new cluster, DNS may wait for its nodes."""
+    peers = {address: name for address, name in found.peers.items() if name != node}
+    request = replace(found, peers=peers, dns=found.dns and bool(found.peers or not found.new_node))
+    is_before = found.moment == "before"
+    return replace(request, timeout=TIMEOUT_BEFORE, pod_timeout=_POD_TIMEOUT_BEFORE) if is_before else request
+
+
+def skipped(found: CheckRequest) -> str:
+    """Says which checks have no subject in this cluster, if any."""
+    if not found.dns:
+        names, lacks = ([PODS, DNS], "DNS pods") if found.service else ([PODS, SERVICES, DNS], "kube-proxy or DNS pods")
+        return f"These checks are skipped, since no {lacks} can be found: {', '.join(names)}."
+    unread = f"The check '{SERVICES}' is skipped, since the kubeconfig may not get the Service default/kubernetes."
+    return "" if found.service else f"{unread} See docs/rbac.md."
+
+
+def explain(cluster: Cluster, failures: Mapping[str, str]) -> str:
+    built = discovery.built(cluster) if PODS in failures else None
+    remedies = {**_REMEDIES, PODS: _PORTS[built.provider if built else "addon"]}
+    # Without the network between pods, what is built on it fails too.
+    shown = {name: cause for name, cause in failures.items() if PODS not in failures or name not in (SERVICES, DNS)}
+    said = (f"the check '{name}' fails: {cause.rstrip('.')}" for name, cause in shown.items())
+    return ". ".join(["; and ".join(said), *(remedies[name] for name in shown if name in remedies)])
