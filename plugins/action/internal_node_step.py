@@ -158,6 +158,8 @@ class ActionModule(ControlPlaneAction):
 
     @take.register
     def _start_servers(self, step: steps.StartServers) -> None:
+        if self.host == step.joins_etcd_first:
+            self.ask(requests.StartEtcd(first=False))
         self.ask(requests.StartServers())
 
     @take.register

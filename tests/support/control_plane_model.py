@@ -101,7 +101,7 @@ class Site:
         self.etcds, self.kubeconfig, self.archives = [], None, []
         self.declared, self.candidates, self.maintenance = {}, HOSTS, []
         self.now, self.time_passes, self.leases = NOW, False, []
-        self.more_of_the_api = {}
+        self.more_of_the_api, self.alarms = {}, []
         self.declare(**declared)
 
     def declare(self, **changes):
@@ -148,7 +148,7 @@ class Site:
         if machine.applied:
             tags["kube-apiserver"] = machine.applied["ClusterConfiguration"]["kubernetesVersion"]
         view = {"address": address(host), "tags": tags, "ready": self.ready(host), "members": members}
-        return {**view, "cluster_id": str(machine.data), "alarms": []}
+        return {**view, "cluster_id": str(machine.data), "alarms": list(self.alarms), "size": 10**7}
 
     def _look(self, host):
         machine = self.machines[host]
@@ -407,6 +407,8 @@ class Site:
 
     @_take.register
     def _(self, step: steps.StartServers, host):
+        if host == step.joins_etcd_first:
+            self._take(steps.JoinEtcd(), host)
         documents = self._changes[host].documents
         if CRASHES in dict(flags_of(documents)) or "etcd" not in self.ready(host):
             raise MusterError("kube-apiserver exits as it starts")

@@ -9,7 +9,7 @@ from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.planning.renewal import DAY
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._pool.volumes import LocalVolumes
-from support import SHUT_WINDOW
+from support import SHUT_WINDOW, harmful_edits
 from support.control_plane_model import BAD_COREFILE, CRASHES, HARMS, Machine, Site, built, etcd_tag, flags
 
 HEALING = {"autohealing": True}
@@ -276,3 +276,42 @@ def test_a_cluster_that_is_absent_leaves_blank_machines_and_no_kubeconfig():
     site.declare(state="absent")
     assert site.run(confirmed=True) == ["make a, b, c blank"]
     assert (site.kubeconfig, [host for host, each in site.machines.items() if each != Machine()]) == (None, [])
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (flags(**{"etcd-prefix": "/other"}), "would serve an empty cluster"),
+        (harmful_edits.flags_of("etcd", quota_backend_bytes="10000000")["once"], "would stop all writes"),
+        (harmful_edits.flags_of("controllerManager", node_monitor_grace_period="19s")["once"], "would count as dead"),
+        (harmful_edits.flags_of("controllerManager", node_monitor_grace_period="500ms")["once"], "would count as dead"),
+    ],
+)
+def test_an_edit_that_would_harm_every_host_from_the_first_is_refused(edit, words):
+    site = built()
+    before = copy.deepcopy(site.machines)
+    site.declare(**edit)
+    with pytest.raises(MusterError, match=words):
+        site.run()
+    assert site.machines == before
+
+
+def test_a_cluster_whose_etcd_has_an_alarm_is_not_as_declared_and_can_still_be_backed_up():
+    site = built()
+    site.alarms = ["NOSPACE"]
+    with pytest.raises(MusterError, match="the alarm NOSPACE"):
+        site.run()
+    site.run("backup")
+    assert site.archives
+
+
+@pytest.mark.parametrize(
+    ("declared", "addons"),
+    [
+        ({"version": "1.34"}, ["kube-proxy", "coredns", "coredns-local"]),
+        ({"version": "1.33"}, ["kube-proxy", "coredns"]),
+        ({"version": "1.34", "network": {"kube_proxy": False}}, ["coredns"]),
+    ],
+)
+def test_coredns_runs_on_every_node_only_where_a_client_would_use_its_own(declared, addons):
+    assert built(**declared).stored.addons == addons

@@ -95,8 +95,9 @@ def test_a_node_record_of_format_1_loses_nothing_when_it_is_written(monkeypatch,
     monkeypatch.setattr(layout, "RECORD", str(shutil.copy(HERE / "node-1.json", tmp_path)))
     HostRecord.load().save()
     assert json.loads(Path(layout.RECORD).read_text()) == json.loads((HERE / "node-1.json").read_text()) | {
-        "format": 2,
+        "format": 3,
         "unconfirmed": False,
+        "failed_before": [],
     }
 
 

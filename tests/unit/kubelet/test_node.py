@@ -110,7 +110,7 @@ def test_a_file_damaged_on_the_way_replaces_nothing(root):
     assert contents(root) == {"a": "good"}
 
 
-@pytest.mark.parametrize(("text", "words"), [(json.dumps({"format": 3}), "newer"), ("{", "damaged"), ("[]", "damaged")])
+@pytest.mark.parametrize(("text", "words"), [(json.dumps({"format": 4}), "newer"), ("{", "damaged"), ("[]", "damaged")])
 def test_a_record_that_cannot_be_read_is_refused(root, text, words):
     Path(layout.STATE_DIR).mkdir()
     Path(layout.RECORD).write_text(text)

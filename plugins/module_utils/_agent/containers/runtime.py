@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from functools import cached_property
 
 from ..._clock import Deadline
 from ..._errors import MusterError
@@ -170,12 +171,17 @@ class Runtime:
         found = re.search(rb"/io\.containerd\.snapshotter\.v1\.([\w.-]+)$", b"".join(directories[:1]))
         return found[1].decode() if found else None
 
+    @cached_property
+    def _ctr_has_local(self) -> bool:
+        """From 2.0 ctr hands an import to the transfer service, which unpacks for overlayfs alone, and in 2.0.0 and
+        2.0.1 for no platform at all. ctr 1.6 lacks the flag, and it is ctr's release that counts, not the daemon's.
+        """
+        return "--local" in system.run(*self._ctr, "import", "--help")
+
     def load(self, archive: io.BufferedIOBase, source: str, *, all_platforms: bool, snapshotter: str | None) -> None:
         """`snapshotter` is the config's, for when the CRI does not tell."""
         snapshotter = self.snapshotter() or snapshotter
-        # From 2.0 ctr hands an import to the transfer service, which unpacks for overlayfs alone, and in 2.0.0 and
-        # 2.0.1 for no platform at all. ctr 1.6 lacks the flag, and it is ctr's release that counts, not the daemon's.
-        flags = ["--local"] if "--local" in system.run(*self._ctr, "import", "--help") else []
+        flags = ["--local"] if self._ctr_has_local else []
         flags += ["--all-platforms"] if all_platforms else []
         flags += [f"--snapshotter={snapshotter}"] if snapshotter else []
         command = ["timeout", str(TRANSFER_TIMEOUT), *self._ctr, "import", *flags, "-"]

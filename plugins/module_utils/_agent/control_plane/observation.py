@@ -16,6 +16,7 @@ from ..model import EtcdMember, Observation
 from . import etcd, manifests, pki, quorum
 from .context import API_SERVER, COMPONENTS, ETCD
 from .etcd import EtcdError, ListedMember
+from .local_api import LocalApi
 from .member_record import MemberRecord
 
 _PORTS = dict(zip(COMPONENTS[1:], (layout.API_PORT, 10257, 10259)))
@@ -32,6 +33,13 @@ def is_healthy(component: str, address: str) -> bool:
     return probe.status(where, _PORTS[component], path) == 200
 
 
+def _is_of_use(component: str, address: str) -> bool:
+    """An API server that does not know its own administrator can only be mended as one that is down is: over ssh."""
+    if not is_healthy(component, address):
+        return False
+    return component != API_SERVER or LocalApi.as_administrator(address).call("GET", "/api").status != 401
+
+
 def observe() -> Observation | None:
     """None unless the host is in a control plane, ours or kubeadm's."""
     record = MemberRecord.find()
@@ -41,7 +49,7 @@ def observe() -> Observation | None:
     if not address:
         return None
     with ThreadPoolExecutor() as workers:
-        healthy = workers.map(lambda name: is_healthy(name, address), COMPONENTS)
+        healthy = workers.map(lambda name: _is_of_use(name, address), COMPONENTS)
         members, status = _members(address)
         return Observation(
             address=address,

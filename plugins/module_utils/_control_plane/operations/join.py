@@ -58,6 +58,8 @@ def preparing(operation: Operation, changes: Changes, hosts: Sequence[str], *, r
 
 
 def starting(hosts: Sequence[str], first: str | None = None) -> Steps:
-    """`first` runs etcd already."""
-    yield from (JoinEtcd([host]) for host in hosts if host != first)
-    yield StartServers(hosts)
+    """`first` runs etcd already. etcd lets five seconds pass between two joins, in which the others' servers start."""
+    joining = [host for host in hosts if host != first]
+    last = joining.pop() if len(joining) > 1 else ""
+    yield from (JoinEtcd([host]) for host in joining)
+    yield StartServers(hosts, joins_etcd_first=last)

@@ -103,8 +103,10 @@ class JoinEtcd(Step):
     title = "Add a new host to etcd"
 
 
+@dataclass(frozen=True)
 class StartServers(Step):
     title = "Start the API server, the controller manager and the scheduler on new hosts"
+    joins_etcd_first: str = ""
 
 
 class CheckHealth(Step):
