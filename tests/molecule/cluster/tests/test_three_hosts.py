@@ -238,9 +238,9 @@ def start_with(site, edit):
     return site.run(muster_pools=[pool(WORKERS)[0] | edit.pop("pool", {})], **edit)
 
 
-def assert_all_is_well(site):
+def assert_all_is_well(site, changed=0):
     site.run("muster.kube.verify").succeeds()
-    assert site.run().succeeds().changed == 0
+    assert site.run().succeeds().changed == changed
     everything = "pods,services,deployments,configmaps,validatingadmissionpolicies"
     until(lambda: "muster-check" not in site.kubectl("get", everything, "-nkube-system"), "no test object is left", 20)
 
@@ -255,7 +255,8 @@ def test_a_harmful_edit_fails_and_no_client_on_another_node_notices(site, name):
         assert "failed too" not in start_with(site, edit).fails(*words).output
         assert set(clients.seconds_of_failure().values()) == {0}
     assert (site.fingerprint(others), shared_objects(site), site.kubeconfig.read_text()) == before
-    assert_all_is_well(site)
+    # A pool's record holds what was last declared.
+    assert_all_is_well(site, changed="pool" in edit)
 
 
 @pytest.mark.full
