@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import re
+import uuid
 from datetime import datetime
 
 from ansible_collections.muster.kube.plugins.module_utils._lab import spec
@@ -120,18 +121,19 @@ class Clients:
     """A pod on each of these nodes that runs a command twice a second. They also serve the Service `judged`."""
 
     def __init__(self, site, nodes, command):
-        self._site, self._nodes = site, nodes
+        self._site, self._nodes, self._name = site, nodes, f"judge-{uuid.uuid4().hex[:6]}"
         self._script = "echo served >/tmp/index.html; httpd -p 8080 -h /tmp; "
         self._script += f"while sleep 0.5; do if {command}; then echo passed; else echo failed; fi; done"
 
     def __enter__(self):
         site = self._site
+        self.__exit__()
         site.kubectl("create", "service", "clusterip", "judged", "--tcp=80:8080")
         for node in self._nodes:
             placed = json.dumps({"spec": {"nodeName": node, "terminationGracePeriodSeconds": 0}})
             site.kubectl(
                 "run",
-                f"judge-{node}",
+                f"{self._name}-{node}",
                 f"--image={IMAGE}",
                 "--labels=app=judged",
                 f"--overrides={placed}",
@@ -152,7 +154,7 @@ class Clients:
 
     def _tries(self):
         """By node: the time of each, and whether it passed. The logs are read on the hosts, so this needs no API."""
-        logs = self._site.on(self._nodes, "cat $(ls -t /var/log/containers/judge-*.log | head -1) </dev/null")
+        logs = self._site.on(self._nodes, f"cat /var/log/containers/{self._name}-*.log")
         found = {
             node: re.findall(r"^(\S{26})\S* stdout F (passed|failed)$", log, re.MULTILINE) for node, log in logs.items()
         }
