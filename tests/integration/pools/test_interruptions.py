@@ -35,7 +35,8 @@ def sweep(site, prepare, *pools):
         yield
 
 
-@pytest.mark.parametrize(("policy", "least", "most"), [({}, 1, 2), pytest.param(SURGE, 2, 3, marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize(("policy", "least", "most"), [({}, 1, 2), (SURGE, 2, 3)])
 def test_an_upgrade_killed_anywhere_is_finished_by_the_next_run_within_the_budget(site, nodes, policy, least, most):
     def within_budget():
         found = nodes.all()
@@ -55,6 +56,7 @@ def test_an_upgrade_killed_anywhere_is_finished_by_the_next_run_within_the_budge
         ] * 2
 
 
+@pytest.mark.full
 def test_a_move_between_pools_killed_anywhere_is_finished(site, nodes):
     moved = ({"name": "web", "state": "absent"}, NEW | {"name": "next"})
     for _ in sweep(site, lambda: site.play(OLD), *moved):

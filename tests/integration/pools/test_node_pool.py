@@ -103,6 +103,7 @@ def test_it_waits_for_members_to_be_ready_and_names_those_that_are_not(pool, nod
         assert waiting.result()["pool"]["status"] == "ready"
 
 
+@pytest.mark.full
 def test_a_thousand_nodes_are_marked_in_parallel_among_other_writers_and_a_rerun_only_reads(
     pool, nodes, cluster, requests, monkeypatch
 ):

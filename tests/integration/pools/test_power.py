@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 from ansible_collections.muster.kube.plugins.module_utils._cluster.info import find_pools
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import RECONCILER
 from support.api_tier import RELEASE
@@ -42,6 +44,7 @@ def test_a_power_off_hook_that_fails_is_a_warning_and_is_tried_again(site):
     assert site.off == {"m1"}
 
 
+@pytest.mark.full
 def test_growth_that_is_killed_anywhere_leaves_only_members_running(site):
     for kill_after in itertools.count(1):
         switch_all_off(site)

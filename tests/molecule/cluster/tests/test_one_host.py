@@ -96,6 +96,7 @@ def test_a_flag_that_crashes_the_api_server_is_undone_with_its_log_line(site):
     assert site.kubectl("get", "--raw=/readyz") == "ok"
 
 
+@pytest.mark.full
 def test_a_host_that_has_lost_etcds_data_serves_no_empty_cluster_and_returns_with_its_disk(site, lab):
     before = identity(site)
     lab.sh(HOST, "mv /var/lib/etcd /var/lib/etcd.away")
