@@ -113,7 +113,7 @@ EDITS = {
 }
 IN_CI = ("authorization-mode", "corefile-domain", "proxy-image", "pool-dns")
 
-CALL = "printf 'GET / HTTP/1.0\\r\\n\\r\\n' | timeout 3 nc -w 2 judged.default.svc.cluster.local 80 | grep -q served"
+CALL = "printf 'GET / HTTP/1.0\\r\\n\\r\\n' | timeout 4 nc -w 4 judged.default.svc.cluster.local 80 | grep -q served"
 LOOK_UP = "timeout 1 nslookup -type=a kubernetes.default.svc.cluster.local >/dev/null"
 
 
