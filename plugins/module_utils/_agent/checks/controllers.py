@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Collection
 from typing import Any
 
-from ..._clock import Deadline, format_time
+from ..._clock import MOST_SKEW, Deadline, format_time
 from ..._errors import MusterError
 from ..control_plane.context import CONTROLLER_MANAGER, SCHEDULER
 from ..control_plane.local_api import LocalApi
@@ -31,8 +31,10 @@ def fault(api: LocalApi, node_name: str, image: str, leaders: Collection[str], t
     name = f"{TEST_PODS}-{hashlib.sha256(node_name.encode()).hexdigest()[:8]}"
     labels = {TEST_LABEL: uuid.uuid4().hex}
     try:
-        if leaders:
-            _hand_over(api, leaders)
+        # A cluster may hold no election, or hold it under other names.
+        recently = format_time(time.time() - 2 * MOST_SKEW)
+        if elected := [each for each in leaders if _lease(api, each).get("renewTime", "") > recently]:
+            _hand_over(api, elected)
         with contextlib.ExitStack() as cleanup:
             _create(api, cleanup, f"{_APPS}/deployments", name, _deployment(node_name, image, labels))
             # With no address of its own, it changes no rule on any node.

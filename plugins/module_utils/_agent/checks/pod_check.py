@@ -76,8 +76,7 @@ def running_pod(
     """Gives None where the node has no room for it."""
     notes, config = record.kubelet, system.read(layout.CONFIG)
     directory = _setting(config, "staticPodPath")
-    # After a takeover is rolled back, the kubelet is somebody else's again.
-    if not notes or not _has_room(Runtime(notes["endpoint"]), notes["node_name"], config, warn):
+    if not _has_room(Runtime(notes["endpoint"]), notes["node_name"], config, warn):
         yield None
         return
     cri, name, since = Runtime(notes["endpoint"]), f"{layout.TEST_PODS}-{uuid.uuid4().hex[:8]}", time.time()

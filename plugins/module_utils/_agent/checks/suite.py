@@ -32,6 +32,9 @@ _TIME_TO_RECOVER, _LONGEST_FOR_A_SERVER = 5, 20
 def run(request: CheckRequest) -> CheckReply:
     with locked():
         record = HostRecord.load()
+        # Before a takeover, and after one is undone, the kubelet is somebody else's.
+        if not record.kubelet:
+            return CheckReply({}, [], [])
         suite = _Suite(request, record, record.failed_before if request.moment in ("after", "undone") else [])
         suite.run()
         reply = CheckReply(suite.failures, suite.failed_before, suite.notices)
@@ -62,7 +65,7 @@ class _Suite:
 
     @property
     def _node_name(self) -> str:
-        return self.record.kubelet.get("node_name", "")
+        return self.record.kubelet["node_name"]
 
     @property
     def _api_address(self) -> str:
