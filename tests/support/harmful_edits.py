@@ -111,7 +111,7 @@ EDITS = {
     "control-plane-dns": (cluster(control_plane={"kubelet_config": {"clusterDNS": [NOBODY]}}), DNS, NOBODY),
     "role-dns": ({"kubelet_cluster_dns": NOBODY}, DNS, NOBODY),
 }
-IN_CI = ("authorization-mode", "corefile-domain", "proxy-image", "pool-dns")
+IN_CI = ("authorization-mode", "corefile-domain", "proxy-subnet", "pool-dns")
 
 CALL = "printf 'GET / HTTP/1.0\\r\\n\\r\\n' | timeout 4 nc -w 4 judged.default.svc.cluster.local 80 | grep -q served"
 LOOK_UP = "timeout 1 nslookup -type=a kubernetes.default.svc.cluster.local >/dev/null"

@@ -296,6 +296,18 @@ def test_an_edit_that_would_harm_every_host_from_the_first_is_refused(edit, word
     assert site.machines == before
 
 
+def test_no_host_keeps_a_copy_of_a_shared_setting_that_has_failed():
+    site = built()
+    before = copy.deepcopy(site.machines)
+    site.declare(dns={"corefile": BAD_COREFILE}, kubeadm_config={"KubeProxyConfiguration": {"mode": "ipvs"}})
+    with pytest.raises(MusterError, match="could not update what the cluster shares"):
+        site.run()
+    assert site.machines == before
+    site.declare(dns={"corefile": None})
+    site.run()
+    assert {site.machines[host].applied["KubeProxyConfiguration"]["mode"] for host in "abc"} == {"ipvs"}
+
+
 def test_a_cluster_whose_etcd_has_an_alarm_is_not_as_declared_and_can_still_be_backed_up():
     site = built()
     site.alarms = ["NOSPACE"]

@@ -42,6 +42,8 @@ class Change:
     #: Its static pods may restart, and whether their manifests are made anew for that.
     restarts: bool = False
     anew: bool = False
+    #: All of `reasons` are settings of kube-proxy or CoreDNS, which the host only keeps a copy of.
+    is_of_the_addons: bool = False
     #: The certificate that is due first.
     due: Expiry | None = None
     node: NodeChange = field(default_factory=NodeChange)

@@ -115,4 +115,5 @@ def _with_reasons(operation: Operation, change: Change, record: Membership) -> C
     reasons = [*([f"{listed(differing, 4)} changed"] if differing else []), *restarting]
     if not reasons and applied != change.documents:
         reasons = ["kubeadm's configuration changed"]
+    change = replace(change, is_of_the_addons=not restarting and all(p.startswith(("dns", "proxy")) for p in differing))
     return replace(change, reasons=reasons, restarts=anew or bool(restarting), anew=anew, due=due)

@@ -89,10 +89,21 @@ def _turn(operation: Operation, step: NodeStep, change: Change | None) -> Turn:
 def rolling(
     operation: Operation, changes: Changes, then: Iterable[Step | Note] = (), *, urgent_only: bool = False
 ) -> Steps:
-    """A turn for each host that differs from the target. `then` follows, unless a turn must wait for a later run."""
-    yield from (turns := list(_turns(operation, changes, urgent_only=urgent_only)))
-    if not any(isinstance(each, Note) and each.waits for each in turns):
-        yield from then
+    """A turn for each host that differs from the target. `then` is left out if a turn must wait for a later run."""
+    turns = list(_turns(operation, changes, urgent_only=urgent_only))
+    if any(isinstance(each, Note) and each.waits for each in turns):
+        yield from turns
+    elif all(_only_takes_a_copy(turn, changes) for turn in turns if isinstance(turn, Turn)):
+        # The hosts' copies go into backups, so they get no setting that then fails on its canary.
+        yield from (*then, *turns)
+    else:
+        yield from (*turns, *then)
+
+
+def _only_takes_a_copy(turn: Turn, changes: Changes) -> bool:
+    change = changes.get(turn.step.host)
+    is_plain = turn.step.verb == "update" and not turn.step.resumes
+    return bool(is_plain and change and change.is_of_the_addons and not (change.node.reasons or change.lacks_kubeadm))
 
 
 def _turns(operation: Operation, changes: Changes, *, urgent_only: bool) -> Steps:
