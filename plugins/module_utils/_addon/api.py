@@ -132,15 +132,21 @@ class Api:
                     break
         raise failure
 
-    def overwrite(self, body: Object) -> None:
-        """Whatever the object is now. A custom resource takes no write that does not name the version it replaces."""
-        where, deadline = self.path_of(body), Deadline(PATIENCE)
+    def put_back(self, earlier: Object) -> None:
+        """Over the object as it is now, if there is one, along with who owned each field."""
+        where = self.path_of(earlier)
+        # The first write makes us the owner of each field that it changes. The second gives those back.
+        for _write in range(2):
+            self._overwrite(where, earlier)
+
+    def _overwrite(self, where: str, body: Object) -> None:
+        """A custom resource takes no write that does not name the version that it replaces."""
+        deadline = Deadline(PATIENCE)
         for _attempt in deadline.attempts():
-            live = self.cluster.get(where)["metadata"]
             try:
-                self.cluster.replace(
-                    where, {**body, "metadata": {**body["metadata"], "resourceVersion": live["resourceVersion"]}}
-                )
+                if live := self.cluster.find(where):
+                    current = {key: live["metadata"][key] for key in ("uid", "resourceVersion")}
+                    self.cluster.replace(where, {**body, "metadata": {**body["metadata"], **current}})
             except ApiError as error:
                 if error.status != 409 or deadline.passed:
                     raise

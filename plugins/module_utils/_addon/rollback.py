@@ -57,9 +57,7 @@ def _put_back(run: Run, body: Object) -> None:
     where = run.api.path_of(body)
     if not run.api.cluster.find(where):
         run.api.cluster.create(where.rpartition("/")[0], {**body, "metadata": metadata})
-    # The first write makes us the owner of each field that it changes. The second gives those back.
-    for _ in range(2):
-        run.api.overwrite({**body, "metadata": {**metadata, "managedFields": body["metadata"].get("managedFields")}})
+    run.api.put_back(body)
 
 
 def replace_stuck_pods(run: Run, objects: Mapping[Ref, Object]) -> None:

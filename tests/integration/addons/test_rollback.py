@@ -1,8 +1,11 @@
 """An update that does not become ready. With no node here, a Deployment is ready only while it wants no pods."""
 
+import contextlib
+import threading
+
 import pytest
 
-from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
+from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import ApiError, path
 from support.addons import PASSWORD, claim, config_map, deployment, done, live, text_of, thing, write
 
 ROLLED_BACK = "It was rolled back to how it was when it was last ready."
@@ -41,7 +44,7 @@ def is_rolled_back_with_its_data_kept(apply, cluster, name):
     added, data = config_map("added", name, a="1"), claim("data", name)
     done(apply(good))
     before = state(cluster, good)
-    failed = apply(release(name, 1, added, data), wait_timeout=2, delete_data=True)
+    failed = apply(release(name, 1, added, data), wait_timeout=5, delete_data=True)
     assert "0 of 1 pods are available" in failed["msg"]
     assert failed["msg"].endswith(ROLLED_BACK)
     assert PASSWORD not in text_of(failed)
@@ -63,7 +66,7 @@ def test_updates_that_no_run_waited_for_are_rolled_back_to_the_last_that_was_rea
     before = state(cluster, good)
     done(as_manifest(release(name, 1), wait=False))
     done(as_manifest(release(name, 2), wait=False))
-    assert as_manifest(release(name, 2), wait_timeout=2)["msg"].endswith(ROLLED_BACK)
+    assert as_manifest(release(name, 2), wait_timeout=5)["msg"].endswith(ROLLED_BACK)
     assert state(cluster, good) == before
 
 
@@ -83,3 +86,31 @@ def test_removal_deletes_the_copy(as_manifest, addon, cluster, name):
     assert kept_copy(cluster, name)
     done(addon(state="absent", wait=False))
     assert not kept_copy(cluster, name)
+
+
+def test_a_stateful_sets_pod_that_is_stuck_on_the_update_is_replaced(as_manifest, cluster, name):
+    """The test plays the kubelet, and starts only the good image."""
+
+    def stateful_set(image):
+        body = deployment("db", name) | {"kind": "StatefulSet"}
+        body["spec"]["template"]["spec"]["containers"][0]["image"] = image
+        return [body]
+
+    def start_good_pods():
+        while not finished.wait(0.2):
+            for pod in cluster.list(path("pods", namespace=name)).items:
+                if pod["spec"]["containers"][0]["image"] == "localhost/x:good":
+                    status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+                    with contextlib.suppress(ApiError):
+                        cluster.patch(path("pods", "db-0", namespace=name, sub="status"), {"status": status})
+
+    finished = threading.Event()
+    kubelet = threading.Thread(target=start_good_pods)
+    kubelet.start()
+    try:
+        done(as_manifest(stateful_set("localhost/x:good")))
+        assert as_manifest(stateful_set("localhost/x:bad"), wait_timeout=8)["msg"].endswith(ROLLED_BACK)
+    finally:
+        finished.set()
+        kubelet.join()
+    assert cluster.get(path("pods", "db-0", namespace=name))["spec"]["containers"][0]["image"] == "localhost/x:good"

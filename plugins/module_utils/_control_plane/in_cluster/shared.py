@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Collection, Mapping
 from functools import partial
 
+from ..._addon.api import Api
 from ..._addon.manifest import documents
 from ..._addon.spec import AddonSpec
 from ..._addon.task import ensure
@@ -62,11 +63,9 @@ def revert(cluster: Cluster, canary: Canary) -> None:
         return
     coredns.remove_trial(cluster)
     kube_proxy.remove_trial(cluster)
-    for where, before in objects.items():
-        metadata = {key: value for key, value in before["metadata"].items() if key not in ("resourceVersion", "uid")}
-        # The first write makes us the owner of each field that it changes. The second gives those back.
-        for _ in range(2 if cluster.find(where) else 0):
-            cluster.replace(where, {**before, "metadata": metadata})
+    api = Api(cluster)
+    for before in objects.values():
+        api.put_back(before)
     drop_last_good(cluster)
     for before in (each for each in objects.values() if each["kind"] == "DaemonSet"):
         name, was_whole = before["metadata"]["name"], not before["status"].get("numberUnavailable")
