@@ -190,7 +190,7 @@ def absent_leaves_a_clean_spare_and_present_a_working_node(site, lab, namespace)
     lab.await_ready(site.a)
     site.start_pod(site.a, namespace)
     assert site.configz(site.a)["maxPods"] == 45, "the pool's overlay went with the node"
-    assert json.loads(lab.sh(site.a, "cat /var/lib/muster/node.json"))["format"] == 2
+    assert json.loads(lab.sh(site.a, "cat /var/lib/muster/node.json"))["format"] == 3
     assert lab.cluster.get(path("nodes", site.a))["metadata"]["labels"]["stays"] == "b"
 
 
