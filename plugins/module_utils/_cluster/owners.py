@@ -29,7 +29,7 @@ def _condition(pod: Object, kind: str) -> Object:
     return next((each for each in pod["status"].get("conditions") or [] if each["type"] == kind), {})
 
 
-def _is_ready(pod: Object) -> bool:
+def is_ready(pod: Object) -> bool:
     return _condition(pod, "Ready").get("status") == "True" and "deletionTimestamp" not in pod["metadata"]
 
 
@@ -45,7 +45,7 @@ class Owners:
     warn: Callable[[str], None]
 
     def on_nodes(self, nodes: Collection[str]) -> dict[str, set[Owner]]:
-        ready = [(pod["spec"]["nodeName"], _controller(pod)) for pod in pods_on(self.cluster, nodes) if _is_ready(pod)]
+        ready = [(pod["spec"]["nodeName"], _controller(pod)) for pod in pods_on(self.cluster, nodes) if is_ready(pod)]
         controllers = list({controller for _, controller in ready if controller})
         owners = dict(zip(controllers, in_parallel(lambda controller: self._owner(*controller), controllers)))
         found: dict[str, set[Owner]] = {node: set() for node in nodes}
@@ -97,7 +97,7 @@ class Owners:
             belonging = dict(self._daemon_sets_for(node))
             due = {key for key in due if key in present or key in belonging}
             due |= {key for key, works_elsewhere in belonging.items() if joined and works_elsewhere}
-        unready = due - {_controller(pod) for pod in pods if _is_ready(pod)}
+        unready = due - {_controller(pod) for pod in pods if is_ready(pod)}
         return [str(Owner(*key)) for key in sorted(unready)]
 
     def _daemon_sets_for(self, node: Node) -> Iterator[tuple[tuple[str, str, str], bool]]:

@@ -41,12 +41,13 @@ def begin(cluster: Cluster, state: VerifyState, visible: Iterable[str], report: 
     nodes, phases = list_nodes(cluster), records.read_phases(cluster)
     control_plane = dict(phases.members) if phases else {}
     members = {key: member for record in Records(cluster).own.values() for key, member in record.members.items()}
+    members.update(control_plane)
     found = replace(
         checks.subjects(cluster, checks.MANY_PEERS), every_peer=True, pod_timeout=_POD_TIMEOUT, timeout=checks.TIMEOUT
     )
     assignments = dict[str, Assignment]()
     for host in visible:
-        member, is_a_server = {**members, **control_plane}.get(host.lower()), host.lower() in control_plane
+        member, is_a_server = members.get(host.lower()), host.lower() in control_plane
         # The host of an adopted node is not ours to touch.
         if member and member.counts and not (member.adopted or member.maintenance):
             is_the_first = is_a_server and not any(each.request.controllers for each in assignments.values())

@@ -9,6 +9,7 @@ from dataclasses import replace
 from .._agent.model import API, CONTROLLERS, DNS, PODS, SERVICES, CheckRequest
 from .._clients.kubernetes import Cluster, Object, if_permitted, path
 from .._cluster.nodes import find_nodes
+from .._cluster.owners import is_ready
 from .._labels import PREFIX
 from . import discovery
 
@@ -33,11 +34,6 @@ _REMEDIES = {
     API: "See its log under /var/log/pods",
     CONTROLLERS: "See the logs of the controller manager and the scheduler",
 }
-
-
-def is_ready(pod: Object) -> bool:
-    conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
-    return conditions.get("Ready") == "True" and not pod["metadata"].get("deletionTimestamp")
 
 
 def dns_pods(cluster: Cluster, most: int) -> list[Object]:

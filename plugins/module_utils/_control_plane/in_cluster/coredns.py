@@ -13,6 +13,7 @@ from ..._clients.kubernetes import Cluster, Object
 from ..._clock import Deadline
 from ..._cluster.drain import evict
 from ..._cluster.nodes import list_nodes
+from ..._cluster.owners import is_ready
 from ..._errors import MusterError
 from ..._host import checks
 from ..._labels import PREFIX
@@ -25,7 +26,7 @@ from ..config.spec import OPTION
 from ..planning import dns
 from ..planning.dns import LOCAL
 from . import rollouts
-from .rollouts import Canary, system
+from .rollouts import Canary, of_kind, system
 
 NAME = "coredns"
 _CONFIG, _DEPLOYMENT = system("configmaps", NAME), system("deployments", NAME)
@@ -39,7 +40,7 @@ def on_every_node(objects: list[Object]) -> list[Object]:
 
     Kubernetes sends lookups to a dead node until it is NotReady, most of a minute later. This way none goes there.
     """
-    deployment, labels = _of_kind(objects, "Deployment"), {"k8s-app": "kube-dns", f"{PREFIX}dns": "local"}
+    deployment, labels = of_kind(objects, "Deployment"), {"k8s-app": "kube-dns", f"{PREFIX}dns": "local"}
     # A node's join waits for this pod, and the default is to ask every 10 s.
     container = {"name": NAME, "readinessProbe": {"periodSeconds": 2}, "resources": {"requests": {"cpu": "25m"}}}
     pod = {"affinity": None, "tolerations": [{"operator": "Exists"}], "containers": [container]}
@@ -54,17 +55,13 @@ def on_every_node(objects: list[Object]) -> list[Object]:
     return [*(patched(each, nearest.get(each["kind"], {})) for each in objects), daemon_set]
 
 
-def _of_kind(objects: list[Object], kind: str) -> Object:
-    return next(each for each in objects if each["kind"] == kind)
-
-
 def update(cluster: Cluster, objects: list[Object], apply: Callable[[list[Object]], None], canary: Canary) -> None:
-    before, config = cluster.find(_DEPLOYMENT), _of_kind(objects, "ConfigMap")["data"]
+    before, config = cluster.find(_DEPLOYMENT), of_kind(objects, "ConfigMap")["data"]
     if not before:
         apply(objects)
         return
     is_edited = not config.items() <= (cluster.find(_CONFIG) or {}).get("data", {}).items()
-    wanted, running = (each["spec"]["template"]["spec"] for each in (_of_kind(objects, "Deployment"), before))
+    wanted, running = (each["spec"]["template"]["spec"] for each in (of_kind(objects, "Deployment"), before))
     has_a_new_image = wanted["containers"][0]["image"] != running["containers"][0]["image"]
     if canary.node and (is_edited or (has_a_new_image and canary.awaits_the_rest)):
         with _trial(cluster, wanted, config, canary.node) as address:
@@ -117,7 +114,7 @@ def _await_trial(cluster: Cluster) -> str:
         return pod["status"]["phase"] == "Pending" and not rollouts.is_failing(pod)
 
     for _attempt in Deadline(_TRIAL_TIMEOUT, is_starting).attempts(longest=0.3):
-        if checks.is_ready(pod := cluster.get(system("pods", _TRIAL))):
+        if is_ready(pod := cluster.get(system("pods", _TRIAL))):
             return str(pod["status"]["podIP"])
         if pod["status"]["phase"] in ("Failed", "Succeeded"):
             break
@@ -139,12 +136,12 @@ def await_a_pod(cluster: Cluster, nodes: Mapping[str, Node], lost: Collection[st
     pods = []
     for _attempt in Deadline(READY_TIMEOUT, lambda: rollouts.is_pulling(cluster, nodes)).attempts(longest=0.5):
         pods = checks.dns_pods(cluster, checks.MANY_PEERS)
-        is_ready = any(checks.is_ready(pod) and pod["status"].get("hostIP") not in lost for pod in pods)
+        has_one = any(is_ready(pod) and pod["status"].get("hostIP") not in lost for pod in pods)
         restarts = [sum(each["restartCount"] for each in pod["status"].get("containerStatuses", ())) for pod in pods]
         # A node whose kube-proxy is still on its way would not reach the Service.
-        if (is_ready or min(restarts, default=0) > 1) and not rollouts.is_pulling(cluster, nodes):
+        if (has_one or min(restarts, default=0) > 1) and not rollouts.is_pulling(cluster, nodes):
             break
-    if not is_ready:
+    if not has_one:
         cause = trouble_of(pods) or "it cannot reach the API through its Service" if pods else "it has no pod"
         raise MusterError(
             f"CoreDNS is not ready: {cause}. See the logs of its pods and of kube-proxy's in kube-system, and check "
@@ -157,7 +154,7 @@ def spread(cluster: Cluster, members: Collection[str], check_mode: bool, report:
     if cluster.find(system("daemonsets", LOCAL)):
         return False
     # One that is ready comes last, so that it stays.
-    pods = map(Pod.from_api, sorted(checks.dns_pods(cluster, checks.MANY_PEERS), key=checks.is_ready))
+    pods = map(Pod.from_api, sorted(checks.dns_pods(cluster, checks.MANY_PEERS), key=is_ready))
     replicas = [pod for pod in pods if not (pod.terminating or pod.finished)]
     if not (dns.are_crowded(replicas, members) and dns.could_move(replicas[0], list_nodes(cluster).values())):
         return False

@@ -12,10 +12,10 @@ from ..._agent.control_plane.context import API_SERVER
 from ..._clients.kubernetes import STRATEGIC_PATCH, Cluster, Object
 from ..._clock import Deadline
 from ..._cluster.nodes import find_nodes
+from ..._cluster.owners import is_ready
 from ..._errors import MusterError
 from ..._host import discovery
 from ..._host.built import PROXY_URL
-from ..._host.checks import is_ready
 from ..._labels import PREFIX
 from ..._module import Reporter
 from ..._pool.model import Node
@@ -23,7 +23,7 @@ from ..._values import Version, listed
 from ..config.overrides import patched
 from ..config.spec import OPTION, ClusterSpec
 from . import rollouts
-from .rollouts import Canary, system
+from .rollouts import Canary, of_kind, system
 
 NAME = "kube-proxy"
 _CONFIG, _DAEMON_SET = system("configmaps", NAME), system("daemonsets", NAME)
@@ -80,7 +80,7 @@ def follow_the_cluster(cluster: Cluster, spec: ClusterSpec, report: Reporter) ->
 
 def update(cluster: Cluster, objects: list[Object], apply: Callable[[list[Object]], None], canary: Canary) -> None:
     """The canary's pod restarts first, and must write the rules of a new Service, since the old ones outlast it."""
-    before, config = cluster.find(_CONFIG), next(each["data"] for each in objects if each["kind"] == "ConfigMap")
+    before, config = cluster.find(_CONFIG), of_kind(objects, "ConfigMap")["data"]
     if not (template := dig(cluster.find(_DAEMON_SET), "spec", "template")):
         apply(objects)
         return

@@ -9,8 +9,8 @@ from ..._addon.objects import dig
 from ..._addon.readiness import lack_of, pod_selector, trouble_of
 from ..._clients.kubernetes import Cluster, Object, path
 from ..._clock import Deadline
+from ..._cluster.owners import is_ready
 from ..._errors import MusterError
-from ..._host.checks import is_ready
 from ..._host.parts import digest_of
 from ..._labels import PREFIX
 from ..._pool.model import Node
@@ -35,6 +35,10 @@ class Canary:
 
 def system(resource: str, name: str | None = None, sub: str | None = None) -> str:
     return path(resource, name, namespace="kube-system", sub=sub)
+
+
+def of_kind(objects: list[Object], kind: str) -> Object:
+    return next(each for each in objects if each["kind"] == kind)
 
 
 def pods_of(cluster: Cluster, workload: Object) -> list[Object]:
