@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ._errors import MusterError
+
 Document = dict[str, Any]
 
 
@@ -17,6 +19,13 @@ class Formats:
     @property
     def newest(self) -> int:
         return len(self.migrations) + 1
+
+    def refuse_newer(self, subject: str, written: int) -> None:
+        if written > self.newest:
+            raise MusterError(
+                f"{subject} has format {written}, and this release reads up to {self.newest}. "
+                "It was left as it is. Upgrade the muster.kube collection."
+            )
 
     def migrate(self, document: Document, written: int) -> Document:
         for version in range(written, self.newest):

@@ -10,9 +10,12 @@ from dataclasses import dataclass, field
 
 from .._clients.kubernetes import ApiError, Cluster, if_permitted, path
 from .._clients.system_namespace import create_in_system_namespace
+from .._formats import Formats
 from .._labels import SYSTEM_NAMESPACE
 from .objects import Object, Ref
 from .record import record_name
+
+_FORMATS = Formats({})
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,13 @@ class LastGoodStore:
         with if_permitted():
             if not self._kept and (stored := self._cluster.find(self._path)):
                 document = json.loads(gzip.decompress(base64.b64decode(stored["data"]["last-good"])))
+                _FORMATS.refuse_newer(f"The Secret {SYSTEM_NAMESPACE}/{self._name}", document["format"])
                 objects = {Ref(*ref): body for ref, body in document["objects"]}
                 self._kept = LastGood(objects, document["revision"], document["chart"])
         return self._kept
 
     def keep(self, good: LastGood) -> None:
-        self._kept, document = good, {**vars(good), "objects": list(good.objects.items()), "format": 1}
+        self._kept, document = good, {**vars(good), "objects": list(good.objects.items()), "format": _FORMATS.newest}
         packed = base64.b64encode(gzip.compress(json.dumps(document).encode())).decode()
         body = {"metadata": {"name": self._name}, "data": {"last-good": packed}}
         try:

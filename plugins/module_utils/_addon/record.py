@@ -53,12 +53,7 @@ def encode(record: Record) -> dict[str, str]:
 def decode(addon: str, data: Mapping[str, str]) -> Record:
     subject = f"The record of add-on '{addon}', the ConfigMap {SYSTEM_NAMESPACE}/{record_name(addon)},"
     try:
-        written = int(data["format"])
-        if written > ADDON_FORMATS.newest:
-            raise MusterError(
-                f"{subject} has format {written}, and this release reads up to {ADDON_FORMATS.newest}. "
-                "It was left as it is. Upgrade the muster.kube collection."
-            )
+        ADDON_FORMATS.refuse_newer(subject, written := int(data["format"]))
         document = ADDON_FORMATS.migrate(json.loads(data["record"]), written)
         refs = frozenset(Ref(*(str(item[part]) for part in Ref._fields)) for item in document["objects"])
         note = document["release"]

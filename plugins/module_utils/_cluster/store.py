@@ -35,11 +35,7 @@ class PoolSummary:
         data = config_map.get("data") or {}
         written = data.get("format", "")
         version = int(written[:9]) if written.isascii() and written.isdigit() else 0
-        if version > POOL_FORMATS.newest:
-            raise MusterError(
-                f"The pool record {_where(config_map)} has format {version}, and this release reads up to "
-                f"{POOL_FORMATS.newest}. It was left as it is. Upgrade the muster.kube collection."
-            )
+        POOL_FORMATS.refuse_newer(f"The pool record {_where(config_map)}", version)
         if not version:
             raise damaged(config_map, "it has no format version")
         try:

@@ -1,6 +1,8 @@
 """An update that does not become ready. With no node here, a Deployment is ready only while it wants no pods."""
 
+import base64
 import contextlib
+import gzip
 import threading
 
 import pytest
@@ -86,6 +88,15 @@ def test_removal_deletes_the_copy(as_manifest, addon, cluster, name):
     assert kept_copy(cluster, name)
     done(addon(state="absent", wait=False))
     assert not kept_copy(cluster, name)
+
+
+def test_a_copy_from_a_newer_release_is_refused_before_any_change(as_manifest, cluster, name):
+    done(as_manifest(release(name, 0)))
+    done(as_manifest(objects := release(name, 1), wait=False))
+    before, newer = state(cluster, objects), base64.b64encode(gzip.compress(b'{"format": 2}')).decode()
+    cluster.patch(path("secrets", f"addon-{name}", namespace="muster-system"), {"data": {"last-good": newer}})
+    assert "has format 2, and this release reads up to 1" in as_manifest(release(name, 2))["msg"]
+    assert state(cluster, objects) == before
 
 
 def test_a_stateful_sets_pod_that_is_stuck_on_the_update_is_replaced(as_manifest, cluster, name):

@@ -125,13 +125,13 @@ def _carry_out(run: Run, helm: Helm, plan: _Plan, release: Release | None) -> Ma
 
 def roll_back(run: Run, good: LastGood) -> Mapping[Ref, Object]:
     """Returns the objects to wait for."""
-    namespace, record, latest = run.spec.namespace, run.store.record, _latest(run, run.spec.namespace)
-    earlier = [each for each in map(Release.of, revisions(run, namespace).values()) if each.revision == good.revision]
-    if not (earlier and latest):
+    namespace, record = run.spec.namespace, run.store.record
+    releases = {each.revision: each for each in map(Release.of, revisions(run, namespace).values())}
+    if not (earlier := releases.get(good.revision)):
         raise MusterError(f"helm no longer has revision {good.revision}.")
-    wanted = _objects(run, earlier[0].manifest, namespace, earlier[0].values)
+    wanted = _objects(run, earlier.manifest, namespace, earlier.values)
     leaving = removal.plan_pruning(rollback.sparing_data(run), wanted, record)
-    note = ReleaseNote(namespace, latest.revision + 1)
+    note = ReleaseNote(namespace, max(releases) + 1)
     run.store.save(replace(record.including(wanted), release=note))
     _shield(run, leaving)
     with _helm(run, namespace) as helm:

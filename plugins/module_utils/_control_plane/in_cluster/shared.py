@@ -13,6 +13,8 @@ from ..._addon.spec import AddonSpec
 from ..._addon.task import ensure
 from ..._clients.kubernetes import Cluster, Object
 from ..._errors import InputError, MusterError
+from ..._formats import Formats
+from ..._labels import SYSTEM_NAMESPACE
 from ..._module import Reporter
 from ..config.overrides import patched
 from ..config.spec import DNS, KUBE_PROXY, OPTION, ClusterSpec
@@ -36,6 +38,7 @@ _OBJECTS = [
 ]
 #: The ConfigMap that holds those as they were, from before a change until it is confirmed or undone.
 _LAST_GOOD = "last-good"
+_FORMATS = Formats({})
 
 
 def present_addons(cluster: Cluster) -> list[str]:
@@ -44,13 +47,15 @@ def present_addons(cluster: Cluster) -> list[str]:
 
 def last_good(cluster: Cluster) -> dict[str, Object]:
     """By path."""
-    stored = cluster.find(records.path_of(_LAST_GOOD))
-    return dict(json.loads(stored["data"]["objects"])) if stored else {}
+    if not (stored := cluster.find(records.path_of(_LAST_GOOD))):
+        return {}
+    _FORMATS.refuse_newer(f"The ConfigMap {SYSTEM_NAMESPACE}/{_LAST_GOOD}", int(stored["data"]["format"]))
+    return dict(json.loads(stored["data"]["objects"]))
 
 
 def keep_last_good(cluster: Cluster) -> None:
     objects = {where: found for where in _OBJECTS if (found := cluster.find(where))}
-    records.put(cluster, _LAST_GOOD, {"data": {"format": "1", "objects": json.dumps(objects)}})
+    records.put(cluster, _LAST_GOOD, {"data": {"format": str(_FORMATS.newest), "objects": json.dumps(objects)}})
 
 
 def drop_last_good(cluster: Cluster) -> None:
