@@ -44,8 +44,8 @@ def within(work, compared_with, ours, theirs, target):
     )
 
 
-def at_most(work, amount, unit, target):
-    return Row(work, "", "", f"{amount:.0f} {unit}", f"at most {target}", amount <= target)
+def at_most(work, amount, unit, target, digits=0):
+    return Row(work, "", "", f"{amount:.{digits}f} {unit}", f"at most {target}", amount <= target)
 
 
 class Samples:

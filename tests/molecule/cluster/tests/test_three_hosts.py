@@ -15,6 +15,7 @@ from support import ROOT, cis, released, until
 from support.cluster_site import ETCDCTL, ClusterSite, api_server_flags, calling, job
 from support.company import Issuer
 from support.harmful_edits import CALL, EDITS, IN_CI, LOOK_UP, Clients
+from support.writer import Writer
 
 VIRTUAL_IP = "10.213.0.100"
 LOUD = ("muster.kube.site", "-vvvv", "--diff")
@@ -342,6 +343,20 @@ def test_a_run_mends_lost_service_rules_and_a_missing_kube_proxy_or_coredns(site
     site.run("muster.kube.verify").succeeds()
     site.kubectl("delete", "-nkube-system", "daemonset/kube-proxy", "deployment/coredns", "service/kube-dns")
     site.run().succeeds()
+    assert_all_is_well(site)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("then", ["true", "pkill -9 -x etcd"])
+def test_a_run_mends_a_member_whose_etcd_directory_was_emptied(site, lab, then):
+    with Writer(site) as writer:
+        lab.sh("control-plane-2", f"rm -rf /var/lib/etcd/*; {then}")
+        time.sleep(10)
+        assert "as declared" not in site.run("muster.kube.cluster").succeeds().output.partition("control-plane-2")[0]
+        assert writer.lost() == []
+        assert site.in_etcd("control-plane-2", f"/registry/configmaps/default/{writer.acknowledged()[0][1]}")
+    assert lab.sh("control-plane-2", "ls /var/lib/etcd/member/wal/*.wal")
+    assert site.etcd_members("control-plane-2") == site.control_planes
     assert_all_is_well(site)
 
 
