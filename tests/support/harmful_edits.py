@@ -17,6 +17,7 @@ OTHER_CA = "/etc/kubernetes/pki/front-proxy-ca.crt"
 MISSING = "127.0.0.1:1/missing"
 #: In the lab's service subnet, and no Service's.
 NOBODY = "10.213.255.53"
+WORKER_2 = "10.213.0.12"
 
 
 def cluster(**change):
@@ -87,6 +88,9 @@ EDITS = {
     "etcd-flag": (flags_of("etcd", no_such_flag="1"), "etcd exits as it starts"),
     "image-repository": (cluster(image_repository=MISSING), "cannot be pulled"),
     "endpoint": (cluster(endpoint="10.213.0.99"), "the check 'endpoint' fails"),
+    "virtual-ip": (cluster(virtual_ip=WORKER_2), f"another machine answers at {WORKER_2}"),
+    "service-subnet": (cluster(network={"service_subnet": "10.213.254.0/24"}), "service_subnet"),
+    "no-encryption": (cluster(encrypt_secrets=False), "encrypt_secrets"),
     "corefile-domain": (corefile("cluster.local", "cluster.lokal"), DNS, "dns.corefile"),
     "corefile-plugin": (corefile("kubernetes", "kubernets"), DNS, "Unknown directive 'kubernets'"),
     "corefile-port": (corefile(".:53", ".:5353"), DNS, "gets no answer"),
@@ -97,6 +101,7 @@ EDITS = {
         "kube-proxy is not ready on",
     ),
     "proxy-selector": (kube_proxy_pod(nodeSelector={"no": "node"}), "has no new pod there"),
+    "proxy-mode": (kubeadm("KubeProxyConfiguration", mode="nftable"), "KubeProxyConfiguration"),
     "proxy-subnet": (kubeadm("KubeProxyConfiguration", clusterCIDR="10.213.64.0/33"), "KubeProxyConfiguration"),
     "proxy-kubeconfig": (
         kubeadm("KubeProxyConfiguration", clientConnection={"kubeconfig": "/no/such"}),
@@ -107,9 +112,15 @@ EDITS = {
     "pool-domain": (pool(kubelet_config={"clusterDomain": "other.local"}), DNS, "other.local"),
     "pool-resolv-conf": (pool(kubelet_config={"resolvConf": "/no/such"}, wait_timeout=15), "the check 'address' fails"),
     "pool-max-pods": (pool(kubelet_config={"maxPods": 1}), "room for only 1"),
+    "pool-eviction": (
+        pool(kubelet_config={"evictionHard": {"memory.available": "99%"}}, wait_timeout=15),
+        "MemoryPressure",
+    ),
     "shared-dns": (kubeadm("KubeletConfiguration", clusterDNS=[NOBODY]), DNS, NOBODY),
     "control-plane-dns": (cluster(control_plane={"kubelet_config": {"clusterDNS": [NOBODY]}}), DNS, NOBODY),
     "role-dns": ({"kubelet_cluster_dns": NOBODY}, DNS, NOBODY),
+    "role-flag": ({"kubelet_extra_args": [f"--cluster-dns={NOBODY}"]}, "cluster-dns"),
+    "role-runtime": ({"containerd_config": runtime("/no/such/runc")}, "the check 'address' fails", "/no/such/runc"),
 }
 IN_CI = ("authorization-mode", "corefile-domain", "proxy-subnet", "pool-dns")
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ..._addon.objects import dig
 from ..._agent import layout
+from ..._host import routed
 from ..._host.firewall import shutting
 from ..config.spec import OPTION
 from ..operations.base import Operation
 from ..planning.preflight import SHARED_PORTS
+from ..snapshot import Candidate
 
 #: An address, a port, and how many seconds to wait.
 Target = tuple[str, int, float]
@@ -23,11 +26,18 @@ def targets(operation: Operation, host: str) -> list[Target]:
     shut = {each.host for each in members if each.facts and shutting(each.facts, "input")}
     others = [other for other in others if other not in new & shut]
     found: list[Target] = [(operation.addresses[other], port, 5) for other in others for port in SHARED_PORTS]
-    virtual_ip, facts = operation.cluster.spec.virtual_ip, [each.facts for each in members]
-    ours = any(not each or layout.VIRTUAL_IP in each.parts for each in facts)
-    if virtual_ip and host == operation.cluster.roster.lead and not ours:
+    virtual_ip = operation.cluster.spec.virtual_ip
+    if virtual_ip and host == operation.cluster.roster.lead and not any(_may_hold(e, virtual_ip) for e in members):
         found.append((virtual_ip, layout.API_PORT, 1))
     return found
+
+
+def _may_hold(host: Candidate, virtual_ip: str) -> bool:
+    """It may have moved between the looks at two hosts, so one that is set up for it counts."""
+    if not host.facts or virtual_ip in map(routed.address_of, host.facts.networks):
+        return True
+    names = dig(host.applied, "ClusterConfiguration", "apiServer", "certSANs") or [virtual_ip]
+    return layout.VIRTUAL_IP in host.facts.parts and virtual_ip in names
 
 
 def problems(operation: Operation, tried: Sequence[Target], answering: Sequence[bool]) -> Iterator[str]:
