@@ -316,6 +316,8 @@ class CheckRequest:
     dns_server: str = ""
     #: The node has only just joined, so its pod network may still be on its way.
     new_node: bool = False
+    #: kube-proxy is restarted if its rules are gone, as when an update has restarted the firewall.
+    mends_service_rules: bool = False
     #: How long the pod may take to start, and then each of the other checks to pass.
     pod_timeout: float = 120
     timeout: float = 120

@@ -13,13 +13,14 @@ from ipaddress import ip_address, ip_network
 from ..._clock import Deadline
 from ..._errors import MusterError
 from .. import layout, system
+from ..containers.runtime import Runtime
 from ..control_plane import manifests
 from ..control_plane.context import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
 from ..control_plane.local_api import LocalApi
 from ..control_plane.member_record import MemberRecord
 from ..model import ADDRESS, API, CONTROLLERS, DNS, PODS, SERVICES, CheckReply, CheckRequest
 from ..record import HostRecord, locked
-from . import api_server, controllers, network, pod_check, progress
+from . import api_server, controllers, network, pod_check, progress, service_rules
 
 #: Says why it fails, or nothing.
 Check = Callable[[], str]
@@ -113,6 +114,9 @@ class _Suite:
             if not pod.pid:
                 self.notices.append(f"The network of {self._node_name} was not checked: its runtime hides the pod's.")
                 return
+            runtime = Runtime(self.record.kubelet["endpoint"])
+            if request.mends_service_rules and service_rules.mend(runtime, pod.pid, request.service):
+                self.notices.append(f"kube-proxy was restarted on {self._node_name}, since pods reached no Service.")
             deadline = Deadline(request.timeout, lambda: progress.any_busy("kube-proxy"))
             self._until_they_pass(checks, stack.enter_context(network.threads_in(pod.pid)), deadline)
 

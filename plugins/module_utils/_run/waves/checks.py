@@ -44,7 +44,8 @@ def request_for(visit: Visit, found: CheckRequest) -> CheckRequest:
     was_down = step.drains or step.heals or step.resumes or not visit.was_working
     moment: Literal["after", "undone"] = "undone" if visit.undoing else "after"
     patience = pod_timeout if was_down and step.node else checks.TIMEOUT
-    return replace(found, moment=moment, pod_timeout=pod_timeout, timeout=patience)
+    mends = bool(step.extra_work and found.service)
+    return replace(found, moment=moment, pod_timeout=pod_timeout, timeout=patience, mends_service_rules=mends)
 
 
 def _await(run: Rollout, visits: Sequence[Visit], timeout: Callable[[Visit], int], troubles: Troubles) -> None:
