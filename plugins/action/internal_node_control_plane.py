@@ -117,6 +117,6 @@ class ActionModule(ControlPlaneAction):
             cluster, operation = self.controller.cluster, self.operation
             found = checks.subjects(cluster, checks.MANY_PEERS, operation.lost_addresses)
             request = replace(found, every_peer=True, new_node=True, api_server=self.host in operation.planned_hosts)
-            if failures := self.run_checks(node, request).failures:
+            if failures := self.run_checks(node, request, cluster).failures:
                 raise MusterError(f"The node {node} is Ready, but {checks.explain(cluster, failures)}.")
         return {}

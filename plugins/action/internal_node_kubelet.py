@@ -172,7 +172,8 @@ class ActionModule(NodeAction):
         return {"changed": True}
 
     def step_check_before(self) -> Result:
-        self.run_checks(self.visit.step.node, replace(checks.subjects(self._cluster()), moment="before"))
+        cluster = self._cluster()
+        self.run_checks(self.visit.step.node, replace(checks.subjects(cluster), moment="before"), cluster)
         return {}
 
     def step_verify(self) -> Result:

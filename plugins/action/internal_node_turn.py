@@ -93,7 +93,7 @@ class ActionModule(ControlPlaneAction):
         )
 
     def step_check_before(self) -> Result:
-        self.run_checks(self.seen.node_name, replace(self._subjects(), moment="before"))
+        self.run_checks(self.seen.node_name, replace(self._subjects(), moment="before"), self.controller.cluster)
         return {}
 
     def _check(self, **fields: Any) -> CheckReply:

@@ -41,6 +41,7 @@ PAGE_SIZE = 500
 _GROUPS = {
     "batch": ("cronjobs", "jobs"),
     "apps": ("controllerrevisions", "daemonsets", "deployments", "replicasets", "statefulsets"),
+    "networking.k8s.io": ("networkpolicies",),
     "policy": ("poddisruptionbudgets",),
     "coordination.k8s.io": ("leases",),
     "certificates.k8s.io": ("certificatesigningrequests",),

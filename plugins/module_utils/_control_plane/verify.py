@@ -21,6 +21,7 @@ from .in_cluster import records
 
 _COLUMNS = (ADDRESS, PODS, SERVICES, DNS, API, CONTROLLERS)
 _POD_TIMEOUT = 60
+_PLAYBOOK = "muster.kube.verify"
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ def begin(cluster: Cluster, state: VerifyState, visible: Iterable[str], report: 
         report.progress(
             f"Not checked, since no host of this run is a working member for them: {listed(sorted(others))}"
         )
+    checks.add_policy(cluster, _PLAYBOOK)
     state.failures.clear()
     state.assignments.update(assignments)
     state.hosts.write(list(assignments))
@@ -74,6 +76,7 @@ def finish(cluster: Cluster, state: VerifyState, report: Reporter) -> None:
     """`cluster` is new, so it is still at the kubeconfig's own server. Behind ssh, that one is known to be shut."""
     access = cluster.access
     endpoint_fault = "" if any(way.ssh for way in (access.way, *access.other_ways)) else reaching.fault_of(access)
+    checks.remove_policy(cluster, _PLAYBOOK)
     rows, errors = list[tuple[str, ...]](), list[str]()
     for host in state.hosts.read():
         assignment = state.assignments[host]

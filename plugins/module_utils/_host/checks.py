@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from .._agent.layout import TEST_LABEL, TEST_PODS
 from .._agent.model import API, CONTROLLERS, DNS, PODS, SERVICES, CheckRequest
-from .._clients.kubernetes import Cluster, Object, if_permitted, path
+from .._clients.kubernetes import ApiError, Cluster, Object, if_permitted, path
 from .._cluster.nodes import find_nodes
 from .._cluster.owners import is_ready
+from .._errors import MusterError
 from .._labels import PREFIX
 from . import discovery
+from .parts import digest_of
 
 #: On a Node that has passed every check, until a run lets a change through although one fails.
 PASSED = f"{PREFIX}dns-checked"
@@ -69,6 +73,36 @@ def subjects(cluster: Cluster, most_peers: int = FEW_PEERS, lost: Collection[str
         with if_permitted():
             service = cluster.get(path("services", "kubernetes", namespace="default"))["spec"]["clusterIP"]
     return CheckRequest(service=service, dns=bool(pods), peers=peers_among(cluster, pods, lost))
+
+
+def _policy_name(user: str) -> str:
+    return f"{TEST_PODS}-{digest_of(user)[:8]}"
+
+
+def add_policy(cluster: Cluster, user: str) -> bool:
+    """Lets the test pods through, if kube-system has a NetworkPolicy. Nodes that are checked at once each have one."""
+    policies = path("networkpolicies", namespace="kube-system")
+    selector = {"matchExpressions": [{"key": TEST_LABEL, "operator": "Exists"}]}
+    spec = {"podSelector": selector, "policyTypes": ["Ingress", "Egress"], "ingress": [{}], "egress": [{}]}
+    needed = False
+    # A killed run may have left it. If it is not permitted, the checks show whether that matters.
+    with contextlib.suppress(ApiError):
+        if needed := bool(cluster.get(policies, {"limit": 1})["items"]):
+            cluster.create(policies, {"metadata": {"name": _policy_name(user)}, "spec": spec})
+    return needed
+
+
+def remove_policy(cluster: Cluster, user: str) -> None:
+    with contextlib.suppress(MusterError):
+        cluster.delete(path("networkpolicies", _policy_name(user), namespace="kube-system"))
+
+
+@contextlib.contextmanager
+def with_policy(cluster: Cluster | None, user: str) -> Iterator[None]:
+    with contextlib.ExitStack() as cleanup:
+        if cluster and add_policy(cluster, user):
+            cleanup.callback(remove_policy, cluster, user)
+        yield
 
 
 def for_node(found: CheckRequest, node: str) -> CheckRequest:

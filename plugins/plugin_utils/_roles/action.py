@@ -176,15 +176,16 @@ class NodeAction(ActionBase):
         """In a wave, as the task began."""
         return next(visit for visit in run_state().wave.read().visits if self.host in (visit.host, visit.worked_from))
 
-    def run_checks(self, node: str, request: CheckRequest) -> CheckReply:
-        reply = CheckReply(**json.loads(self.call("internal_node_checks", checks.for_node(request, node))["reply"]))
+    def run_checks(self, node: str, request: CheckRequest, cluster: Cluster | None = None) -> CheckReply:
+        with checks.with_policy(cluster, node):
+            reply = CheckReply(**json.loads(self.call("internal_node_checks", checks.for_node(request, node))["reply"]))
         for notice in reply.notices if request.moment != "before" else ():
             self.report.warn(notice)
         return reply
 
     def pass_checks(self, cluster: Cluster, node: str, request: CheckRequest) -> CheckReply:
         """Fails, unless all that fails did so before the change too."""
-        reply = self.run_checks(node, request)
+        reply = self.run_checks(node, request, cluster)
         if reply.new_failures:
             raise MusterError(checks.explain(cluster, reply.new_failures))
         if reply.failures:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 
 from ..._addon.readiness import lack_of, trouble_of
 from ..._agent.checks.health import telling_lines
-from ..._agent.layout import TEST_PODS
+from ..._agent.layout import TEST_LABEL, TEST_PODS
 from ..._clients.kubernetes import Cluster, Object
 from ..._clock import Deadline
 from ..._cluster.drain import evict
@@ -64,7 +64,7 @@ def update(cluster: Cluster, objects: list[Object], apply: Callable[[list[Object
     wanted, running = (each["spec"]["template"]["spec"] for each in (of_kind(objects, "Deployment"), before))
     has_a_new_image = wanted["containers"][0]["image"] != running["containers"][0]["image"]
     if canary.node and (is_edited or (has_a_new_image and canary.awaits_the_rest)):
-        with _trial(cluster, wanted, config, canary.node) as address:
+        with checks.with_policy(cluster, _TRIAL), _trial(cluster, wanted, config, canary.node) as address:
             canary.check(moment="", dns=True, dns_server=address, service="", peers={})
     working = rollouts.nodes_with_a_ready_pod(cluster, LOCAL)
     apply(objects)
@@ -97,7 +97,7 @@ def _trial(cluster: Cluster, wanted: Object, config: Object, node: str) -> Itera
     container["readinessProbe"]["periodSeconds"] = 1
     try:
         cluster.create(system("configmaps"), {"metadata": {"name": _TRIAL}, "data": config})
-        cluster.create(system("pods"), {"metadata": {"name": _TRIAL}, "spec": spec})
+        cluster.create(system("pods"), {"metadata": {"name": _TRIAL, "labels": {TEST_LABEL: "dns"}}, "spec": spec})
         yield _await_trial(cluster)
     except MusterError as error:
         raise MusterError(

@@ -198,6 +198,18 @@ def test_with_a_host_stopped_everything_works(site, lab, holds_the_virtual_ip):
     assert (host in lost, lost & set(WORKERS)) == (True, set())
 
 
+@pytest.mark.full
+def test_a_lost_worker_with_a_replica_of_coredns_costs_other_nodes_no_lookups(site, lab):
+    with contextlib.ExitStack() as stack:
+        clients = stack.enter_context(Clients(site, ["worker-1", *site.control_planes[:2]], LOOK_UP))
+        lab.stop("worker-2")
+        stack.callback(until, lambda: len(site.dns_pods()) == 7, "worker-2 is back", 180)
+        stack.callback(lab.start, "worker-2")
+        until(lambda: "worker-2" not in site.ready_nodes(), "the cluster has noticed", 120)
+        print(lost := clients.seconds_of_failure(), "seconds of failed lookups")
+        assert max(lost.values()) <= 5
+
+
 def test_routes_come_back_after_the_link_was_down(site, lab):
     worker = next(name for name in site.ready_nodes() if name in lab.workers)
     lab.sh(worker, "ip link set eth0 down; ip link set eth0 up; ip route add 10.213.255.0/24 via 10.213.0.1")
@@ -323,6 +335,24 @@ def test_a_cluster_that_an_earlier_release_broke_is_mended_by_taking_the_edit_ba
     assert_all_is_well(site)
 
 
+@pytest.mark.full
+def test_under_a_default_deny_policy_another_lets_the_test_pods_through_while_they_run(site):
+    policies, cluster = path("networkpolicies", namespace="kube-system"), site.cluster
+    cluster.create(policies, {"metadata": {"name": "deny"}, "spec": {"podSelector": {}, "policyTypes": ["Egress"]}})
+    starts = (lambda: start_with(site, {"pool": {"kubelet_config": {"maxPods": 99}}}), site.run)
+    for start in (*starts, lambda: site.run("muster.kube.verify")):
+        run, seen = start(), []
+        while run.process.poll() is None:
+            seen += [each["spec"] for each in cluster.list(policies).items if each["metadata"]["name"] != "deny"]
+            time.sleep(0.1)
+        run.succeeds()
+        assert {(each["podSelector"]["matchExpressions"][0]["key"], str(each["egress"])) for each in seen} == {
+            ("muster.kube/check", "[{}]")
+        }
+        assert len(cluster.list(policies).items) == 1
+    cluster.delete(f"{policies}/deny")
+
+
 def test_verify_names_a_pair_of_nodes_whose_pods_are_cut_off(site, lab):
     rule = "FORWARD --destination 10.213.76.0/24 --match length --length 1400:9000 --jump DROP"
     lab.sh("worker-1", f"iptables --insert {rule}")
@@ -335,11 +365,17 @@ def test_verify_names_a_pair_of_nodes_whose_pods_are_cut_off(site, lab):
 
 
 @pytest.mark.full
-def test_a_run_mends_lost_service_rules_and_a_missing_kube_proxy_or_coredns(site, lab):
+def test_a_run_mends_lost_service_rules_and_a_missing_kube_proxy_or_coredns(site, lab, tmp_path):
     table = "ctr -n k8s.io task exec --exec-id $$ $(ctr -n k8s.io containers list -q "
     table += '\'labels."io.kubernetes.container.name"==kube-proxy\' | grep -Fx "$(ctr -n k8s.io task list -q)") nft'
     lab.sh("worker-1", f"{table} delete table ip kube-proxy")
     assert "restart kube-proxy" in site.run().succeeds().output
+    site.run("muster.kube.verify").succeeds()
+    # As when an update restarts the firewall.
+    flush = {"shell": f"{table} delete table ip kube-proxy", "when": "inventory_hostname == 'worker-1'"}
+    (tasks := tmp_path / "flush.yml").write_text(json.dumps([flush]))
+    run = site.run("muster.kube.roll", muster_roll_tasks=tasks, muster_only="general").succeeds()
+    assert set(re.findall(r"kube-proxy was restarted on (\S+),", run.output)) == {"worker-1"}
     site.run("muster.kube.verify").succeeds()
     site.kubectl("delete", "-nkube-system", "daemonset/kube-proxy", "deployment/coredns", "service/kube-dns")
     site.run().succeeds()
