@@ -119,7 +119,7 @@ EDITS = {
     "shared-dns": (kubeadm("KubeletConfiguration", clusterDNS=[NOBODY]), DNS, NOBODY),
     "control-plane-dns": (cluster(control_plane={"kubelet_config": {"clusterDNS": [NOBODY]}}), DNS, NOBODY),
     "role-dns": ({"kubelet_cluster_dns": NOBODY}, DNS, NOBODY),
-    "role-flag": ({"kubelet_extra_args": [f"--cluster-dns={NOBODY}"]}, "cluster-dns"),
+    "role-flag": ({"kubelet_extra_args": [f"--cluster-dns={NOBODY}"]}, DNS, NOBODY),
     "role-runtime": ({"containerd_config": runtime("/no/such/runc")}, "the check 'address' fails", "/no/such/runc"),
 }
 IN_CI = ("authorization-mode", "corefile-domain", "proxy-subnet", "pool-dns")
