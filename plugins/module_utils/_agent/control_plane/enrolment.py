@@ -10,8 +10,9 @@ from .. import layout
 from ..record import signature
 from . import manifests, pki, trials
 from .context import COMPONENTS, Context
+from .etcd_data import has_etcd_data
 from .kubeadm import Kubeadm
-from .member_record import MemberRecord, has_etcd_data, write_private
+from .member_record import MemberRecord, write_private
 
 
 def enrol(context: Context, *, unproven: bool = False, restoring: bool = False) -> MemberRecord:

@@ -13,8 +13,9 @@ from ..containers.runtime import Runtime
 from . import etcd, image_tags, manifests, snapshots
 from .context import API_SERVER, COMPONENTS, ETCD, Context
 from .etcd import Etcd, EtcdError
+from .etcd_data import has_etcd_data
 from .kubeadm import Kubeadm
-from .member_record import MemberRecord, has_etcd_data, write_private
+from .member_record import MemberRecord, write_private
 from .static_pods import StaticPods
 
 SERVERS = COMPONENTS[1:]
@@ -72,6 +73,8 @@ class ControlPlaneMember:
     def _join_etcd(self) -> None:
         context, cluster, pods = self._context, Etcd(self._others), self._pods(good={})
         pods.remove(ETCD)
+        # An empty log would still have the id of the member that lost its data.
+        shutil.rmtree(f"{self._data}/member", ignore_errors=True)
         peers = [f"{member.name or context.node_name}={member.peer_url}" for member in cluster.admit(context.address)]
         try:
             pods.change({ETCD: self._etcd_manifest(peers=",".join(sorted(peers)))}, self._voting)

@@ -78,10 +78,6 @@ def write_private(path: str, text: str) -> None:
     files.write(path, io.BytesIO(text.encode()), 0o600)
 
 
-def has_etcd_data(directory: str) -> bool:
-    return os.path.isdir(f"{directory}/member/wal")
-
-
 def describe() -> Membership | None:
     record = MemberRecord.find()
     if record is None:

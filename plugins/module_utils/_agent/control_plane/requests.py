@@ -18,9 +18,10 @@ from ..model import HostChange
 from ..record import HostRecord, locked
 from . import enrolment, leaving, local_api, manifests, observation, pki, run_lock, snapshots, trials
 from .context import API_SERVER, COMPONENTS, Context
+from .etcd_data import has_etcd_data
 from .kubeadm import Kubeadm
 from .member import ControlPlaneMember
-from .member_record import MemberRecord, has_etcd_data, write_private
+from .member_record import MemberRecord, write_private
 from .static_pods import TIMEOUT
 
 Reply = dict[str, Any]

@@ -19,7 +19,8 @@ from .. import files, system
 from ..containers.runtime import Runtime
 from . import etcd, image_tags, manifests, one_off, pki
 from .context import API_SERVER, ETCD, Context
-from .member_record import MemberRecord, has_etcd_data
+from .etcd_data import has_etcd_data
+from .member_record import MemberRecord
 
 FORMAT = 1
 #: An archive's entries. The host's files lie under FILES by their paths.

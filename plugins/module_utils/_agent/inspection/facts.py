@@ -16,7 +16,7 @@ from ..._errors import MusterError
 from .. import layout, system
 from ..checks import probe, service_rules
 from ..containers.runtime import Runtime
-from ..control_plane import member_record, observation, run_lock
+from ..control_plane import etcd_data, member_record, observation, run_lock
 from ..model import Facts, FactsRequest, HostAddress, Seen
 from ..record import HostRecord, locked
 from . import firewalls, foreign, machine, swap
@@ -78,9 +78,7 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         control_plane=any(map(os.path.exists, _CONTROL_PLANE)),
         membership=membership,
         observation=observation.observe(),
-        has_etcd_data=member_record.has_etcd_data(
-            membership["fixed"]["etcd_data"] if membership else request.etcd_data
-        ),
+        has_etcd_data=etcd_data.has_etcd_data(membership["fixed"]["etcd_data"] if membership else request.etcd_data),
         lock_holder=run_lock.holder(),
         parts=record.parts,
         interrupted=record.last_good is not None and not record.unconfirmed,
