@@ -5,6 +5,7 @@ import json
 import re
 import stat
 import time
+from collections import Counter
 
 import pytest
 import yaml
@@ -164,12 +165,19 @@ def holders(site, hosts):
     return [host for host, said in site.on(hosts, "ip -brief address").items() if f"{VIRTUAL_IP}/" in said]
 
 
+def times_lost(site):
+    """How often each node has been NotReady."""
+    events = site.cluster.list(path("events", namespace="default"), fields="reason=NodeNotReady").items
+    about = ((event["involvedObject"], event["count"]) for event in events)
+    return Counter(node["name"] for node, count in about if node["kind"] == "Node" for _ in range(count))
+
+
 @pytest.mark.parametrize("holds_the_virtual_ip", [True, pytest.param(False, marks=pytest.mark.full)])
 def test_with_a_host_stopped_everything_works(site, lab, holds_the_virtual_ip):
     (holder,) = holders(site, site.control_planes)
     host = next(each for each in site.control_planes if (each == holder) == holds_the_virtual_ip)
     others, nodes = [each for each in site.control_planes if each != host], site.ready_nodes()
-    direct = site.directory / "direct"
+    direct, earlier = site.directory / "direct", times_lost(site)
     direct.write_text(site.kubeconfig.read_text().replace(VIRTUAL_IP, lab.address(host)))
     with contextlib.ExitStack() as stack:
         clients = stack.enter_context(Clients(site, [*WORKERS, others[0]], LOOK_UP))
@@ -193,8 +201,7 @@ def test_with_a_host_stopped_everything_works(site, lab, holds_the_virtual_ip):
     ready = ("get", "--raw=/readyz", f"--server=https://{lab.address(host)}:6443")
     until(lambda: site.kubectl(*ready, check=False) == "ok" and host in site.ready_nodes(), f"{host} is back", 180)
     assert len(lab.sh(host, "ip route show proto 107").splitlines()) == 62
-    events = site.cluster.list(path("events", namespace="default"), fields="reason=NodeNotReady").items
-    lost = {event["involvedObject"]["name"] for event in events if event["involvedObject"]["kind"] == "Node"}
+    lost = set(times_lost(site) - earlier)
     assert (host in lost, lost & set(WORKERS)) == (True, set())
 
 
