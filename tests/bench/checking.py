@@ -13,27 +13,32 @@ NODES, BYSTANDERS = 4, 1000
 _MAX_PODS = itertools.count(50)
 
 
-def _measure(site, samples, name, env):
-    """Each roll restarts the kubelets, one at a time, and drains nothing."""
-    for _ in range(ROUNDS):
-        pool = {"name": "web", "machines": "workers", "size": NODES, "kubelet_config": {"maxPods": next(_MAX_PODS)}}
-        with samples.timing(f"{name}, a roll"):
-            output = site.run("muster.kube.pools", env=env, muster_pools=[pool]).succeeds().output
-        assert f"Wave {NODES} of {NODES}" in output
-        for _ in range(3):
-            with samples.timing(f"{name}, a rerun"):
-                assert site.run(env=env, muster_pools=[pool]).succeeds().changed == 0
+def _roll(site, samples, name, env):
+    """It restarts the kubelets, one at a time, and drains nothing."""
+    site.variables["muster_pools"][0]["kubelet_config"] = {"maxPods": next(_MAX_PODS)}
+    with samples.timing(f"{name}, a roll"):
+        assert f"Wave {NODES} of {NODES}" in site.run("muster.kube.pools", env=env).succeeds().output
 
 
-def checks(_lab, scratch):
+def checks(lab, scratch):
     site, samples = ClusterSite(RunningLab(ours=True), scratch), Samples()
-    old = {"ANSIBLE_COLLECTIONS_PATH": released.collections_path(released.BEFORE_THE_CHECKS, scratch / "old")}
-    for name, env in {"without": SETTINGS | old, "ours": SETTINGS}.items():
-        site.run(env=env, muster_pools=[{"name": "web", "machines": "workers", "size": NODES}]).succeeds()
-        _measure(site, samples, name, env)
+    site.variables["muster_pools"] = [{"name": "web", "machines": "workers", "size": NODES}]
+    site.run(env=SETTINGS).succeeds()
+
+    def rivals():
+        old = released.before_the_checks(site, [lab.control_plane, *lab.workers], scratch / "old")
+        return {"without": SETTINGS | old, "ours": SETTINGS}.items()
+
+    for _ in range(ROUNDS):
+        for name, env in rivals():
+            _roll(site, samples, name, env)
+    for name, env in [*rivals()] * 3 * ROUNDS:
+        with samples.timing(f"{name}, a rerun"):
+            assert site.run(env=env).succeeds().changed == 0
     # With no label for their OS, they get no pod of kube-proxy or CoreDNS.
     Nodes(site.cluster).add(*(f"other-{each}" for each in range(BYSTANDERS)))
-    _measure(site, samples, "among others", SETTINGS)
+    for _ in range(ROUNDS):
+        _roll(site, samples, "among others", SETTINGS)
     peer, roll = "the last commit without the checks", samples["ours, a roll"]
     added = (roll - samples["without, a roll"]) / NODES
     yield at_most("the checks, in a healthy node's turn", added, "s more than without", 2, digits=1)

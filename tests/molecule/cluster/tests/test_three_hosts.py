@@ -325,13 +325,7 @@ def test_good_edits_are_in_effect_when_the_run_ends(site, lab):
 @pytest.mark.full
 @pytest.mark.parametrize("name", ["authorization-mode", "client-ca", "corefile-plugin", "pool-dns"])
 def test_a_cluster_that_an_earlier_release_broke_is_mended_by_taking_the_edit_back(site, tmp_path, name):
-    old = {"ANSIBLE_COLLECTIONS_PATH": released.collections_path(released.BEFORE_THE_CHECKS, tmp_path)}
-    # It cannot read a host's record in the format that notes the checks.
-    as_it_wrote = "import json; f = '/var/lib/muster/node.json'; r = json.load(open(f)); r.pop('failed_before', 0)"
-    site.on(
-        [*site.control_planes, *WORKERS],
-        f"""python3 -c "{as_it_wrote}; json.dump(r | {{'format': 2}}, open(f, 'w'))" """,
-    )
+    old = released.before_the_checks(site, [*site.control_planes, *WORKERS], tmp_path)
     start_with(site, {**EDITS[name][0], "env": old}).wait()
     if name == "corefile-plugin":
         site.kubectl("delete", "pods", "-nkube-system", "--selector=k8s-app=kube-dns")
