@@ -135,12 +135,13 @@ class ControlPlaneMember:
         self._note_applied()
 
     def _roll(self, wanted: dict[str, str]) -> None:
-        record, restarts_etcd = self._record, wanted[ETCD] != manifests.read(ETCD)
-        if record.restart_due:
-            self._pods().stop(SERVERS)
-        elif restarts_etcd and self._others:
-            # Its clients then go to the other API servers, and do not hang on one that has lost its etcd.
-            self._pods().stop([API_SERVER])
+        record = self._record
+        # The kubelet waits 10 s or more to start a static pod that it got while the one before still ran.
+        stopping = {name for name in COMPONENTS if self._others and wanted[name] != manifests.read(name)}
+        # Its clients then go to the other API servers, and do not hang on one that has lost its etcd.
+        stopping |= {API_SERVER} if ETCD in stopping else set()
+        self._pods().stop(SERVERS if record.restart_due else stopping - {ETCD})
+        self._pods().stop(stopping & {ETCD})
         try:
             self._pods().start({ETCD: wanted[ETCD]})
         except MusterError as error:

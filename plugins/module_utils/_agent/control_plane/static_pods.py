@@ -10,7 +10,7 @@ from ..._clock import Deadline
 from ..._errors import MusterError
 from .. import files, layout, system
 from ..checks import health, probe, progress
-from ..containers.runtime import EXITED, RUNNING, Runtime
+from ..containers.runtime import EXITED, NAME_LABEL, RUNNING, Runtime
 from . import manifests, observation
 from .context import CONTROLLER_MANAGER, ETCD, SCHEDULER
 from .member_record import write_private
@@ -164,9 +164,7 @@ class StaticPods:
         for name in components:
             files.discard(manifests.path(name))
         for _attempt in patience.attempts(longest=0.2):
-            if not any(
-                self.runtime.containers("kube-system", f"{name}-{self.node_name}", RUNNING) for name in components
-            ):
+            if not any(self.runtime.ready_pods(NAME_LABEL, f"{name}-{self.node_name}") for name in components):
                 return
         self._remove_pods(list(components))
 
