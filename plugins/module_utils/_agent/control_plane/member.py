@@ -6,6 +6,7 @@ import contextlib
 import copy
 import os
 import shutil
+import time
 
 from ..._errors import MusterError
 from .. import files, layout, system
@@ -19,6 +20,8 @@ from .member_record import MemberRecord, write_private
 from .static_pods import StaticPods
 
 SERVERS = COMPONENTS[1:]
+#: In seconds. The kubelet looks at the containers once a second.
+_KUBELETS_RELIST = 1.5
 
 
 def _restart_kubelet() -> None:
@@ -136,12 +139,13 @@ class ControlPlaneMember:
 
     def _roll(self, wanted: dict[str, str]) -> None:
         record = self._record
-        # The kubelet waits 10 s or more to start a static pod that it got while the one before still ran.
+        # The kubelet waits 10 s or more to start a static pod that it gets before it has seen the old one end.
         stopping = {name for name in COMPONENTS if self._others and wanted[name] != manifests.read(name)}
         # Its clients then go to the other API servers, and do not hang on one that has lost its etcd.
         stopping |= {API_SERVER} if ETCD in stopping else set()
         self._pods().stop(SERVERS if record.restart_due else stopping - {ETCD})
         self._pods().stop(stopping & {ETCD})
+        time.sleep(_KUBELETS_RELIST if stopping else 0)
         try:
             self._pods().start({ETCD: wanted[ETCD]})
         except MusterError as error:
