@@ -4,10 +4,11 @@ import itertools
 
 from bench.measure import ROUNDS, SETTINGS, Samples, at_most, within
 
+from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from support import released
 from support.cluster_site import ClusterSite
 from support.lab import RunningLab
-from support.pool_cluster import Nodes
+from support.pool_cluster import MADE_HERE, Nodes
 
 NODES, BYSTANDERS = 4, 1000
 _MAX_PODS = itertools.count(50)
@@ -32,13 +33,15 @@ def checks(lab, scratch):
     for _ in range(ROUNDS):
         for name, env in rivals():
             _roll(site, samples, name, env)
-    for name, env in [*rivals()] * 3 * ROUNDS:
+        # With no label for their OS, they get no pod of kube-proxy or CoreDNS.
+        Nodes(site.cluster).add(*(f"other-{each}" for each in range(BYSTANDERS)))
+        _roll(site, samples, "among others", SETTINGS)
+        site.cluster.request("DELETE", path("nodes"), query={"labelSelector": MADE_HERE})
+    # A rerun is short, so a noisy moment counts for more.
+    pair = list(rivals())
+    for name, env in [*pair, *reversed(pair)] * 3 * ROUNDS:
         with samples.timing(f"{name}, a rerun"):
             assert site.run(env=env).succeeds().changed == 0
-    # With no label for their OS, they get no pod of kube-proxy or CoreDNS.
-    Nodes(site.cluster).add(*(f"other-{each}" for each in range(BYSTANDERS)))
-    for _ in range(ROUNDS):
-        _roll(site, samples, "among others", SETTINGS)
     peer, roll = "the last commit without the checks", samples["ours, a roll"]
     added = (roll - samples["without, a roll"]) / NODES
     yield at_most("the checks, in a healthy node's turn", added, "s more than without", 2, digits=1)
