@@ -11,8 +11,8 @@ from support import ROOT
 UTILS = ROOT / "plugins" / "module_utils"
 #: From the bottom. A package, or a file beside the packages, imports only from the layers below its own.
 LAYERS = [
-    "_cache _clock _disruption _errors _formats _secrets _terminal",
-    "_certificates _processes _query _spelling _values",
+    "_cache _clock _disruption _errors _secrets _terminal",
+    "_certificates _formats _processes _query _spelling _values",
     "_labels _locality _options _releases",
     "_marks",
     "_agent _clients _pool",
