@@ -17,6 +17,7 @@ from .containers.runtime import Runtime
 from .layout import CONTAINERD, KUBELET, TARGET
 from .model import HostChange, KubeletNotes
 from .record import HostRecord, locked
+from .transaction import Transaction
 
 Warn = Callable[[str], None]
 _FIREWALL = f"{layout.FIREWALL}.service"
@@ -31,8 +32,8 @@ def carry_out(change: HostChange, warn: Warn) -> None:
             "stopped": lambda: system.run("systemctl", "disable", "--now", KUBELET, TARGET),
             "restart": lambda: _restart(record, change),
             "stage": lambda: staging.stage(record, change),
-            "confirm": lambda: _confirm(files.Transaction(record, change)),
-            "revert": lambda: _revert(files.Transaction(record, change), warn),
+            "confirm": lambda: _confirm(Transaction(record, change)),
+            "revert": lambda: _revert(Transaction(record, change), warn),
         }
         try:
             goals[change.goal]()
@@ -45,7 +46,7 @@ def _explained(error: Exception) -> str:
 
 
 def _converge(record: HostRecord, change: HostChange, warn: Warn) -> None:
-    transaction = files.Transaction(record, change)
+    transaction = Transaction(record, change)
     before, touched = record.kubelet.copy(), set(transaction.restarted)
     try:
         # First, since a host that has a record is no longer blank to the next run.
@@ -67,7 +68,7 @@ def _converge(record: HostRecord, change: HostChange, warn: Warn) -> None:
         _confirm(transaction)
 
 
-def _confirm(transaction: files.Transaction) -> None:
+def _confirm(transaction: Transaction) -> None:
     record, last_good = transaction.record, transaction.record.last_good
     if last_good is None:
         return
@@ -83,7 +84,7 @@ def _confirm(transaction: files.Transaction) -> None:
             record.save()
 
 
-def _change(transaction: files.Transaction, before: KubeletNotes, touched: set[str], warn: Warn) -> None:
+def _change(transaction: Transaction, before: KubeletNotes, touched: set[str], warn: Warn) -> None:
     change, record = transaction.change, transaction.record
     kubelet, containerd = (change.parts.get(name) for name in ("kubelet", "containerd"))
     if change.clear_pods and before:
@@ -151,7 +152,7 @@ def _check_version(wanted: str) -> None:
         raise MusterError(f"kubelet_binary: it is version {said[0]}, not {wanted}. Set kubelet_version to match.")
 
 
-def _undo(transaction: files.Transaction, touched: set[str], warn: Warn) -> str:
+def _undo(transaction: Transaction, touched: set[str], warn: Warn) -> str:
     """Returns the sentence that says how the host was left."""
     try:
         was_up = _restore(transaction, touched, warn)
@@ -165,12 +166,12 @@ def _undo(transaction: files.Transaction, touched: set[str], warn: Warn) -> str:
     return "The host's files were put back as they were. Correct the cause, then run again."
 
 
-def _revert(transaction: files.Transaction, warn: Warn) -> None:
+def _revert(transaction: Transaction, warn: Warn) -> None:
     if transaction.record.last_good is not None:
         _restore(transaction, set(transaction.restarted), warn)
 
 
-def _restore(transaction: files.Transaction, touched: set[str], warn: Warn) -> list[str]:
+def _restore(transaction: Transaction, touched: set[str], warn: Warn) -> list[str]:
     """Puts the last good files and images back, and restarts the `touched` units. Returns those that were up."""
     record, last_good = transaction.record, transaction.record.last_good or {}
     good, notes = last_good.get("parts", record.parts), record.kubelet
@@ -245,7 +246,7 @@ def _remove(record: HostRecord, change: HostChange, warn: Warn) -> None:
     own_unit = f"{layout.UNITS}/{CONTAINERD}" in change.remove
     if own_unit:
         system.attempt("systemctl", "disable", "--now", CONTAINERD)
-    transaction = files.Transaction(record, change)
+    transaction = Transaction(record, change)
     transaction.remove_unwanted()
     if "kubelet" in change.parts:
         mending.put_back()

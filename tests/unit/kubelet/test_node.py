@@ -14,6 +14,7 @@ from ansible_collections.muster.kube.plugins.module_utils._agent.containers impo
 from ansible_collections.muster.kube.plugins.module_utils._agent.inspection import facts, foreign
 from ansible_collections.muster.kube.plugins.module_utils._agent.model import HostChange
 from ansible_collections.muster.kube.plugins.module_utils._agent.record import HostRecord
+from ansible_collections.muster.kube.plugins.module_utils._agent.transaction import Transaction
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 
 
@@ -40,7 +41,7 @@ def write(root, **texts):
         contents={digests[str(root / name)]: base64.b64encode(text.encode()).decode() for name, text in texts.items()},
         restart=[layout.KUBELET],
     )
-    transaction = files.Transaction(record, order)
+    transaction = Transaction(record, order)
     transaction.begin([])
     transaction.lay(order.write)
     transaction.remove_unwanted()
@@ -64,7 +65,7 @@ def test_a_roll_back_reaches_past_an_interrupted_run_to_the_last_good_files(root
 
 def test_a_change_that_awaits_confirmation_can_be_undone_by_a_later_run_and_not_once_it_is_confirmed(root):
     def later_run():
-        return files.Transaction(HostRecord.load(), HostChange())
+        return Transaction(HostRecord.load(), HostChange())
 
     write(root, a="good").commit()
     for text in ("first try", "second try"):
