@@ -76,7 +76,9 @@ class ClusterSite:
         machines = [*site.control_planes, *lab.workers]
         for name in machines:
             lab.start(name)
-        if used := site.traces(machines):
+        # One that a run has made blank still has kube-proxy's rules, and the logs of its pods.
+        found = site.on(machines, f"ls -d {TRACES} /var/log/pods 2>/dev/null")
+        if used := [name for name in machines if found[name]]:
             site.blank(*used)
         return site
 
