@@ -80,7 +80,7 @@ class ActionModule(ControlPlaneAction):
             kubeconfig.point_at_members(run, cluster.spec, self.operation.addresses, cluster.hosts)
         if step.addons:
             shared.apply_system_addons(
-                run.cluster, cluster.spec, step.addons, reply["manifests"], self._canary, run.report
+                run.cluster, cluster.spec, cluster.release, step.addons, reply["manifests"], self._canary, run.report
             )
         elif step.entries and documents["ClusterConfiguration"].get("controlPlaneEndpoint") == PROXY_ENDPOINT:
             kube_proxy.point_at_the_proxy(run.cluster)

@@ -76,7 +76,7 @@ class ClusterSite:
         machines = [*site.control_planes, *lab.workers]
         for name in machines:
             lab.start(name)
-        # One that a run has made blank still has kube-proxy's rules, and the logs of its pods.
+        # One that a run has made blank still has the logs of its pods.
         found = site.on(machines, f"ls -d {TRACES} /var/log/pods 2>/dev/null")
         if used := [name for name in machines if found[name]]:
             site.blank(*used)

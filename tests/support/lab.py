@@ -13,8 +13,10 @@ from pathlib import Path
 
 import yaml
 
+from ansible_collections.muster.kube.plugins.module_utils._agent.checks.network import threads_in
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster, path
 from ansible_collections.muster.kube.plugins.module_utils._lab import inventory, machine_image, machines, packages, spec
+from ansible_collections.muster.kube.plugins.module_utils._lab.debian import Debian
 from ansible_collections.muster.kube.plugins.module_utils._lab.shell import run
 from support import ROOT, until
 from support.ansible import Run
@@ -144,6 +146,12 @@ class RunningLab:
     def sh(self, name, script, *, stdin="", check=True):
         """What a shell script prints on a machine, run as root with `sh -eu`."""
         return machines.shell(self.spec, self._machines[name], script, stdin=stdin, check=check).stdout.strip()
+
+    def nft(self, name, *args):
+        """What a recent nft prints on a machine. Debian 12's own crashes on kube-proxy's table."""
+        debian, container = Debian.unpacked(self.spec.cache), machines.container(self.spec, self._machines[name])
+        with threads_in(int(machines.podman("inspect", "--format={{.State.Pid}}", container).stdout)) as there:
+            return there.submit(debian.run, debian.root / "usr/sbin/nft", *args).result()
 
     def write(self, name, file, content):
         self.sh(name, f"mkdir -p {shlex.quote(os.path.dirname(file))}; cat > {shlex.quote(file)}", stdin=content)

@@ -74,6 +74,7 @@ def _confirm(transaction: Transaction) -> None:
         return
     if not record.unconfirmed:
         raise MusterError("The host's last change was interrupted, so it cannot be confirmed. Run again.")
+    record.failed_before = []
     transaction.confirm()
     wanted = last_good["wanted_images"]
     if wanted is not None:
@@ -236,6 +237,7 @@ def _remove(record: HostRecord, change: HostChange, warn: Warn) -> None:
         _clear_pods(notes, warn)
         teardown.clear_data(layout.KUBELET_HOME)
         teardown.clear_identity()
+        teardown.delete_kube_proxys_tables()
         if layout.ROUTES in record.parts:
             # Its address would draw the traffic of any later pod network with the same subnet.
             system.attempt("ip", "link", "delete", layout.BRIDGE)

@@ -7,6 +7,8 @@ import glob
 import os
 import re
 import shutil
+import socket
+import struct
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -67,3 +69,19 @@ def clear_identity() -> None:
     for path in (layout.BOOTSTRAP_KUBECONFIG, f"{layout.KUBELET_HOME}/kubeadm-flags.env"):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
+
+
+def delete_kube_proxys_tables() -> None:
+    """A later kube-proxy would take their chains for its own, and leave those that are empty as they are.
+
+    This speaks netlink, since a host need not have `nft`, and an old one crashes on the tables of a newer.
+    """
+    netfilter, nftables, begin, end, delete_table = 12, 10, 16, 17, 2
+    name = struct.pack("=HH12s", 15, 1, b"kube-proxy")
+
+    def message(kind: int, family: int = 0, body: bytes = b"") -> bytes:
+        return struct.pack("=IHHII", 20 + len(body), kind, 1, 0, 0) + struct.pack(">BBH", family, 0, nftables) + body
+
+    with contextlib.suppress(OSError), socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, netfilter) as kernel:
+        for family in (socket.AF_INET, socket.AF_INET6):
+            kernel.send(message(begin) + message(nftables << 8 | delete_table, family, name) + message(end))

@@ -24,7 +24,8 @@ DNS_PODS = "k8s-app=kube-dns"
 FEW_PEERS, MANY_PEERS = 5, 30
 #: In seconds. A check that passes takes a moment, and clients suffer for as long as a bad change is given.
 TIMEOUT, TIMEOUT_BEFORE = 15, 3
-_POD_TIMEOUT_BEFORE = 15
+#: Long, since a node whose pod is only slow would be taken for one that starts none.
+_POD_TIMEOUT_BEFORE = 60
 
 _PORTS = {
     "routed": "Let both hosts forward the pod subnet (53/tcp here), and stop any filter of source addresses between "

@@ -16,8 +16,9 @@ STOCK_PACKAGES = (
     "systemd,systemd-sysv,dbus,python3,iproute2,procps,kmod,util-linux,mount,ca-certificates,openssh-server,sudo"
 )
 #: What the roles and the tests would install. A lab with no package source has them from the start.
-NODE_PACKAGES = "python3-apt,containerd,runc,iptables,socat,ethtool,conntrack,haproxy,keepalived"
-PACKAGES = f"{STOCK_PACKAGES},{NODE_PACKAGES}"
+NODE_PACKAGES = "python3-apt,containerd,runc,iptables,socat,ethtool,conntrack,haproxy,keepalived,wireguard-tools"
+#: The host's kernel may lack WireGuard.
+PACKAGES = f"{STOCK_PACKAGES},{NODE_PACKAGES},wireguard-go"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 

@@ -321,7 +321,7 @@ def test_a_cluster_whose_etcd_has_an_alarm_is_not_as_declared_and_can_still_be_b
     ("declared", "addons"),
     [
         ({"version": "1.34"}, ["kube-proxy", "coredns", "coredns-local"]),
-        ({"version": "1.33"}, ["kube-proxy", "coredns"]),
+        ({"version": "1.33"}, ["kube-proxy", "coredns", "coredns-local"]),
         ({"version": "1.34", "network": {"kube_proxy": False}}, ["coredns"]),
     ],
 )

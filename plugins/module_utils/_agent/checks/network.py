@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_address
 
+from ..._clock import Deadline
+
 _TIMEOUT = 1
 _DNS_PORT = 53
 _A_RECORD, _AAAA_RECORD, _INTERNET = 1, 28, 1
@@ -62,17 +64,21 @@ def _peer_fault(address: str) -> str:
         pings.settimeout(_TIMEOUT)
         mtu = pings.getsockopt(socket.IPPROTO_IP, _IP_MTU)
         # Where ICMP is filtered, neither is answered.
-        is_too_big = not _is_echoed(pings, mtu - _IP_HEADER - _ICMP_HEADER) and _is_echoed(pings, 0)
+        is_too_big = not _is_echoed(pings, address, mtu - _IP_HEADER - _ICMP_HEADER) and _is_echoed(pings, address, 0)
     return f"small packets, and none of its MTU of {mtu} bytes," if is_too_big else ""
 
 
-def _is_echoed(pings: socket.socket, size: int) -> bool:
+def _is_echoed(pings: socket.socket, address: str, size: int) -> bool:
     # All else is zero, so the checksum is that of the type alone.
     request = struct.pack(">BBH", _ECHO_REQUEST, 0, ~(_ECHO_REQUEST << 8) & 0xFFFF) + bytes(4 + size)
     with contextlib.suppress(OSError):
         pings.send(request)
-        reply = pings.recv(1 << 16)[_IP_HEADER:]
-        return reply[0] == _ECHO_REPLY and len(reply) == len(request)
+        # Until it was connected, the socket also got the replies to the other threads' pings.
+        for _attempt in Deadline(_TIMEOUT).attempts(first=0, longest=0):
+            packet, sender = pings.recvfrom(1 << 16)
+            reply = packet[_IP_HEADER:]
+            if sender[0] == address and reply[0] == _ECHO_REPLY and len(reply) == len(request):
+                return True
     return False
 
 

@@ -40,10 +40,11 @@ def run(request: CheckRequest) -> CheckReply:
         suite.run()
         reply = CheckReply(suite.failures, suite.failed_before, suite.notices)
         if request.moment == "before":
-            record.failed_before = sorted(set(suite.failures) - {ADDRESS})
+            record.failed_before = sorted(suite.failures)
         elif request.moment == "undone":
-            # These fail on the last good settings too, so they must not stop the next run's repair.
-            record.failed_before = sorted({*record.failed_before, *suite.failures} - {ADDRESS})
+            # These fail on the last good settings too, so they must not stop the next run's repair. But a node that
+            # started pods before the change must start them again.
+            record.failed_before = sorted({*record.failed_before, *set(suite.failures) - {ADDRESS}})
         if request.moment in ("before", "undone"):
             record.save()
         return reply

@@ -21,6 +21,7 @@ from ..._module import Reporter
 from ..._pool.eviction import TERMINATING
 from ..._pool.model import Node
 from ..._pool.pods import Pod
+from ..._values import Version
 from ..config.overrides import patched
 from ..config.spec import OPTION
 from ..planning import dns
@@ -30,12 +31,14 @@ from .rollouts import Canary, of_kind, system
 
 NAME = "coredns"
 _CONFIG, _DEPLOYMENT = system("configmaps", NAME), system("deployments", NAME)
+SERVICE = system("services", "kube-dns")
+_PREFER_OWN_NODE, _ONLY_OWN_NODE = {"trafficDistribution": "PreferSameNode"}, {"internalTrafficPolicy": "Local"}
 _TRIAL = f"{TEST_PODS}-dns"
 #: The first may have an image to pull.
 READY_TIMEOUT, _TRIAL_TIMEOUT = 300, 30
 
 
-def on_every_node(objects: list[Object]) -> list[Object]:
+def on_every_node(objects: list[Object], release: Version) -> list[Object]:
     """Adds a DaemonSet like kubeadm's Deployment, and has the Service prefer the client's own node.
 
     Kubernetes sends lookups to a dead node until it is NotReady, most of a minute later. This way none goes there.
@@ -51,8 +54,24 @@ def on_every_node(objects: list[Object]) -> list[Object]:
         "metadata": {"name": LOCAL, "labels": labels},
         "spec": {"selector": {"matchLabels": labels}, "template": template},
     }
-    nearest = {"Service": {"spec": {"trafficDistribution": "PreferSameNode"}}}
-    return [*(patched(each, nearest.get(each["kind"], {})) for each in objects), daemon_set]
+    if release.series >= (1, 34):
+        return [*_with_service(objects, _PREFER_OWN_NODE), daemon_set]
+    # No other node stands in here, so a pod stays until its successor is ready.
+    surge = {"spec": {"updateStrategy": {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}}}}
+    return [*_with_service(objects, _ONLY_OWN_NODE), patched(daemon_set, surge)]
+
+
+def _with_service(objects: list[Object], spec: Object) -> list[Object]:
+    return [patched(each, {"spec": spec}) if each["kind"] == "Service" else each for each in objects]
+
+
+def _has(service: Object | None, spec: Object) -> bool:
+    return bool(service and spec.items() <= service["spec"].items())
+
+
+def keeps_lookups_local(cluster: Cluster) -> bool:
+    service = cluster.find(SERVICE)
+    return _has(service, _PREFER_OWN_NODE) or _has(service, _ONLY_OWN_NODE)
 
 
 def update(cluster: Cluster, objects: list[Object], apply: Callable[[list[Object]], None], canary: Canary) -> None:
@@ -67,6 +86,14 @@ def update(cluster: Cluster, objects: list[Object], apply: Callable[[list[Object
         with checks.with_policy(cluster, _TRIAL), _trial(cluster, wanted, config, canary.node) as address:
             canary.check(moment="", dns=True, dns_server=address, service="", peers={})
     working = rollouts.nodes_with_a_ready_pod(cluster, LOCAL)
+    if _has(of_kind(objects, "Service"), _ONLY_OWN_NODE) and not keeps_lookups_local(cluster):
+        # Every node needs its own pod first. At the end of an upgrade, that is left to the next run.
+        apply(_with_service(objects, dict.fromkeys(_ONLY_OWN_NODE)))
+        if not canary.awaits_the_rest:
+            return
+        rollouts.roll(
+            cluster, LOCAL, [name for name, node in list_nodes(cluster).items() if node.ready], canary.timeout
+        )
     apply(objects)
     for where in (_DEPLOYMENT, system("daemonsets", LOCAL)):
         if is_edited and cluster.find(where):

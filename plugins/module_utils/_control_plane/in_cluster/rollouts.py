@@ -92,10 +92,12 @@ def _with_its_revision(cluster: Cluster, name: str, timeout: int) -> tuple[Objec
 
 def _replace(cluster: Cluster, daemon_set: Object, revision: str, nodes: set[str], timeout: int) -> None:
     new, stuck = list[Object](), Deadline(_STUCK_TIMEOUT)
+    surges = dig(daemon_set, "spec", "updateStrategy", "rollingUpdate", "maxSurge")
     for _attempt in Deadline(timeout).attempts(longest=0.5):
         pods = [pod for pod in pods_of(cluster, daemon_set) if pod["spec"].get("nodeName") in nodes]
         for pod in (pod for pod in pods if not (_is_of(pod, revision) or pod["metadata"].get("deletionTimestamp"))):
-            cluster.delete(system("pods", pod["metadata"]["name"]))
+            if not surges:
+                cluster.delete(system("pods", pod["metadata"]["name"]))
         new = [pod for pod in pods if _is_of(pod, revision)]
         if not (nodes := nodes - {pod["spec"]["nodeName"] for pod in new if is_ready(pod)}):
             return

@@ -16,6 +16,7 @@ from ..._errors import InputError, MusterError
 from ..._formats import Formats
 from ..._labels import SYSTEM_NAMESPACE
 from ..._module import Reporter
+from ..._values import Version
 from ..config.overrides import patched
 from ..config.spec import DNS, KUBE_PROXY, OPTION, ClusterSpec
 from ..planning.dns import LOCAL
@@ -28,7 +29,7 @@ _PARTS = {
     coredns.NAME: (
         system("configmaps", coredns.NAME),
         system("deployments", coredns.NAME),
-        system("services", "kube-dns"),
+        coredns.SERVICE,
     ),
     LOCAL: (system("daemonsets", LOCAL),),
 }
@@ -42,7 +43,8 @@ _FORMATS = Formats({})
 
 
 def present_addons(cluster: Cluster) -> list[str]:
-    return [name for name, parts in _PARTS.items() if all(map(cluster.find, parts))]
+    found = [name for name, parts in _PARTS.items() if all(map(cluster.find, parts))]
+    return [name for name in found if name != LOCAL or coredns.keeps_lookups_local(cluster)]
 
 
 def last_good(cluster: Cluster) -> dict[str, Object]:
@@ -89,6 +91,7 @@ def _as_declared(manifest: str, spec: ClusterSpec) -> list[Object]:
 def apply_system_addons(
     cluster: Cluster,
     spec: ClusterSpec,
+    release: Version,
     wanted: Collection[str],
     manifests: Mapping[str, str],
     canary: Canary,
@@ -102,7 +105,7 @@ def apply_system_addons(
         kube_proxy.try_without(cluster, canary)
         _apply(cluster, KUBE_PROXY, report, [])
     objects = _as_declared(manifests[coredns.NAME], spec)
-    objects = coredns.on_every_node(objects) if LOCAL in wanted else objects
+    objects = coredns.on_every_node(objects, release) if LOCAL in wanted else objects
     coredns.update(cluster, objects, partial(_apply, cluster, DNS, report), canary)
 
 

@@ -1,4 +1,4 @@
-"""Where CoreDNS runs: on every node if that helps, and else with its replicas apart."""
+"""Where CoreDNS runs: on every node if kube-proxy keeps lookups there, and else with its replicas apart."""
 
 from __future__ import annotations
 
@@ -7,15 +7,9 @@ from collections.abc import Collection, Iterable, Sequence
 from ..._pool.autoscaling.fit import Bin
 from ..._pool.model import Node
 from ..._pool.pods import Pod
-from ..._values import Version
 
 #: The DaemonSet.
 LOCAL = "coredns-local"
-
-
-def runs_on_every_node(release: Version, *, has_kube_proxy: bool) -> bool:
-    """Only where a Service can prefer the client's own node. Elsewhere each node's loss would cost some lookups."""
-    return has_kube_proxy and release.series >= (1, 34)
 
 
 def are_crowded(replicas: Sequence[Pod], control_plane_nodes: Collection[str]) -> bool:

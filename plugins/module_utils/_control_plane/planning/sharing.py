@@ -22,8 +22,7 @@ _SHARED, _KUBELET = "published", "published_kubelet"
 def wanted_addons(cluster: ControlPlane) -> list[str]:
     """An adopted cluster has its own."""
     has_kube_proxy = cluster.spec.network.kube_proxy
-    is_local = dns.runs_on_every_node(cluster.release, has_kube_proxy=has_kube_proxy)
-    wanted = {"kube-proxy": has_kube_proxy, "coredns": True, dns.LOCAL: is_local}
+    wanted = {"kube-proxy": has_kube_proxy, "coredns": True, dns.LOCAL: has_kube_proxy}
     return [name for name, is_wanted in wanted.items() if is_wanted and not cluster.adopted]
 
 

@@ -159,6 +159,7 @@ def test_adding_a_worker_changes_no_other_host(site):
     assert site.fingerprint(others) == before
     site.run().succeeds()
     assert site.lab.sh("worker-3", "ip route show proto 107; ls /etc/muster; pgrep haproxy", check=False) == ""
+    assert ["kube-proxy" in site.lab.nft(name, "list", "tables") for name in ("worker-2", "worker-3")] == [True, False]
 
 
 def holders(site, hosts):
@@ -426,3 +427,17 @@ def test_a_new_endpoint_reaches_each_certificate_and_the_kubeconfig(site, lab):
         )
     site.run().succeeds()
     assert VIRTUAL_IP in site.kubeconfig.read_text()
+
+
+@pytest.mark.full
+def test_a_change_gets_past_a_node_that_started_no_pod_before_it(site, lab):
+    lab.sh("worker-1", "mv /var/lib/cni/networks /var/lib/cni/away")
+    lab.sh("worker-1", "touch /var/lib/cni/networks")
+    try:
+        run = start_with(site, {"pool": {"kubelet_config": {"maxPods": 98}, "wait_timeout": 20}})
+        run.fails("On worker-1, as before this change, the check 'address' fails")
+    finally:
+        lab.sh("worker-1", "rm /var/lib/cni/networks; mv /var/lib/cni/away /var/lib/cni/networks")
+    assert all(site.on(WORKERS, "grep 'maxPods: 98' /var/lib/kubelet/config.yaml").values())
+    site.run().succeeds()
+    assert_all_is_well(site)
