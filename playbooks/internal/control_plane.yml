@@ -20,6 +20,16 @@
       run_once: true  # noqa: run-once[task]
       any_errors_fatal: true
 
+- name: Try the network between the hosts, if the cluster is still to be built
+  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'paths') }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Try the paths
+      ansible.builtin.import_role:
+        name: muster.kube.control_plane
+        tasks_from: paths
+
 - name: Build the control plane, if one is declared
   hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'candidates') }}"
   gather_facts: false

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable
 
 from ..module_utils._control_plane import observe, status
 from ..module_utils._control_plane.declaration import SCOPES, Scope
-from ..module_utils._control_plane.execution import first_workers, on_controller, rounds
+from ..module_utils._control_plane.execution import first_workers, on_controller, paths, rounds
 from ..module_utils._control_plane.execution.state import ClusterState, Progress
 from ..module_utils._control_plane.in_cluster import finish
+from ..module_utils._control_plane.planning.control_plane import ControlPlane
 from ..module_utils._errors import MusterError
 from ..module_utils._module import Result
 from ..module_utils._pool.options.names import OWN
@@ -38,6 +39,10 @@ class ActionModule(PoolAction):
         steps: dict[str, Callable[[], Result | None]] = {
             "former": lambda: observe.find_former_members(run),
             "first_workers": self._check_first_workers,
+            "plan_paths": lambda: state.paths.update(
+                paths.requests(ControlPlane(observe.snapshot_of(run), run.declaration))
+            ),
+            "judge_paths": lambda: paths.refuse_broken(dict(state.paths.items()), dict(state.heard.items())),
             "decide": lambda: rounds.decide(run, ControllerSupplies(self.task_vars, self.report.warn)),
             "plan": lambda: rounds.plan(run),
             "take": lambda: on_controller.take(run, int(self._task.args["number"]), self._declared_pool),
@@ -72,6 +77,8 @@ class ActionModule(PoolAction):
             run_state().survey_settings.update(workers)
             with state.progress.edit() as progress:
                 progress.plays["first_workers"] = list(workers)
+                is_new = progress.plays.get("without_api") and not declaration.kubeconfig.exists()
+                progress.plays["paths"] = [*progress.plays["without_api"], *workers] if is_new else []
         return {}
 
     def _check_first_workers(self) -> None:

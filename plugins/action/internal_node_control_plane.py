@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 from dataclasses import replace
 
 from ansible.errors import AnsibleConnectionFailure
@@ -38,6 +40,19 @@ class ActionModule(ControlPlaneAction):
             except AnsibleConnectionFailure as error:
                 seen = Candidate(self.host, unseen=" ".join(error.message.split())[-200:].rstrip("."))
         self.state.hosts[self.host] = replace(seen, login=login_of(self._connection), problems=findings.problems)
+        return {}
+
+    def step_begin_paths(self) -> Result:
+        if request := self.state.paths.get(self.host):
+            with contextlib.suppress(AnsibleConnectionFailure):
+                self.call("internal_node_paths", request)
+        return {}
+
+    def step_finish_paths(self) -> Result:
+        if request := self.state.paths.get(self.host):
+            with contextlib.suppress(AnsibleConnectionFailure):
+                reply = self.call("internal_node_paths", replace(request, begins=False))
+                self.state.heard[self.host] = json.loads(reply["reply"])
         return {}
 
     def step_check(self) -> Result:
@@ -115,8 +130,8 @@ class ActionModule(ControlPlaneAction):
         """With nothing to compare with, every check must pass."""
         if node := self.state.progress.read().unproven.get(self.host):
             cluster, operation = self.controller.cluster, self.operation
-            found = checks.subjects(cluster, checks.MANY_PEERS, operation.lost_addresses)
-            request = replace(found, every_peer=True, new_node=True, api_server=self.host in operation.planned_hosts)
+            found = checks.subjects(cluster, operation.lost_addresses, every_peer=True)
+            request = replace(found, new_node=True, api_server=self.host in operation.planned_hosts)
             if failures := self.run_checks(node, request, cluster).failures:
                 raise MusterError(f"The node {node} is Ready, but {checks.explain(cluster, failures)}.")
         return {}

@@ -8,12 +8,14 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 
 from ..module_utils._agent import layout
-from ..module_utils._agent.model import ADDRESS, FactsRequest, HostChange
+from ..module_utils._agent.model import ADDRESS, CheckRequest, Facts, FactsRequest, HostChange
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster import tokens
+from ..module_utils._control_plane.snapshot import Candidate
 from ..module_utils._errors import MusterError
 from ..module_utils._host import checks, foresight
 from ..module_utils._host.built import BuiltCluster
+from ..module_utils._host.cluster_services import MOVE
 from ..module_utils._host.containerd.spec import ContainerdSpec
 from ..module_utils._host.context import HostContext
 from ..module_utils._host.kubelet import files as kubelet_files
@@ -72,6 +74,8 @@ class ActionModule(NodeAction):
             spec = KubeletSpec.parse(variables, self._pool)
             bound = [spec.settings.get(key) for key in ("address", "healthzBindAddress")]
             facts = self.look(FactsRequest(endpoint=spec.endpoint, addresses=[*spec.node_ips, *filter(None, bound)]))
+            little = Facts(networks=facts.networks, firewalls=facts.firewalls)
+            state.first_workers[self.host] = Candidate(self.host, little, "", spec.node_ips)
             net = cluster.network
             built = BuiltCluster(cluster.name, {}, net.provider, net.pod_subnet, net.service_subnet, "", "")
             context = HostContext(spec, ContainerdSpec.parse(variables), facts, facts.clock, built=built)
@@ -173,13 +177,16 @@ class ActionModule(NodeAction):
 
     def step_check_before(self) -> Result:
         cluster = self._cluster()
-        self.run_checks(self.visit.step.node, replace(checks.subjects(cluster), moment="before"), cluster)
+        self.run_checks(self.visit.step.node, replace(self._subjects(cluster), moment="before"), cluster)
         return {}
 
     def step_verify(self) -> Result:
         cluster, visit = self._cluster(), self.visit
-        self.pass_checks(cluster, visit.step.node, request_for(visit, checks.subjects(cluster)))
+        self.pass_checks(cluster, visit.step.node, request_for(visit, self._subjects(cluster)))
         return {}
+
+    def _subjects(self, cluster: Cluster) -> CheckRequest:
+        return checks.subjects(cluster, every_peer=MOVE in self.visit.step.reason)
 
     def step_verify_alone(self) -> Result:
         """For the playbook `verify`: reports, and never fails."""

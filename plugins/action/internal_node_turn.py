@@ -12,13 +12,14 @@ from ..module_utils._agent.control_plane import requests
 from ..module_utils._agent.model import API, CONTROLLERS, CheckReply, CheckRequest, HostChange
 from ..module_utils._control_plane import kubeconfig
 from ..module_utils._control_plane.config.kubeadm_config import PROXY_ENDPOINT
-from ..module_utils._control_plane.in_cluster import kube_proxy, records, shared
+from ..module_utils._control_plane.in_cluster import kube_proxy, pod_network, records, shared
 from ..module_utils._control_plane.in_cluster.rollouts import Canary
 from ..module_utils._control_plane.planning.dns import LOCAL
 from ..module_utils._control_plane.planning.steps import Share, Turn
 from ..module_utils._control_plane.planning.turns import record_after_a_build
 from ..module_utils._errors import MusterError
 from ..module_utils._host import checks
+from ..module_utils._host.cluster_services import MOVE
 from ..module_utils._module import Result
 from ..module_utils._run.waves.checks import request_for
 from ..plugin_utils._roles.action import blobs_of
@@ -55,6 +56,8 @@ class ActionModule(ControlPlaneAction):
         # Before the change is sent, since a host that is lost meanwhile may have made it.
         with self.controller.waves.wave.edit() as wave:
             wave.visits[0].changed, wave.visits[0].restarted = True, layout.KUBELET in work.node.restart
+        if cluster.has_api and cluster.built.has_tunnels and MOVE in turn.step.reason:
+            pod_network.let_nodes_list_nodes(self.controller.cluster)
         # With no API, all hosts have been prepared at once.
         result = self.prepare(has_quorum=True) if cluster.has_api else {"changed": True}
         if work.change.reasons:
@@ -78,6 +81,8 @@ class ActionModule(ControlPlaneAction):
             if not kubeconfig.is_usable(run):
                 self.keep_kubeconfig(reply)
             kubeconfig.point_at_members(run, cluster.spec, self.operation.addresses, cluster.hosts)
+        if cluster.built.has_tunnels:
+            pod_network.let_nodes_list_nodes(run.cluster)
         if step.addons:
             shared.apply_system_addons(
                 run.cluster, cluster.spec, cluster.release, step.addons, reply["manifests"], self._canary, run.report
@@ -87,7 +92,8 @@ class ActionModule(ControlPlaneAction):
         return {"changed": True}
 
     def _subjects(self) -> CheckRequest:
-        found = checks.subjects(self.controller.cluster, lost=self.operation.lost_addresses)
+        moves = MOVE in self._turn.step.reason
+        found = checks.subjects(self.controller.cluster, self.operation.lost_addresses, every_peer=moves)
         return replace(
             found, api_server=not isinstance(self._turn, Share), controllers=self._turn.checks_the_controllers
         )

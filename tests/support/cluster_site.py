@@ -178,8 +178,8 @@ class ClusterSite:
     def fingerprint(self, names):
         """Changes with any of our files, and with any restart of a service or a control-plane pod."""
         files = "find /etc/kubernetes /etc/muster /etc/cni /etc/containerd /var/lib/muster -type f -printf '%p %T@\\n'"
-        processes = "pgrep -a '^(kube-apiserver|etcd|kubelet|haproxy|keepalived|containerd)$'"
-        return self.on(names, f"{files} | sort; {processes}; ip route show proto 107")
+        processes = "pgrep -a '^(kube-apiserver|etcd|kubelet|haproxy|keepalived|containerd)$'; pgrep -f '[p]od_network'"
+        return self.on(names, f"{files} | sort; {processes}")
 
     def etcd_members(self, host):
         listed = json.loads(self.lab.sh(host, f"{ETCDCTL} member list -w json"))["members"]

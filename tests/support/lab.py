@@ -147,10 +147,14 @@ class RunningLab:
         """What a shell script prints on a machine, run as root with `sh -eu`."""
         return machines.shell(self.spec, self._machines[name], script, stdin=stdin, check=check).stdout.strip()
 
+    def threads_on(self, name):
+        """They are in the machine's network namespace."""
+        return threads_in(int(machines.pid_of(self.spec, self._machines[name])))
+
     def nft(self, name, *args):
         """What a recent nft prints on a machine. Debian 12's own crashes on kube-proxy's table."""
-        debian, container = Debian.unpacked(self.spec.cache), machines.container(self.spec, self._machines[name])
-        with threads_in(int(machines.podman("inspect", "--format={{.State.Pid}}", container).stdout)) as there:
+        debian = Debian.unpacked(self.spec.cache)
+        with self.threads_on(name) as there:
             return there.submit(debian.run, debian.root / "usr/sbin/nft", *args).result()
 
     def write(self, name, file, content):

@@ -238,7 +238,7 @@ def _remove(record: HostRecord, change: HostChange, warn: Warn) -> None:
         teardown.clear_data(layout.KUBELET_HOME)
         teardown.clear_identity()
         teardown.delete_kube_proxys_tables()
-        if layout.ROUTES in record.parts:
+        if {layout.ROUTES, layout.POD_NETWORK} & set(record.parts):
             # Its address would draw the traffic of any later pod network with the same subnet.
             system.attempt("ip", "link", "delete", layout.BRIDGE)
         if runtime.name():

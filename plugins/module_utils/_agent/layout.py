@@ -15,10 +15,11 @@ KUBELET = "kubelet.service"
 CONTAINERD = "containerd.service"
 TARGET = "kubernetes.target"
 #: The services that a node may have beside its kubelet and runtime, by the names of their parts in the record.
-CLUSTER_SERVICES = ("muster-firewall", "muster-api-proxy", "muster-routes", "muster-virtual-ip")
-FIREWALL, API_PROXY, ROUTES, VIRTUAL_IP = CLUSTER_SERVICES
+CLUSTER_SERVICES = ("muster-firewall", "muster-api-proxy", "muster-routes", "muster-pod-network", "muster-virtual-ip")
+FIREWALL, API_PROXY, ROUTES, POD_NETWORK, VIRTUAL_IP = CLUSTER_SERVICES
 CLUSTER_SERVICE_FILES = "/etc/muster"
 KEEP_ROUTES = f"{CLUSTER_SERVICE_FILES}/keep-routes"
+KEEP_PEERS = f"{CLUSTER_SERVICE_FILES}/keep-peers"
 KEEP_OPEN = f"{CLUSTER_SERVICE_FILES}/keep-open"
 UFW_RULES = f"{CLUSTER_SERVICE_FILES}/ufw-rules"
 API_PORT = 6443
@@ -64,7 +65,7 @@ POD_RESOLV_CONF = "/etc/kubernetes/resolv.conf"
 #: How the names of the checks' pods begin, and the label by which a NetworkPolicy can let them out.
 TEST_PODS, TEST_LABEL = "muster-check", "muster.kube/check"
 
-#: Of the `routed` pod network.
+#: Of the built-in pod networks. With a tunnel, the CNI config is another, which the node writes itself.
 BRIDGE, ROUTED_CONFIG = "cni0", "10-muster.conflist"
 SYSCTLS = ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables")
 MODULES = ("br_netfilter", "overlay")

@@ -171,6 +171,8 @@ class Facts:
     kernel: str = ""
     #: Such as "2.36". None where the C library is another.
     glibc: str | None = None
+    #: The interpreter for a service, by a path that outlasts an upgrade of the distribution if there is one.
+    python: str = "/usr/bin/python3"
     container: bool = False
     #: The controllers that a kubelet needs and the kernel has turned off.
     missing_cgroups: list[str] = field(default_factory=list)

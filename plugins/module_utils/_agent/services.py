@@ -41,6 +41,7 @@ CLUSTER_SERVICES = tuple(
         (layout.FIREWALL, health.stays_up(layout.FIREWALL, 0), layout.KEEP_OPEN),
         (layout.API_PROXY, health.api_proxy, None),
         (layout.ROUTES, health.stays_up(layout.ROUTES, 0), layout.KEEP_ROUTES),
+        (layout.POD_NETWORK, health.stays_up(layout.POD_NETWORK, 0), layout.KEEP_PEERS),
         (layout.VIRTUAL_IP, health.stays_up(layout.VIRTUAL_IP, 0.5), None),
     )
 )

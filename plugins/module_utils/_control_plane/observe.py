@@ -112,10 +112,10 @@ def hosts_of(run: ClusterRun) -> dict[str, Candidate]:
     return hosts
 
 
-def next_operation(run: ClusterRun, supplies: Supplies) -> Operation:
+def snapshot_of(run: ClusterRun) -> Snapshot:
     declared, progress = run.declaration, run.state.progress.read()
-    pooled = set(declared.pooled)
-    snapshot = progress.projected or Snapshot(
+    pooled, first = set(declared.pooled), map(run.state.first_workers.get, progress.plays.get("first_workers", ()))
+    return progress.projected or Snapshot(
         time.time(),
         hosts_of(run),
         [Worker.of(replace(run.state.seen(host), wanted=host in pooled)) for host in progress.workers],
@@ -123,7 +123,12 @@ def next_operation(run: ClusterRun, supplies: Supplies) -> Operation:
         progress.reached,
         backups.newest_time(declared.backups, declared.spec.name),
         progress.done,
+        first_workers=list(filter(None, first)),
     )
+
+
+def next_operation(run: ClusterRun, supplies: Supplies) -> Operation:
+    declared, progress, snapshot = run.declaration, run.state.progress.read(), snapshot_of(run)
     while isinstance(operation := decide(snapshot, declared), Question):
         cluster = operation.cluster
         if isinstance(operation, FindReleases):

@@ -43,9 +43,7 @@ def begin(cluster: Cluster, state: VerifyState, visible: Iterable[str], report: 
     control_plane = dict(phases.members) if phases else {}
     members = {key: member for record in Records(cluster).own.values() for key, member in record.members.items()}
     members.update(control_plane)
-    found = replace(
-        checks.subjects(cluster, checks.MANY_PEERS), every_peer=True, pod_timeout=_POD_TIMEOUT, timeout=checks.TIMEOUT
-    )
+    found = replace(checks.subjects(cluster, every_peer=True), pod_timeout=_POD_TIMEOUT, timeout=checks.TIMEOUT)
     assignments = dict[str, Assignment]()
     for host in visible:
         member, is_a_server = members.get(host.lower()), host.lower() in control_plane

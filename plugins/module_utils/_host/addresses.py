@@ -17,7 +17,7 @@ _SHARED_SPACE = IPv4Network("100.64.0.0/10")
 #: The devices of containers, virtual machines and pod networks, which do not lead to other hosts.
 _INSIDE_THE_HOST = re.compile(
     rf"{BRIDGE}|br-[0-9a-f]{{12}}|(docker|podman|nerdctl|virbr|vboxnet|vmnet|lx[cd]br|incusbr|mpqemubr|veth|cni|cbr"
-    r"|flannel|cali|tunl|vxlan\.calico|wireguard\.cali|cilium|weave|antrea|ovn|kube-|nodelocaldns).*"
+    r"|flannel|cali|tunl|vxlan\.calico|wireguard\.cali|cilium|weave|antrea|ovn|kube-|muster-|nodelocaldns).*"
 )
 
 
@@ -49,15 +49,15 @@ def _private(networks: Sequence[HostAddress]) -> list[HostAddress]:
     return list(found.values())
 
 
-def _is_public(network: HostAddress) -> bool:
-    return not is_private(_address(network)) and IPv4Address(_address(network)) not in _SHARED_SPACE
+def is_public(address: str) -> bool:
+    return not is_private(address) and IPv4Address(address) not in _SHARED_SPACE
 
 
 def of_a_new_cluster(hosts: Mapping[str, Sequence[HostAddress]], option: str) -> dict[str, HostAddress | None]:
     """The default route's, unless that is public or the same on two hosts, and there is a private network instead."""
     usual = {host: _usual(networks) for host, networks in hosts.items()}
     count = Counter(_address(each) for networks in hosts.values() for each in networks)
-    if all(each and not _is_public(each) and count[_address(each)] == 1 for each in usual.values()):
+    if all(each and not is_public(_address(each)) and count[_address(each)] == 1 for each in usual.values()):
         return usual
     private = {
         host: {_subnet(each): each for each in _private(networks) if count[_address(each)] == 1}
@@ -84,7 +84,7 @@ def beside(networks: Sequence[HostAddress], members: Collection[str], option: st
     for each in (*filter(None, [usual]), *private):
         if any(member in _subnet(each) for member in known):
             return each
-    if (usual and not _is_public(usual)) or not private or not all(is_private(str(each)) for each in known):
+    if (usual and not is_public(_address(usual))) or not private or not all(is_private(str(each)) for each in known):
         return usual
     if len(private) > 1:
         choice = ", ".join(map(_address, private))

@@ -10,10 +10,11 @@ from typing import Any
 from .._agent import layout
 from .._errors import MusterError
 from .._labels import PREFIX, SYSTEM_NAMESPACE
+from .._pod_network.peers import PORTS
 
 RECORD = "cluster"
-#: Format 2 adds `adopted`.
-FORMAT = 2
+#: Format 2 adds `adopted`, and format 3 the providers `vxlan` and `wireguard`.
+FORMAT = 3
 #: Beside the record while an upgrade is under way: the release that all API servers are sure to have reached.
 UPGRADING_FROM = "upgrading_from"
 #: Beside the record: when the cluster was last restored. A node that a restore pointed at other hosts notes it too.
@@ -32,7 +33,7 @@ class BuiltCluster:
     provider: str
     pod_subnet: str
     service_subnet: str
-    #: Empty unless the provider is `routed`.
+    #: Empty with `addon`, and with a tunnel unless it is declared or the cluster has been `routed`.
     node_subnet: str
     image_repository: str
     #: kubeadm made it, so its nodes keep their serving certificates as they are.
@@ -43,6 +44,10 @@ class BuiltCluster:
     @property
     def addresses(self) -> list[str]:
         return sorted(set(self.servers.values()))
+
+    @property
+    def has_tunnels(self) -> bool:
+        return self.provider in PORTS
 
     @property
     def urls(self) -> list[str]:
@@ -56,7 +61,7 @@ class BuiltCluster:
 
 
 def record_data(built: BuiltCluster) -> dict[str, str]:
-    return {"format": str(FORMAT), "cluster": json.dumps(built.as_json(), sort_keys=True)}
+    return {"format": str(FORMAT if built.has_tunnels else 2), "cluster": json.dumps(built.as_json(), sort_keys=True)}
 
 
 def read_record(config_map: Mapping[str, Any]) -> BuiltCluster:

@@ -7,13 +7,14 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from .._agent.layout import TEST_LABEL, TEST_PODS
+from .._agent.layout import POD_NETWORK, TEST_LABEL, TEST_PODS
 from .._agent.model import API, CONTROLLERS, DNS, PODS, SERVICES, CheckRequest
 from .._clients.kubernetes import ApiError, Cluster, Object, if_permitted, path
 from .._cluster.nodes import find_nodes
 from .._cluster.owners import is_ready
 from .._errors import MusterError
 from .._labels import PREFIX
+from .._pod_network.peers import PORTS
 from . import discovery
 from .parts import digest_of
 
@@ -29,7 +30,8 @@ _POD_TIMEOUT_BEFORE = 60
 
 _PORTS = {
     "routed": "Let both hosts forward the pod subnet (53/tcp here), and stop any filter of source addresses between "
-    "them, or set network.provider: addon",
+    "them, or set network.provider: vxlan",
+    **{name: f"Open {port}/udp between the nodes, and see journalctl -u {POD_NETWORK}" for name, port in PORTS.items()},
     "addon": "Open the pod network's ports between the nodes: 8472/udp or 4789/udp for VXLAN, or 179/tcp and IP-in-IP "
     "for BGP",
 }
@@ -68,12 +70,12 @@ def peers_among(cluster: Cluster, pods: Iterable[Object], lost: Collection[str] 
     return {address: name for address, name in found.items() if name in nodes and nodes[name].ready}
 
 
-def subjects(cluster: Cluster, most_peers: int = FEW_PEERS, lost: Collection[str] = ()) -> CheckRequest:
-    pods, service = dns_pods(cluster, most_peers), ""
+def subjects(cluster: Cluster, lost: Collection[str] = (), *, every_peer: bool = False) -> CheckRequest:
+    pods, service = dns_pods(cluster, MANY_PEERS if every_peer else FEW_PEERS), ""
     if pods or _has_kube_proxy(cluster):
         with if_permitted():
             service = cluster.get(path("services", "kubernetes", namespace="default"))["spec"]["clusterIP"]
-    return CheckRequest(service=service, dns=bool(pods), peers=peers_among(cluster, pods, lost))
+    return CheckRequest(service=service, dns=bool(pods), peers=peers_among(cluster, pods, lost), every_peer=every_peer)
 
 
 def _policy_name(user: str) -> str:

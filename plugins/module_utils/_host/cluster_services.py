@@ -1,4 +1,4 @@
-"""What a node of a cluster from muster_cluster has beside its kubelet: the API proxy, the routes and the virtual IP.
+"""What a node of a cluster from muster_cluster has beside its kubelet: an API proxy, a pod network and a virtual IP.
 
 The rules in its firewall are kept by such a service too, on a node of any cluster.
 """
@@ -11,8 +11,10 @@ from functools import partial
 from ipaddress import IPv4Address
 
 from .._agent import layout
+from .._agent.model import Probe
+from .._pod_network import peers
 from .._values import listed
-from . import addresses, firewall, parts, routed
+from . import addresses, firewall, parts, routed, tunnel
 from .built import PROXY_URL, BuiltCluster
 from .context import HostContext
 from .model import HostPlan
@@ -20,8 +22,8 @@ from .parts import File, Render, WantedPart
 from .reading import Findings
 
 _PACKAGES = {layout.API_PROXY: "haproxy", layout.VIRTUAL_IP: "keepalived"}
-#: Marks our routes in the kernel's table. No routing daemon uses this number.
-_ROUTE_PROTOCOL = 107
+#: How the reason for a change of provider begins. The node must then reach every other.
+MOVE = "pod network "
 
 
 def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings: Findings) -> HostContext:
@@ -42,10 +44,10 @@ def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings:
         spec = replace(spec, settings={**spec.settings, "serverTLSBootstrap": True})
     if not (context.notes or facts.foreign):
         findings.problems += routed.overlaps(facts, pod_subnet=built.pod_subnet, service_subnet=built.service_subnet)
-    if built.provider == "routed" and (spec.cni_config or spec.cni_config_dir):
+    if built.provider != "addon" and (spec.cni_config or spec.cni_config_dir):
         findings.problems.append(
-            "kubelet_cni_config would replace the cluster's routed network on this host, which would then have no "
-            "route to the other nodes' pods. Remove it; it is for a cluster with network.provider: addon."
+            f"kubelet_cni_config would replace the cluster's {built.provider} network on this host, which would "
+            "then have no route to the other nodes' pods. Remove it; it is for a cluster with network.provider: addon."
         )
     # Without `ip` the host's addresses are unknown. The plan is made again once the package is there.
     elif built.provider == "routed" and "ip" not in facts.missing_tools:
@@ -56,9 +58,11 @@ def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings:
             findings.problems.append(
                 f"This node's address changed from {before[0]} to {address}, and on the routed network its pods' "
                 "addresses follow from it. Give it the old address again, or retire the node and join it anew. "
-                "network.provider: addon has no such limit."
+                "network.provider: vxlan has no such limit."
             )
         spec = replace(spec, node_ips=spec.node_ips or [address])
+    elif built.has_tunnels and "ip" not in facts.missing_tools:
+        spec = tunnel.with_its_address(replace(context, spec=spec), built).spec
     if not (spec.node_ips or facts.foreign):
         spec = replace(
             spec, node_ips=addresses.of_a_worker(facts.networks, built.addresses, context.notes.get("node_ips"))
@@ -66,15 +70,20 @@ def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings:
     return replace(context, spec=spec, built=built, server=spec.api_server or PROXY_URL)
 
 
-def include(plan: HostPlan, context: HostContext, render: Render, findings: Findings) -> None:
-    facts = context.facts
-    wanted = {each.name: each for each in _wanted(context, render)}
+def include(plan: HostPlan, context: HostContext, probe: Probe | None, render: Render, findings: Findings) -> None:
+    """`probe` has the kubelet's credential."""
+    facts, provider = context.facts, context.built.provider if context.built else ""
+    wanted = {each.name: each for each in _wanted(context, probe, render)}
+    if (before := context.notes.get("built", {}).get("provider", provider)) != provider:
+        plan.reasons[f"{MOVE}{before} to {provider}"] = "drain"
+    if provider == peers.WIREGUARD and "wg" in facts.missing_tools:
+        plan.packages.append("wireguard-tools")
     if opened := firewall.wanted(plan, context, render, findings):
         wanted[opened.name] = opened
     for name in layout.CLUSTER_SERVICES:
         if name in wanted:
             # Routes and rules stay in the kernel while their service restarts.
-            is_felt = name not in (layout.ROUTES, layout.FIREWALL)
+            is_felt = name not in (layout.ROUTES, layout.POD_NETWORK, layout.FIREWALL)
             plan.include(parts.compare(wanted[name], facts), facts, False, "restart" if is_felt else "quiet")
             plan.packages += [package for package in facts.missing_tools if package == _PACKAGES.get(name)]
         elif name in facts.parts:
@@ -112,7 +121,7 @@ def api_proxy(built: BuiltCluster, ca: str | None, ca_file: str, render: Render,
     return replace(wanted, also_reads=ca)
 
 
-def _wanted(context: HostContext, render: Render) -> Iterator[WantedPart]:
+def _wanted(context: HostContext, probe: Probe | None, render: Render) -> Iterator[WantedPart]:
     built = context.built
     if built is None:
         return
@@ -126,13 +135,14 @@ def _wanted(context: HostContext, render: Render) -> Iterator[WantedPart]:
         yield service(
             layout.ROUTES,
             {"routes": 0o644, "keep-routes": 0o755},
-            routes=[
-                each for each in routed.routes(own, built.node_subnet, built.pod_subnet) if each[1] not in reserved
-            ],
-            own_pods=routed.pods_of(own, built.node_subnet, built.pod_subnet),
+            routes=[each for each in routed.routes(own, built) if each[1] not in reserved],
+            own_pods=routed.pods_of(own, built),
             all_pods=built.pod_subnet,
-            protocol=_ROUTE_PROTOCOL,
+            protocol=peers.MARK,
         )
+    if probe and (network := tunnel.own_place(context)):
+        part = service(layout.POD_NETWORK, {"keep-peers": 0o755}, python=context.facts.python)
+        yield replace(part, files=[*part.files, *tunnel.files(context, built, network, probe)])
     if context.control_plane and (virtual_ip := context.control_plane.virtual_ip):
         network = next(each for each in context.facts.networks if routed.address_of(each) in context.spec.node_ips)
         own = routed.address_of(network)

@@ -32,6 +32,8 @@ class ControlPlaneHost:
     #: Stands in for the cluster's shared KubeletConfiguration, which cannot be read while no API server runs.
     kubelet_config: dict[str, Any]
     virtual_ip: str | None = None
+    #: The addresses of a new cluster's workers, which have no Nodes yet.
+    first_workers: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

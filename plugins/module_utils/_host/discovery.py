@@ -26,7 +26,8 @@ def view(cluster: Cluster, node_name: str) -> ClusterView:
 
 def with_network(context: HostContext, cluster: Cluster | None) -> HostContext:
     """With the addresses to which the host's firewall must be opened, where the cluster's record does not give them."""
-    if not (cluster and context.cluster and context.facts.firewalls) or (context.built and context.built.node_subnet):
+    is_routed = context.built and context.built.provider == "routed"
+    if not (cluster and context.cluster and context.facts.firewalls) or is_routed:
         return context
     addresses, subnets = list[str](), list[str]()
     with if_permitted():

@@ -9,7 +9,8 @@ from typing import Any
 
 from .._agent import layout
 from .._agent.model import Facts
-from . import routed
+from .._pod_network import peers
+from . import routed, tunnel
 from .context import HostContext
 from .model import HostPlan
 from .parts import File, Render, WantedPart
@@ -59,12 +60,14 @@ def _merged(written: Iterable[str]) -> list[Subnet]:
 def _nodes(context: HostContext, noted: dict[str, Any]) -> list[str]:
     """A private subnet stands for the nodes that will join later. A public one holds strangers."""
     built, networks = context.built, context.facts.networks
-    if built and built.node_subnet:
+    if built and built.provider == peers.ROUTED:
         return [built.node_subnet]
     own = [each for each in networks if routed.address_of(each) in context.spec.node_ips]
     subnets = map(routed.subnet_of, own or [each for each in networks if each["default"]])
+    later = [built.node_subnet] if built and built.node_subnet else [str(e) for e in subnets if not e.is_global]
     known = (context.cluster and context.cluster.node_addresses) or noted.get("nodes", [])
-    return [*(str(each) for each in subnets if not each.is_global), *known, *(built.addresses if built else ())]
+    first = context.control_plane.first_workers if context.control_plane else []
+    return [*later, *known, *first, *(built.addresses if built else ())]
 
 
 def _pods(context: HostContext, noted: dict[str, Any]) -> list[str]:
@@ -73,16 +76,24 @@ def _pods(context: HostContext, noted: dict[str, Any]) -> list[str]:
     return list((context.cluster and context.cluster.pod_subnets) or noted.get("pods", []))
 
 
+def _is_built_in(context: HostContext) -> bool:
+    return bool(routed.own_place(context) or tunnel.own_place(context))
+
+
 def _openings(
     context: HostContext, kubelet_port: int, nodes: list[Subnet], pods: list[Subnet], controller: str | None
 ) -> Iterator[Opening]:
     plane = context.control_plane
-    ports: Ports = {} if routed.own_place(context) else dict(_POD_NETWORKS)
+    ports: Ports = {} if _is_built_in(context) else dict(_POD_NETWORKS)
     ports["tcp"] = (*ports.get("tcp", ()), kubelet_port, *(_CONTROL_PLANE if plane else ()))
     if plane and plane.virtual_ip:
         ports[_VRRP] = ()
     for source in nodes:
         yield from (Opening(source, protocol, tuple(sorted({*each}))) for protocol, each in ports.items())
+    if context.built and context.built.has_tunnels:
+        # A node that joins later must get in at once. The pod network itself takes packets from nodes only.
+        own = {peers.PORTS[peers.VXLAN], peers.PORTS[context.built.provider]}
+        yield Opening(ip_network("0.0.0.0/0"), "udp", tuple(sorted(own)))
     for source in pods:
         yield Opening(source, "tcp", tuple(sorted({kubelet_port, *([layout.API_PORT] if plane else [])})))
     if controller and not any(ip_network(controller).overlaps(each) for each in nodes):
@@ -100,7 +111,9 @@ def _ufw_rules(openings: list[Opening], passages: list[Passage]) -> list[str]:
     """As `ufw_rules` of the host's facts spells them. The service does what ufw has no words for."""
 
     def named(subnet: Subnet | None) -> str:
-        return str(subnet.network_address if subnet.num_addresses == 1 else subnet) if subnet else "any"
+        if not (subnet and subnet.prefixlen):
+            return "any"
+        return str(subnet.network_address if subnet.num_addresses == 1 else subnet)
 
     return [
         *(
@@ -113,10 +126,10 @@ def _ufw_rules(openings: list[Opening], passages: list[Passage]) -> list[str]:
 
 
 def wanted(plan: HostPlan, context: HostContext, render: Render, findings: Findings) -> WantedPart | None:
-    """A node of the routed network always has it, since Docker, say, may stop all forwarding at any time."""
+    """A node of a built-in pod network always has it, since Docker, say, may stop all forwarding at any time."""
     facts, given = context.facts, context.spec.firewall
     shut = facts.firewalls
-    if given is None or context.spec.standalone or not (shut or routed.own_place(context)):
+    if given is None or context.spec.standalone or not (shut or _is_built_in(context)):
         return None
     noted = facts.parts[layout.FIREWALL]["notes"] if layout.FIREWALL in facts.parts else {}
     nodes = _merged(given.get("nodes") or _nodes(context, noted))

@@ -139,7 +139,7 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
     findings.problems += preflight.settings(context, plan.config, version, arguments)
     with findings.collected():
         _include_runtime(plan, context, version, supplies, render, findings)
-    cluster_services.include(plan, context, render, findings)
+    cluster_services.include(plan, context, held.probe, render, findings)
     if facts.lacks_service_rules:
         plan.restart_kube_proxy = True
         plan.mends.append("restart kube-proxy, since pods reach no Service")

@@ -9,12 +9,14 @@ from typing import Any
 from .._agent.layout import BRIDGE, ROUTED_CONFIG
 from .._agent.model import Facts, HostAddress
 from .._errors import InputError
+from .._pod_network import peers
+from .built import BuiltCluster
 from .context import HostContext
 
 PLUGINS = ("bridge", "host-local", "portmap")
 #: Each node holds a route for every address of the nodes' subnet.
 SHORTEST_NODE_PREFIX = 20
-_USE_AN_ADDON = "or set network.provider: addon, and declare a pod network among the addons"
+_USE_A_TUNNEL = "or set network.provider: vxlan"
 
 
 def address_of(network: HostAddress) -> str:
@@ -30,7 +32,7 @@ def check_sizes(node_subnet: IPv4Network, pod_subnet: IPv4Network, prefix: str) 
         raise InputError(
             f"{prefix}node_subnet",
             f"{node_subnet} would take {node_subnet.num_addresses} routes on each node. Name the part of it that "
-            f"holds the nodes, a /{SHORTEST_NODE_PREFIX} at most, {_USE_AN_ADDON}.",
+            f"holds the nodes, a /{SHORTEST_NODE_PREFIX} at most, {_USE_A_TUNNEL}.",
         )
     needed = node_subnet.prefixlen - 8
     if pod_subnet.prefixlen > needed:
@@ -41,15 +43,13 @@ def check_sizes(node_subnet: IPv4Network, pod_subnet: IPv4Network, prefix: str) 
         )
 
 
-def pods_of(address: str, node_subnet: str, pod_subnet: str) -> IPv4Network:
-    offset = int(IPv4Address(address)) - int(IPv4Network(node_subnet).network_address)
-    return IPv4Network((int(IPv4Network(pod_subnet).network_address) + offset * 256, 24))
+def pods_of(address: str, built: BuiltCluster) -> str:
+    return peers.range_by_address(address, built.node_subnet, built.pod_subnet)
 
 
-def routes(own: str, node_subnet: str, pod_subnet: str) -> list[tuple[IPv4Network, str]]:
-    """The pods' subnet of every other possible node, and that node's address."""
-    nodes = IPv4Network(node_subnet)
-    return [(pods_of(str(node), node_subnet, pod_subnet), str(node)) for node in nodes if str(node) != own]
+def routes(own: str, built: BuiltCluster) -> list[tuple[str, str]]:
+    """The pod range of every other possible node, and that node's address."""
+    return [(pods_of(node, built), node) for node in map(str, IPv4Network(built.node_subnet)) if node != own]
 
 
 def place(facts: Facts, node_subnet: str, chosen: list[str]) -> HostAddress:
@@ -63,7 +63,7 @@ def place(facts: Facts, node_subnet: str, chosen: list[str]) -> HostAddress:
     raise InputError(
         "kubelet_node_ip" if chosen else "muster_cluster.network",
         f"the routed network needs every node on the one subnet {nodes}, and this host has {has}. Give it an "
-        f"address there, {_USE_AN_ADDON}.",
+        f"address there, {_USE_A_TUNNEL}.",
     )
 
 
@@ -93,14 +93,4 @@ def cni_config(context: HostContext) -> dict[str, dict[str, Any]]:
     built, network = context.built, own_place(context)
     if not (built and network):
         return {}
-    pods = pods_of(address_of(network), built.node_subnet, built.pod_subnet)
-    bridge = {
-        "type": "bridge",
-        "bridge": BRIDGE,
-        "isDefaultGateway": True,
-        "hairpinMode": True,
-        "mtu": network["mtu"],
-        "ipam": {"type": "host-local", "ranges": [[{"subnet": str(pods)}]]},
-    }
-    plugins = [bridge, {"type": "portmap", "capabilities": {"portMappings": True}}]
-    return {ROUTED_CONFIG: {"cniVersion": "1.0.0", "name": "muster", "plugins": plugins}}
+    return {ROUTED_CONFIG: peers.cni_config(pods_of(address_of(network), built), network["mtu"])}

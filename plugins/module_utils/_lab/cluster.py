@@ -60,7 +60,7 @@ def declaration(lab: Lab) -> dict[str, Any]:
             "seed_images": [str(file) for file in ClusterImages(lab.cache, "{version}").of_the_control_plane],
         },
         "network": {
-            "node_subnet": lab.node_subnet,
+            **({} if lab.is_a_cloud else {"node_subnet": lab.node_subnet}),
             "pod_subnet": lab.pod_subnet,
             "service_subnet": lab.service_subnet,
         },

@@ -96,6 +96,10 @@ mount --bind /run/lab/boot_id /proc/sys/kernel/random/boot_id
 ln -sf /dev/null /dev/kmsg
 mount --make-rshared /
 
+if [ -n "${LAB_ROUTER:-}" ]; then
+  ip address flush dev eth0; ip link set eth0 mtu "$LAB_MTU"; ip address add "$LAB_ADDRESS/32" dev eth0
+  ip route add "$LAB_ROUTER" dev eth0
+fi
 for route in $LAB_ROUTES; do
   ip route replace "${route%=*}" via "${route#*=}"
 done

@@ -14,15 +14,17 @@ from pathlib import Path
 
 from .._clock import Deadline
 from .._errors import InputError, MusterError
-from . import machine_image, packages
+from . import cloud, machine_image, packages
 from .shell import run
 from .spec import CONTROL_PLANE, MOST_CONTROL_PLANES, MOST_WORKERS, Lab, LabMachine
 
 BINARIES = "/opt/lab/bin"
 CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 BOOT_TIMEOUT = 120
+LIMITS = ("--ulimit=nofile=20000:20000", "--ulimit=nproc=30000:30000")
 _DIRECTORY_LABEL = "muster.kube/lab-directory"
-_INTERNET_LABEL = "muster.kube/lab-internet"
+_INTERNET_LABEL, _CLOUD_LABEL = "muster.kube/lab-internet", "muster.kube/lab-cloud"
+_TUN = Path("/dev/net/tun")
 #: A lab without it has a control plane that muster.kube.cluster did not build, and cannot manage.
 _FORMAT_LABEL = "muster.kube/lab-format"
 
@@ -68,10 +70,12 @@ def check_same(lab: Lab) -> None:
         directory, subnet = network["labels"].get(_DIRECTORY_LABEL), network["subnets"][0]["subnet"]
         if _FORMAT_LABEL not in network["labels"]:
             raise InputError("lab_name", f"the lab '{lab.name}' is an earlier release's. Take it down with lab_down.")
-        if (_INTERNET_LABEL in network["labels"]) != lab.internet:
-            raise InputError(
-                "lab_internet", f"cannot change while the lab '{lab.name}' runs. Take it down with lab_down."
-            )
+        for option, label, is_set in (
+            ("lab_internet", _INTERNET_LABEL, lab.internet),
+            ("lab_network", _CLOUD_LABEL, lab.is_a_cloud),
+        ):
+            if (label in network["labels"]) != is_set:
+                raise InputError(option, f"cannot change while the lab '{lab.name}' runs. Take it down with lab_down.")
         if (directory, subnet) != (str(lab.directory), lab.machine_subnet) or not (lab.ssh / "id").exists():
             raise InputError(
                 "lab_name",
@@ -118,8 +122,23 @@ def start(lab: Lab, machines: list[LabMachine], suite: str) -> None:
     device = bridge(lab)
     run("ip", "address", "replace", f"{lab.gateway}/24", "dev", device)
     run("ip", "route", "replace", lab.subnet, "dev", device)
+    if lab.is_a_cloud:
+        _start_router(lab, suite)
     for machine in machines:
         _await_ssh(lab, machine)
+
+
+def pid_of(lab: Lab, machine: LabMachine) -> str:
+    return podman("inspect", "--format={{.State.Pid}}", container(lab, machine)).stdout.strip()
+
+
+def _start_router(lab: Lab, suite: str) -> None:
+    if container(lab, lab.router) not in owned(lab, "container", running=True):
+        options = [*on_the_network(lab, lab.router), *(f"--sysctl=net.ipv4.{each}" for each in cloud.SYSCTLS)]
+        image = machine_image.recipe(suite, stock=lab.internet).reference
+        podman("run", "--replace", *options, *LIMITS, image, "sleep", "infinity")
+    cloud.set_up_the_router(lab, pid_of(lab, lab.router))
+    cloud.route_a_controller(lab)
 
 
 def remove(lab: Lab, machines: list[LabMachine]) -> None:
@@ -154,6 +173,7 @@ def _create_network(lab: Lab) -> None:
         f"--label={_DIRECTORY_LABEL}={lab.directory}",
         f"--label={_FORMAT_LABEL}=2",
         *([f"--label={_INTERNET_LABEL}=true"] if lab.internet else []),
+        *([f"--label={_CLOUD_LABEL}=true"] if lab.is_a_cloud else []),
         lab.name,
     )
 
@@ -176,12 +196,18 @@ def _create(lab: Lab, machine: LabMachine, suite: str) -> None:
     options = [
         *on_the_network(lab, machine),
         *("--cgroupns=private", "--env=container=podman", "--sysctl=net.ipv4.ip_forward=1"),
-        f"--env=LAB_ROUTES={routes}",
+        f"--env=LAB_ROUTES={f'default={lab.router.address}' if lab.is_a_cloud else routes}",
         *("--tmpfs=/run", "--tmpfs=/run/lock", "--tmpfs=/tmp:exec", f"--volume={name}:/var"),
         *(f"--volume={lab.ssh / key}:/etc/lab/{key}:ro" for key in ("host_key", "id.pub")),
         "--cap-add=SYS_ADMIN,NET_ADMIN,NET_RAW,SYS_PTRACE,MKNOD,AUDIT_WRITE",
-        *("--ulimit=nofile=20000:20000", "--ulimit=nproc=30000:30000", "--pids-limit=-1"),
+        *(*LIMITS, "--pids-limit=-1"),
     ]
+    if lab.is_a_cloud:
+        wiring = {"ROUTER": lab.router.address, "ADDRESS": machine.address, "MTU": cloud.MTU}
+        options += [f"--env=LAB_{name}={value}" for name, value in wiring.items()]
+    if _TUN.exists():
+        # For wireguard-go. Its links are in the machine's own network namespace.
+        options.append(f"--device={_TUN}")
     if machine.name.startswith(CONTROL_PLANE) and not lab.internet:
         options.append(f"--volume={packages.server(lab.cache).bin}:{BINARIES}:ro")
     if Path("/sys/kernel/security/apparmor").exists():

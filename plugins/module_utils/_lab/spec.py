@@ -50,7 +50,7 @@ CONTAINERD_SERVICE = {
 class LabMachine:
     name: str
     address: str
-    #: What the routed network gives it.
+    #: What a built-in pod network gives it.
     pod_subnet: str
 
 
@@ -69,6 +69,8 @@ class Lab:
     internet: bool = False
     #: Where this collection is, for those two.
     collection: Path = Path()
+    #: `lan` is one subnet. In a `cloud`, a router stands between any two machines.
+    network: str = "lan"
 
     @classmethod
     def parse(cls, params: Mapping[str, Any]) -> Lab:
@@ -94,6 +96,7 @@ class Lab:
             subnet=subnet,
             internet=values.boolean(params.get("internet", False), "lab_internet"),
             collection=Path(params.get("collection", "")),
+            network=values.choice(params.get("network", "lan"), "lab_network", ("lan", "cloud")),
         )
 
     def as_params(self) -> dict[str, Any]:
@@ -105,6 +108,7 @@ class Lab:
             "suite": self.suite,
             "kubelets": self.kubelets,
             "internet": self.internet,
+            "network": self.network,
             "collection": str(self.collection),
             **places,
         }
@@ -179,6 +183,14 @@ class Lab:
     @property
     def controller(self) -> LabMachine:
         return self._machine("controller", 61)
+
+    @property
+    def is_a_cloud(self) -> bool:
+        return self.network == "cloud"
+
+    @property
+    def router(self) -> LabMachine:
+        return LabMachine("router", self._address(0, 254), "")
 
     @property
     def tls(self) -> Path:

@@ -18,6 +18,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ...module_utils._agent import layout
+from ...module_utils._agent.checks.paths import PathRequest
 from ...module_utils._agent.control_plane.requests import Message
 from ...module_utils._agent.files import BUNDLE
 from ...module_utils._agent.model import CheckReply, CheckRequest, Facts, FactsRequest, HostChange, Import
@@ -209,7 +210,7 @@ class NodeAction(ActionBase):
         return str(self.task_vars["inventory_hostname"])
 
     def call(
-        self, module: str, request: FactsRequest | CheckRequest | HostChange | Message | PackageRequest
+        self, module: str, request: FactsRequest | CheckRequest | HostChange | Message | PackageRequest | PathRequest
     ) -> dict[str, Any]:
         with unlogged(self._connection):
             reply = self._execute_module(

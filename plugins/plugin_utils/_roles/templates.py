@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,7 @@ def _environment() -> jinja2.Environment:
         unit_value=unit_value,
         unit_argument=unit_argument,
         environment_value=environment_value,
+        shell_word=shlex.quote,
         to_json=json.dumps,
         to_yaml=lambda value: yaml.dump(value, Dumper=_Dumper),
     )

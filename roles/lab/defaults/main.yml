@@ -4,6 +4,7 @@ lab_workers: 3
 lab_control_planes: 1
 lab_blank: false
 lab_internet: false
+lab_network: lan
 lab_suite: bookworm
 lab_kubelets: ["1.33", "1.34"]
 lab_name: muster

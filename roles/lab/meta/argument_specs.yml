@@ -29,6 +29,13 @@ argument_specs:
           - Like O(lab_blank), it builds no cluster.
         type: bool
         default: false
+      lab_network:
+        description:
+          - V(lan) puts the machines on one subnet.
+          - V(cloud) gives each a /32 and an MTU of 1450, behind a router that drops foreign source addresses and puts the controller behind NAT.
+        type: str
+        choices: [lan, cloud]
+        default: lan
       lab_suite:
         description: The Debian release of new machines, V(bookworm), V(trixie) or V(forky).
         type: str

@@ -7,6 +7,7 @@ __lab_spec:
   suite: "{{ lab_suite }}"
   kubelets: "{{ lab_kubelets }}"
   internet: "{{ lab_internet }}"
+  network: "{{ lab_network }}"
   collection: "{{ (role_path ~ '/../..') | realpath }}"
   subnet: "{{ lab_subnet }}"
   directory: "{{ lab_dir | expanduser | realpath }}"

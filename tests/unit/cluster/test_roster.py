@@ -17,6 +17,7 @@ from ansible_collections.muster.kube.plugins.module_utils._control_plane.plannin
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.snapshot import Candidate
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._host import routed
+from ansible_collections.muster.kube.plugins.module_utils._host.built import BuiltCluster
 from support.candidates import address, blank, down, in_etcd, member, network, spec
 
 WORKER = {"parts": {"kubelet": {"notes": {}}}}
@@ -213,8 +214,10 @@ def test_hosts_that_cannot_work_together_are_named(other, changes, words):
 
 
 def test_each_node_has_pods_of_its_own_and_a_route_to_all_others():
-    routes = routed.routes("10.0.0.70", "10.0.0.64/26", "10.244.0.0/18")
-    assert str(routed.pods_of("10.0.0.70", "10.0.0.64/26", "10.244.0.0/18")) == "10.244.6.0/24"
+    routes = routed.routes(
+        "10.0.0.70", built := BuiltCluster("a", {}, "routed", "10.244.0.0/18", "", "10.0.0.64/26", "")
+    )
+    assert routed.pods_of("10.0.0.70", built) == "10.244.6.0/24"
     assert [(str(pods), via) for pods, via in routes[5:7]] == [
         ("10.244.5.0/24", "10.0.0.69"),
         ("10.244.7.0/24", "10.0.0.71"),

@@ -11,7 +11,7 @@ from support import ROOT
 UTILS = ROOT / "plugins" / "module_utils"
 #: From the bottom. A package, or a file beside the packages, imports only from the layers below its own.
 LAYERS = [
-    "_cache _clock _disruption _errors _secrets _terminal",
+    "_cache _clock _disruption _errors _pod_network _secrets _terminal",
     "_certificates _formats _processes _query _spelling _values",
     "_labels _locality _options _releases",
     "_marks",
@@ -32,6 +32,7 @@ PURE = {
     "_addon": "changes chart/release objects ownership readiness record sensitive spec",
     "_control_plane": "config decide declaration operations planning projection snapshot",
     "_agent": "control_plane/quorum",
+    "_pod_network": "peers",
     "_kapsule": "plan pool spec",
     "_lab": "spec",
     "_cluster": "migrations",
@@ -102,6 +103,12 @@ def test_what_runs_on_a_node_needs_only_the_standard_library():
     files = list((UTILS / "_agent").rglob("*.py"))
     assert files
     assert {name for file in files for name in outside_the_standard_library(reach(file))} <= {"ansible"}
+
+
+def test_the_pod_networks_service_needs_nothing_else_on_a_node():
+    found = [each for file in (UTILS / "_pod_network").glob("*.py") for each in reach(file)]
+    assert {package_of(each) for each in found if not isinstance(each, str)} == {"_pod_network"}
+    assert outside_the_standard_library(found) == set()
 
 
 @pytest.mark.parametrize("name", ["control_plane", "node_change", "node_facts", "node_packages"])

@@ -122,8 +122,9 @@ class _Suite:
             self._until_they_pass(checks, stack.enter_context(network.threads_in(pod.pid)), deadline)
 
     def _address_fault(self, address: str) -> str:
-        """Only the routed network's range is known. Other networks hand out addresses as they like."""
-        for subnet in re.findall(r'"subnet": "(.*?)"', system.read(f"{layout.CNI_CONFIG}/{layout.ROUTED_CONFIG}")):
+        """Only a built-in network's range is known. Other networks hand out addresses as they like."""
+        ours = "".join(map(system.read, system.matching(f"{layout.CNI_CONFIG}/10-muster*.conflist")))
+        for subnet in re.findall(r'"subnet": "(.*?)"', ours):
             if ip_address(address) not in ip_network(subnet):
                 return f"a test pod gets {address}, which is outside the node's {subnet}; see {layout.CNI_CONFIG}"
         return ""

@@ -9,6 +9,7 @@ import os
 import re
 import socket
 import stat
+import sys
 import time
 from typing import Any
 
@@ -57,6 +58,7 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         cgroup_version=2 if os.path.exists("/sys/fs/cgroup/cgroup.controllers") else 1,
         kernel=os.uname().release,
         glibc=system.glibc(),
+        python=Facts.python if os.path.realpath(Facts.python) == os.path.realpath(sys.executable) else sys.executable,
         swap=len(system.read("/proc/swaps").splitlines()) > 1,
         swap_fits=swap.fits_in_memory(),
         swap_at_boot=swap.at_boot(),
@@ -72,7 +74,9 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         addresses=_addresses(links, request.addresses),
         networks=networks(links or [], system.read("/proc/net/route")),
         ports=_ports(kubelet["MainPID"]),
-        missing_tools=[tool for tool in (*layout.TOOLS, "runc", "haproxy", "keepalived") if not system.which(tool)],
+        missing_tools=[
+            tool for tool in (*layout.TOOLS, "runc", "haproxy", "keepalived", "wg") if not system.which(tool)
+        ],
         unloadable_modules=[module for module in absent if system.attempt("modprobe", "--dry-run", module) is None],
         kernel_ready=not absent and not system.unset_sysctls(),
         control_plane=any(map(os.path.exists, _CONTROL_PLANE)),

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from ipaddress import IPv4Address, IPv4Network, ip_network
 from typing import Any
 
 from ..._agent.layout import BRIDGE
 from ..._agent.model import Facts, HostAddress
-from ..._errors import InputError
-from ..._host import addresses, routed
+from ..._errors import InputError, MusterError
+from ..._host import addresses, routed, tunnel
 from ..._host.built import BuiltCluster
+from ..._pod_network import peers
 from ..planning.roster import remembered
 from ..snapshot import Candidate
 from .spec import OPTION, ClusterSpec
@@ -32,15 +34,19 @@ def describe(
     lead: Candidate,
     listed: Mapping[str, str] | None = None,
     backed_up: Mapping[str, str] | None = None,
+    running: str = "",
+    workers: Sequence[Candidate] = (),
 ) -> BuiltCluster:
     """`listed` has the addresses in the nodes' proxies. They stay as they are for as long as none must be added.
 
-    `backed_up` has those of the members in the backup that is being restored.
+    `backed_up` has those of the members in the backup that is being restored, and `running` is the provider that the
+    cluster has now. `workers` are the first ones of a new cluster.
     """
     network, fixed = spec.network, _fixed_so_far(candidates)
     node_subnet = network.node_subnet or fixed.get("node_subnet", "")
     places = _places(spec, candidates, node_subnet, {**(backed_up or {}), **remembered(candidates)})
-    if network.provider == "routed":
+    provider = network.provider or running or fixed.get("provider", "")
+    if provider == peers.ROUTED:
         node_subnet = node_subnet or str(routed.subnet_of(places[lead.host]))
         routed.check_sizes(IPv4Network(node_subnet), IPv4Network(network.pod_subnet), f"{OPTION}.network.")
         for host, place in places.items():
@@ -48,20 +54,44 @@ def describe(
                 raise InputError(
                     f"{OPTION}.network",
                     f"the routed network needs every node on the one subnet {node_subnet}, and {host} has "
-                    f"{place['interface']}. Give it an address there, or set network.provider: addon.",
+                    f"{place['interface']}. Give it an address there, or set network.provider: vxlan.",
                 )
     known = {**remembered(candidates), **{host: routed.address_of(place) for host, place in places.items()}}
     servers = {each.host: known[each.host] for each in candidates if each.host in known}
-    return BuiltCluster(
+    built = BuiltCluster(
         name=spec.name,
         servers=dict(listed) if listed and servers.items() <= listed.items() else servers,
-        provider=network.provider,
+        provider=provider,
         pod_subnet=network.pod_subnet,
         service_subnet=network.service_subnet,
-        node_subnet=node_subnet if network.provider == "routed" else "",
+        node_subnet="" if provider == "addon" else node_subnet,
         image_repository=spec.image_repository,
         adopted=any(each.membership and each.membership["adopted"] for each in candidates),
     )
+    if provider:
+        return built
+    is_public = any(map(addresses.is_public, [*built.addresses, *of_workers(workers, built).values()]))
+    return replace(built, provider=peers.WIREGUARD if is_public else peers.VXLAN)
+
+
+def of_workers(workers: Sequence[Candidate], built: BuiltCluster, *, strict: bool = False) -> dict[str, str]:
+    """By host. One with no fitting address is left to its pool, unless `strict`."""
+    found = {}
+    for each in workers:
+        try:
+            facts, named = each.facts or Facts(), [address for address in each.node_ips if ":" not in address]
+            is_routed = built.provider == peers.ROUTED
+            place = (
+                routed.place(facts, built.node_subnet, named)
+                if is_routed
+                else tunnel.place(facts.networks, named, built)
+            )
+            found[each.host] = routed.address_of(place)
+        except InputError as error:
+            # Without iproute2, which its join installs, a host's addresses are unknown.
+            if strict and facts.networks:
+                raise MusterError(f"{each.host}: {error}") from None
+    return found
 
 
 def fixed_settings(spec: ClusterSpec, built: BuiltCluster, candidates: Sequence[Candidate]) -> dict[str, Any]:
@@ -76,7 +106,9 @@ def fixed_settings(spec: ClusterSpec, built: BuiltCluster, candidates: Sequence[
 
 def refuse_changes(wanted: Mapping[str, Any], candidates: Sequence[Candidate]) -> None:
     for key, value in _fixed_so_far(candidates).items():
-        if wanted.get(key, value) != value and (key, value) != ("encrypt_secrets", False):
+        may_change = (key, value) in (("encrypt_secrets", False), ("node_subnet", ""))
+        may_change |= key == "provider" and "addon" not in (value, wanted.get(key))
+        if wanted.get(key, value) != value and not may_change:
             was = str(value).lower() if isinstance(value, bool) else value
             raise InputError(
                 f"{OPTION}.{_OPTIONS[key]}", f"the cluster was built with {was}, and that cannot change. Set it back."

@@ -117,8 +117,8 @@ class KubeadmConfig:
         if self.base:
             return self._adopted_cluster(names)
         unprofiled = [("profiling", "false")]
-        # The routed network gives a node its pods' subnet by its address.
-        unallocated = [("allocate-node-cidrs", "false")] if network.provider == "routed" else []
+        # The built-in networks give a node its pod range themselves.
+        unallocated = [("allocate-node-cidrs", "false")] if network.provider != "addon" else []
         return {
             "clusterName": spec.name,
             "kubernetesVersion": f"v{self.release}",

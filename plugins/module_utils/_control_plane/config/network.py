@@ -11,6 +11,7 @@ from ... import _values as values
 from ..._errors import InputError
 from ..._host import reading, routed
 from ..._labels import is_dns_name
+from ..._pod_network import peers
 
 Subnet = IPv4Network | IPv6Network
 #: By kubeadm's rule, the DNS Service has this place in the Services' subnet.
@@ -19,6 +20,7 @@ _DNS_OFFSET = 10
 
 @dataclass(frozen=True)
 class Network:
+    #: Empty leaves a cluster with the one that it has, and a new one to its hosts' addresses.
     provider: str
     #: One subnet, or one of each family with a comma between them, as kubeadm takes them.
     pod_subnet: str
@@ -32,7 +34,8 @@ class Network:
     def parse(cls, value: object, option: str) -> Network:
         keys = ("provider", "pod_subnet", "service_subnet", "node_subnet", "kube_proxy")
         given = {key: item for key, item in values.mapping(value, option, keys=keys).items() if item not in (None, "")}
-        provider = values.choice(given.get("provider", "routed"), f"{option}.provider", ("routed", "addon"))
+        named = given.get("provider")
+        provider = "" if named is None else values.choice(named, f"{option}.provider", (*peers.PROVIDERS, "addon"))
         written = {"pod_subnet": "10.244.0.0/16", "service_subnet": "10.96.0.0/16", "node_subnet": None, **given}
         subnets = {key: _subnets(written[key], f"{option}.{key}") for key in keys[1:4]}
         _check(subnets, provider, option)
@@ -78,15 +81,16 @@ def _check(subnets: dict[str, list[Subnet]], provider: str, option: str) -> None
         if one.version == other.version and one.overlaps(other):
             raise InputError(f"{option}.{key}", f"{one} overlaps {other_key} ({other}). Change one of them.")
     for key, subnet in named:
-        if subnet.version == 6 and (provider == "routed" or key == "node_subnet"):
+        if subnet.version == 6 and (provider != "addon" or key == "node_subnet"):
             remedy = "Use IPv4." if key == "node_subnet" else "Use IPv4, or set provider: addon."
             raise InputError(f"{option}.{key}", f"{subnet} is IPv6, which is not supported here. {remedy}")
         if key == "service_subnet" and not 16 <= subnet.num_addresses <= 1 << 20:
             sizes = f"from a /{subnet.max_prefixlen - 20} to a /{subnet.max_prefixlen - 4}"
             raise InputError(f"{option}.{key}", f"{subnet} is not a size that Kubernetes takes. Use one {sizes}.")
+    if provider != "addon" and (pods := subnets["pod_subnet"][0]).prefixlen > peers.RANGE_PREFIX:
+        raise InputError(f"{option}.pod_subnet", f"{pods} is smaller than one node's /24. Use a /16, say.")
     if provider == "routed" and subnets["node_subnet"]:
-        nodes, pods = (IPv4Network(subnets[key][0]) for key in ("node_subnet", "pod_subnet"))
-        routed.check_sizes(nodes, pods, f"{option}.")
+        routed.check_sizes(IPv4Network(subnets["node_subnet"][0]), IPv4Network(subnets["pod_subnet"][0]), f"{option}.")
 
 
 @dataclass(frozen=True)

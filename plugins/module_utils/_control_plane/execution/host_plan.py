@@ -23,6 +23,7 @@ from ..._host.sources import for_arch
 from ..._host.supplies import Supplies
 from ..._labels import CONTROL_PLANE_LABEL
 from ..._values import Version
+from ..config import addressing
 from ..config.spec import OPTION, ClusterSpec
 from ..operations.base import Operation
 from ..planning.changes import Change, NodeChange
@@ -72,7 +73,11 @@ class HostPlanner:
             ca="".join(certificates.blocks(ca)) if ca else "(the new cluster's CA)\n",
             # The kubelet's skew is judged against the servers as they will be by then.
             cluster=replace(discovery.view(api, facts.node_name), version=release) if api else None,
-            control_plane=ControlPlaneHost(self.change.documents["KubeletConfiguration"], cluster.spec.virtual_ip),
+            control_plane=ControlPlaneHost(
+                self.change.documents["KubeletConfiguration"],
+                cluster.spec.virtual_ip,
+                list(addressing.of_workers(cluster.snapshot.first_workers, cluster.built).values()),
+            ),
         )
         return discovery.with_network(cluster_services.in_built_cluster(context, cluster.built, self.findings), api)
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from ..._agent.checks.paths import PathRequest
 from ..._cluster.lock import Holder
 from ..._host.built import BuiltCluster
 from ..._run.state import Parts, StateFile
@@ -66,6 +68,10 @@ class ClusterState:
         self.progress: StateFile[Progress] = StateFile(directory / "progress")
         #: By host: the latest look at it.
         self.hosts: Parts[Candidate] = Parts(directory / "hosts")
+        #: By host, before a first build: the pools' machines, the paths that each host tries, and what it has heard.
+        self.first_workers: Parts[Candidate] = Parts(directory / "first-workers")
+        self.paths: Parts[PathRequest] = Parts(directory / "paths")
+        self.heard: Parts[dict[str, Any]] = Parts(directory / "heard")
         #: What a run that writes nothing uses in place of the user's kubeconfig, encrypted.
         self.unsaved_kubeconfig: StateFile[bytes] = StateFile(directory / "kubeconfig")
         self.round: StateFile[Round] = StateFile(directory / "round" / "round")

@@ -41,6 +41,7 @@ class WithoutApi(Operation):
         yield InstallPackages([host for host, each in due.items() if each.node.packages])
         yield Repair(list(due), [each.line for each in due.values()])
         for host, each in due.items():
+            # A node of a tunnel network may not have its pod range yet.
             pod = each.node.level not in ("none", "quiet") and self.cluster.built.provider == "routed"
             step = with_no_node(host, host, "; ".join(each.summary))
             yield Turn([host], step=step, starts_a_pod=pod, renews=bool(each.due))

@@ -126,7 +126,9 @@ class ControlPlane:
         known, archive = [e for e in self.current if e.wanted or e.host in self.roster.members], self.declared.archive
         own = self.lead.built.get("servers") if self.lead.in_service else None
         servers = self.api.built.servers if self.api.built else own
-        return addressing.describe(self.spec, known, self.lead, servers, archive.members if archive else None)
+        provider = self.api.built.provider if self.api.built else self.lead.built.get("provider", "")
+        members, workers = archive.members if archive else None, self.snapshot.first_workers
+        return addressing.describe(self.spec, known, self.lead, servers, members, provider, workers)
 
     @cached_property
     def fixed(self) -> dict[str, Any]:

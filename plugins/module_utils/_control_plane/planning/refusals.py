@@ -10,7 +10,7 @@ from ..._errors import InputError, MusterError
 from ..._values import Version, listed
 from ..config.kubeadm_config import encryption_of
 from ..config.spec import OPTION
-from . import upgrade
+from . import moving, upgrade
 from .control_plane import ControlPlane
 
 
@@ -55,6 +55,7 @@ def refuse_by_the_api(cluster: ControlPlane) -> None:
         nodes = cluster.api.nodes.items()
         upgrade.refuse_skew(cluster.releases[-1], {k: Version.parse(v.version, k) for k, v in nodes if v.version})
     if not scope.heals_only:
+        moving.refuse_unfit_nodes(cluster.built, cluster.api.nodes.values())
         pinned = upgrade.pinned_etcd(cluster.spec, cluster.adopted)
         upgrade.refuse_etcd_downgrade(pinned, [each.tag(ETCD) for each in cluster.in_service if each.tag(ETCD)])
         for release in cluster.releases or cluster.running:

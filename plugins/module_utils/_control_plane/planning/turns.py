@@ -29,7 +29,7 @@ def node_step(operation: Operation, host: str, verb: Verb, work: Work, reason: s
     cluster, member = operation.cluster, operation.record.members[host.lower()]
     is_own = verb in ("update", "drain")
     nodes = [cluster.nodes.get(each) for each in ([host] if is_own else operation.planned_hosts)]
-    wait = cluster.built.provider == "routed" or any(node and node.ready for node in nodes)
+    wait = cluster.built.provider != "addon" or any(node and node.ready for node in nodes)
     return NodeStep(CONTROL_PLANE, verb, member.machine, member.node, work, reason, wait=wait, host=host, **more)
 
 

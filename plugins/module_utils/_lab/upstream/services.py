@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..._clock import Deadline
 from ..._errors import MusterError
-from .. import machines
+from .. import cloud, machines
 from ..machine_image import STOCK_PACKAGES, Recipe
 from ..packages import locked
 from ..shell import run, users_directory
@@ -80,7 +80,7 @@ def _run(lab: Lab, machine: LabMachine, options: list[str], *command: str) -> No
         machines.podman("start", name)
         return
     shared = (*machines.on_the_network(lab, machine), f"--volume={lab.collection}:{COLLECTION}:ro", "--tmpfs=/run")
-    limits = ("--sysctl=net.ipv4.ip_forward=0", "--ulimit=nofile=20000:20000", "--ulimit=nproc=30000:30000")
+    limits = ("--sysctl=net.ipv4.ip_forward=0", *machines.LIMITS)
     machines.podman("run", *shared, *limits, *options, recipe(lab).reference, *command)
 
 
@@ -105,3 +105,5 @@ def start_controller(lab: Lab) -> None:
     ]
     # A shell as the first process collects the ssh processes that outlive a playbook.
     _run(lab, lab.controller, options, "bash", "-c", "while :; do sleep 86400; done")
+    if lab.is_a_cloud:
+        cloud.route_a_controller(lab, machines.pid_of(lab, lab.controller))

@@ -1,5 +1,7 @@
 """What must leave blank machines blank. tests/unit/cluster has the refusals that need no real host."""
 
+import re
+
 import pytest
 
 from support import ROOT
@@ -66,6 +68,26 @@ def test_hosts_that_do_not_reach_each_other_are_refused(site, lab):
         site.run().fails("control-plane, control-plane-2: It does not reach control-plane-3 (10.213.0.4) on 2380/tcp")
     finally:
         lab.sh("control-plane-3", f"iptables --delete {rule}")
+
+
+@pytest.mark.parametrize(
+    ("network", "rule", "words"),
+    [
+        ({}, "--protocol udp --dport 8472", "on 8472/udp, which the pod network needs"),
+        pytest.param({"provider": "wireguard"}, "--protocol udp --dport 51871", "on 51871/udp", marks=pytest.mark.full),
+        pytest.param({"provider": "routed"}, "--source 10.213.64.0/18", "with a pod's address", marks=pytest.mark.full),
+    ],
+)
+def test_a_path_that_the_pod_network_cannot_use_is_refused(site, lab, network, rule, words):
+    rule = f"OUTPUT --destination {lab.address('worker-2')} {rule} --jump DROP"
+    lab.sh("control-plane-3", f"iptables --append {rule}")
+    try:
+        run = site.run(once={"network": network}, muster_pools=[{"name": "general", "machines": "workers", "size": 2}])
+        run.fails("worker-2 (10.213.0.12) gets nothing from control-plane-3 (10.213.0.4) on", words)
+    finally:
+        lab.sh("control-plane-3", f"iptables --delete {rule}")
+    assert set(re.findall(r"(\S+) \S+ gets nothing", run.output)) == {"worker-2"}
+    assert site.traces(lab.workers) == {}
 
 
 def test_no_cluster_is_made_under_a_limit(site):

@@ -158,7 +158,15 @@ def test_adding_a_worker_changes_no_other_host(site):
     assert "Ready, and passing the checks: worker-3" in site.run(muster_pools=grown).succeeds().output
     assert site.fingerprint(others) == before
     site.run().succeeds()
-    assert site.lab.sh("worker-3", "ip route show proto 107; ls /etc/muster; pgrep haproxy", check=False) == ""
+    until(lambda: "10.213.77.0" not in site.lab.sh("worker-1", "ip route; ip neighbour"), "it is no longer a peer", 10)
+    assert (
+        site.lab.sh(
+            "worker-3",
+            "ip route show proto 107; ls /etc/muster; ls /sys/class/net | grep muster; pgrep haproxy",
+            check=False,
+        )
+        == ""
+    )
     assert ["kube-proxy" in site.lab.nft(name, "list", "tables") for name in ("worker-2", "worker-3")] == [True, False]
 
 
@@ -201,7 +209,7 @@ def test_with_a_host_stopped_everything_works(site, lab, holds_the_virtual_ip):
         assert max(lost.values()) <= 5
     ready = ("get", "--raw=/readyz", f"--server=https://{lab.address(host)}:6443")
     until(lambda: site.kubectl(*ready, check=False) == "ok" and host in site.ready_nodes(), f"{host} is back", 180)
-    assert len(lab.sh(host, "ip route show proto 107").splitlines()) == 62
+    assert lab.sh(host, "ip route show proto 107").count("dev muster-vxlan") == 4
     lost = set(times_lost(site) - earlier)
     assert (host in lost, lost & set(WORKERS)) == (True, set())
 
@@ -220,7 +228,8 @@ def test_a_lost_worker_with_a_replica_of_coredns_costs_other_nodes_no_lookups(si
 
 def test_routes_come_back_after_the_link_was_down(site, lab):
     worker = next(name for name in site.ready_nodes() if name in lab.workers)
-    lab.sh(worker, "ip link set eth0 down; ip link set eth0 up; ip route add 10.213.255.0/24 via 10.213.0.1")
+    lab.sh(worker, "for link in eth0 muster-vxlan; do ip link set $link down; done; ip link set eth0 up")
+    lab.sh(worker, "ip route add 10.213.255.0/24 via 10.213.0.1")
 
     def reached():
         # Listed each time, since a pod gets a new address when its host restarts.
@@ -360,7 +369,7 @@ def test_verify_names_a_pair_of_nodes_whose_pods_are_cut_off(site, lab):
     lab.sh("worker-1", f"iptables --insert {rule}")
     try:
         run = site.run("muster.kube.verify", "--limit=worker-1,control-plane")
-        run.fails("On the node worker-1, the check 'pods' fails", "none of its MTU", "on the node worker-2", "53/tcp")
+        run.fails("On the node worker-1, the check 'pods' fails", "none of its MTU", "on the node worker-2", "8472/udp")
     finally:
         lab.sh("worker-1", f"iptables --delete {rule}")
     assert re.search(r"^control-plane( +ok){6}\n+worker-1 +ok +FAILED +ok +ok +- +-$", run.output, re.MULTILINE)

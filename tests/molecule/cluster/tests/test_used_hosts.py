@@ -175,9 +175,9 @@ def the_ports_are_open_to_the_nodes_and_only_the_api_to_the_controller(used, lab
 
 
 def pods_lose_nothing_when_the_networks_services_are_restarted(used, lab):
-    lab.sh(used.worker, "systemctl stop muster-routes muster-firewall")
+    lab.sh(used.worker, "systemctl stop muster-pod-network muster-firewall")
     assert used.pods_work()
-    lab.sh(used.worker, "systemctl start muster-routes muster-firewall")
+    lab.sh(used.worker, "systemctl start muster-pod-network muster-firewall")
 
 
 def a_host_that_is_renamed_stays_the_same_node(used, site, lab):
