@@ -1,9 +1,12 @@
-"""Runs ip, wg and iptables."""
+"""Runs ip, wg and iptables, and writes to the journal."""
 
 from __future__ import annotations
 
 import subprocess
+import sys
+import time
 from collections.abc import Iterable
+from functools import lru_cache
 
 _TIMEOUT = 60
 
@@ -31,3 +34,20 @@ def attempt(command: str, lines: Iterable[str] = ()) -> str | None:
         return run(command, lines)
     except Failure:
         return None
+
+
+def batch(program: str, lines: Iterable[str]) -> None:
+    """A line that fails, for one peer, must not cut off the others."""
+    try:
+        run(f"{program} -force -batch -", lines)
+    except Failure as error:
+        say(error)
+
+
+def say(text: object) -> None:
+    _say_once(str(text), int(time.monotonic() // 60))
+
+
+@lru_cache(maxsize=16)
+def _say_once(text: str, _minute: int) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from . import rules
-from .commands import Failure, attempt, run
+from .commands import Failure, attempt, batch, run
 from .peers import MARK, VXLAN, Peer, by_provider
 from .providers import BY_NAME, Provider, Uplink
 
@@ -51,8 +51,8 @@ def apply(own: Peer, others: Iterable[Peer], uplink: Uplink, pod_subnet: str) ->
             mtu = f" mtu {peer.mtu - provider.overhead}" if 0 < peer.mtu < own.mtu else ""
             routes[peer.pods] = f"{peer.pods} {provider.way_to(peer, own, uplink)}{mtu} proto {MARK}"
     stale = {each["dst"] for each in json.loads(run(f"ip -4 -json route show proto {MARK}"))} - set(routes)
-    run(
-        "ip -force -batch -",
+    batch(
+        "ip",
         [
             *(f"route delete {each} proto {MARK}" for each in stale),
             *(f"route replace {each}" for each in routes.values()),

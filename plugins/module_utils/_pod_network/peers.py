@@ -5,6 +5,7 @@ This package runs on every node as a service, so it needs nothing but Python's s
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -80,7 +81,7 @@ def announced(annotations: Mapping[str, str], pod_subnet: str) -> Peer | None:
         has_its_key = re.fullmatch(
             r"[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=" if peer.provider == WIREGUARD else "", peer.key
         )
-    except (KeyError, TypeError, ValueError, OverflowError):
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
         return None
     is_sound = is_a_range(peer.pods, pod_subnet) and peer.provider in PROVIDERS and (not peer.mtu or peer.mtu >= 576)
     return peer if is_sound and has_its_key else None
@@ -92,8 +93,9 @@ def of_node(node: Mapping[str, Any], pod_subnet: str, routed_subnet: str) -> Pee
         return peer
     own = (each["address"] for each in node.get("status", {}).get("addresses", ()) if each["type"] == "InternalIP")
     for address in own if routed_subnet else ():
-        if re.fullmatch(r"(\d{1,3}\.){3}\d{1,3}", address) and IPv4Address(address) in IPv4Network(routed_subnet):
-            return Peer(range_by_address(address, routed_subnet, pod_subnet), address)
+        with contextlib.suppress(ValueError):
+            if IPv4Address(address) in IPv4Network(routed_subnet):
+                return Peer(range_by_address(address, routed_subnet, pod_subnet), address)
     return None
 
 

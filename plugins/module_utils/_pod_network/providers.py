@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .commands import Failure, attempt, run
+from .commands import Failure, attempt, batch, run
 from .peers import MARK, PORTS, ROUTED, VXLAN, WIREGUARD, Peer
 
 STATE_DIR = Path("/var/lib/muster-pod-network")
@@ -64,15 +64,15 @@ class Vxlan(Provider):
         gateways, macs = {peer.gateway for peer in peers}, set(map(self._mac, peers))
         neighbours = [line.split()[0] for line in run(f"ip -4 neighbour show dev {self.link}").splitlines()]
         entries = [line.split()[0] for line in run(f"bridge fdb show dev {self.link}").splitlines()]
-        run(
-            "ip -force -batch -",
+        batch(
+            "ip",
             [
                 *(f"neighbour delete {each} dev {self.link}" for each in neighbours if each not in gateways),
                 *(f"neighbour replace {e.gateway} lladdr {self._mac(e)} dev {self.link} nud permanent" for e in peers),
             ],
         )
-        run(
-            "bridge -force -batch -",
+        batch(
+            "bridge",
             [
                 *(f"fdb delete {each} dev {self.link}" for each in entries if each not in macs),
                 *(f"fdb replace {self._mac(each)} dev {self.link} dst {each.address}" for each in peers),

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import bridge, kernel, peers
-from .commands import Failure
+from .commands import Failure, say
 from .nodes import Node, Nodes
 from .peers import ANNOTATION, ROUTED, Peer
 from .providers import BY_NAME, STATE_DIR, write_private
@@ -53,16 +53,10 @@ class Service:
         self.pods = self.pods if peers.is_a_range(self.pods, settings.pod_subnet) else ""
         #: What this node's own Node says. None if that is nothing, or there is no such Node.
         self.announced: Peer | None = None
-        self.news, self._last_said = threading.Event(), dict[int, str]()
+        self.news = threading.Event()
 
     def own(self, pods: str) -> Peer:
         return Peer(pods, self.settings.address, self.settings.provider, self.uplink.mtu, self.key)
-
-    def say(self, text: object) -> None:
-        """Each thread says a thing once, and not at every try."""
-        if self._last_said.get(threading.get_ident()) != str(text):
-            self._last_said[threading.get_ident()] = str(text)
-            print(text, file=sys.stderr, flush=True)
 
     def _note(self, node: Node, into: dict[str, Peer]) -> None:
         settings, name = self.settings, node["metadata"]["name"]
@@ -88,7 +82,7 @@ class Service:
         self._know(others)
         return {each.pods for each in others.values()}
 
-    def _claim(self) -> None:
+    def claim(self) -> None:
         """It asks for a range, and then reads all Nodes again. Of two that ask at once, at least one sees the other."""
         settings, taken = self.settings, self._list()
         had = self.announced.pods if self.announced and self.announced.address else ""
@@ -108,7 +102,7 @@ class Service:
         if self.announced != self.own(pods):
             self.nodes.announce(settings.node, self.own(pods))
             self.announced = self.own(pods)
-        self.say(f"This node's pods are in {pods}.")
+        say(f"This node's pods are in {pods}.")
 
     def _follow(self) -> None:
         """Until this node's own announcement is no longer true."""
@@ -126,11 +120,11 @@ class Service:
         pause = _FIRST_PAUSE
         while True:
             try:
-                self._claim()
+                self.claim()
                 pause = _FIRST_PAUSE
                 self._follow()
             except Failure as error:
-                self.say(error)
+                say(error)
             # A new node waits for its kubelet to register, and must then be quick.
             pause = min(pause * 1.5, _LONGEST_PAUSE if self.pods else 1)
             time.sleep(random.uniform(pause / 2, pause))
@@ -165,8 +159,11 @@ class Service:
                 if is_news or kernel.look(self.uplink) != seen or (self.pods and not bridge.CNI_CONFIG.exists()):
                     seen = None
                     seen = self.apply()
+                # The other thread would notice a new MTU only when its watch ends.
+                if (said := self.announced) and said.address and said.mtu != self.uplink.mtu:
+                    self.nodes.announce(self.settings.node, replace(said, mtu=self.uplink.mtu))
             except (Failure, OSError) as error:
-                self.say(error)
+                say(error)
         raise Failure("It no longer follows the Nodes.")
 
 

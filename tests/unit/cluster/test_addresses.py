@@ -1,12 +1,16 @@
 """Which address each host gets, where no option names one."""
 
+import contextlib
 from dataclasses import replace
 
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.config import addressing
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.planning import moving
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
 from ansible_collections.muster.kube.plugins.module_utils._host import addresses
+from ansible_collections.muster.kube.plugins.module_utils._pod_network.peers import ANNOTATION, Peer
+from ansible_collections.muster.kube.plugins.module_utils._pool.model import Node
 from support.candidates import blank, member, network, spec
 
 ADDON = {"network": {"provider": "addon"}}
@@ -95,3 +99,39 @@ def test_a_new_worker_follows_the_control_plane_and_one_that_has_joined_keeps_it
 def test_a_worker_with_two_private_networks_and_no_hint_is_refused():
     with pytest.raises(InputError, match=r"kubelet_node_ip: is not set, and any of 10\.1\.0\.7, 10\.2\.0\.7"):
         addresses.of_a_worker(networks(f"{PUBLIC}, 10.1.0.7/24 eth1, 10.2.0.7/24 eth2"), ["10.0.0.1"], None)
+
+
+def provider_of(candidates, workers=(), running="", **changes):
+    return addressing.describe(spec(**changes), candidates, candidates[0], None, None, running, workers).provider
+
+
+@pytest.mark.parametrize(
+    ("control_plane", "worker", "expected"),
+    [
+        ("10.0.0.N/24 eth0", "10.0.0.N/24 eth0", "vxlan"),
+        ("10.0.N.1/32 eth0", "172.16.0.N/32 eth0", "vxlan"),
+        ("100.64.0.N/32 tailscale0", "100.64.0.N/32 tailscale0", "vxlan"),
+        (f"{PUBLIC}, 10.0.0.N/24 eth1", f"{PUBLIC}, 10.0.0.N/24 eth1", "vxlan"),
+        (PUBLIC, PUBLIC, "wireguard"),
+        ("10.0.0.N/24 eth0", f"{PUBLIC}, {INNER}", "wireguard"),
+    ],
+)
+def test_a_new_cluster_is_encrypted_if_a_node_has_only_a_public_address(control_plane, worker, expected):
+    assert provider_of(hosts(control_plane), [blank("w", networks=networks(worker, 9))]) == expected
+
+
+def test_a_cluster_keeps_its_provider_unless_another_is_named():
+    candidates = hosts("10.0.0.N/24 eth0")
+    assert provider_of(candidates, running="routed") == "routed"
+    assert provider_of(candidates, running="routed", network={"provider": "wireguard"}) == "wireguard"
+
+
+@pytest.mark.parametrize(
+    ("address", "pods", "words"),
+    [("10.0.0.7", 7, None), ("10.0.0.7", 8, "would give w the pod range 10.244.7.0/24"), ("10.0.1.7", 7, "one subnet")],
+)
+def test_a_move_to_routed_is_refused_for_a_node_that_it_would_cut_off(address, pods, words):
+    built = addressing.describe(spec(network={"provider": "routed"}), own := hosts("10.0.0.N/24 eth0"), own[0])
+    node = Node("w", annotations={ANNOTATION: Peer(f"10.244.{pods}.0/24", address, "vxlan").as_annotation()})
+    with pytest.raises(InputError, match=words) if words else contextlib.nullcontext():
+        moving.refuse_unfit_nodes(built, [node, Node("still-routed")])

@@ -164,3 +164,28 @@ def test_a_cni_config_that_would_cut_a_routed_node_off_is_refused(plan):
     own = {"kubelet_cni_config": [{"type": "bridge"}]}
     assert "kubelet_cni_config would replace the cluster's routed network" in plan(HOST, **own).problems
     assert plan(HOST, ADDON, **own).problems == ""
+
+
+VXLAN = replace(ADDON, provider="vxlan")
+
+
+@pytest.mark.parametrize(("provider", "ports"), [("vxlan", "8472"), ("wireguard", "8472,51871")])
+def test_a_tunnels_port_is_open_to_nodes_that_join_later(plan, provider, ports):
+    planned = plan(replace(UFW, networks=[link("10.0.0.5/32")]), replace(VXLAN, provider=provider))
+    assert f"allow proto udp from any to any port {ports}" in ufw_rules(planned)
+    assert plan(joined(planned), replace(VXLAN, provider=provider)).plan.reasons == {}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [(ROUTED, VXLAN), (VXLAN, replace(VXLAN, provider="wireguard")), (VXLAN, ROUTED)]
+)
+def test_a_move_to_another_provider_drains_the_node(plan, before, after):
+    moved = plan(joined(plan(HOST, before)), after)
+    assert (moved.problems, moved.plan.reasons[f"pod network {before.provider} to {after.provider}"]) == ("", "drain")
+
+
+def test_a_host_on_the_internet_does_not_join_a_private_vxlan_network_in_clear(plan):
+    public = replace(HOST, networks=[link("203.0.113.5/24")])
+    with pytest.raises(MusterError, match=r"only the public address 203\.0\.113\.5.*Move the cluster to wireguard"):
+        plan(public, VXLAN)
+    assert plan(public, replace(VXLAN, provider="wireguard")).problems == ""
