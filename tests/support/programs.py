@@ -1,5 +1,6 @@
 """Releases that no package has, built from the Go modules that tests/programs names. Only `full` tests need them."""
 
+import hashlib
 import re
 import sys
 
@@ -31,11 +32,22 @@ def _stamps(name):
     return {f"{package}.{key}": value for package in stamped for key, value in values.items()}
 
 
+def built_addons():
+    """The directory that holds the programs of `metrics`, `storage` and `load_balancer`."""
+    digest = hashlib.sha256((MODULES / "addons/go.mod").read_bytes()).hexdigest()[:12]
+    return _build("addons", packages.default_cache() / "go" / f"addons-{digest}", {})
+
+
 def built(name):
     """The directory that holds the module's programs. Kubernetes takes many minutes, the first time."""
-    directory = packages.default_cache() / "go" / f"{name.rpartition('-')[0]}-{version(name)}"
+    if name == "addons":
+        return built_addons()
+    return _build(name, packages.default_cache() / "go" / f"{name.rpartition('-')[0]}-{version(name)}", _stamps(name))
+
+
+def _build(name, directory, stamps):
     if not (directory / ".complete").exists():
-        flags = "-ldflags=-s -w " + " ".join(f"-X {key}={value}" for key, value in _stamps(name).items())
+        flags = "-ldflags=-s -w " + " ".join(f"-X {key}={value}" for key, value in stamps.items())
         command = ("go", "build", "-C", MODULES / name, _LEAN, flags, "-o", f"{directory}/", "tool")
         run(*command, env={"CGO_ENABLED": "0"}, timeout=7200)
         if (server := directory / "server").exists():

@@ -42,6 +42,7 @@ _GROUPS = {
     "batch": ("cronjobs", "jobs"),
     "apps": ("controllerrevisions", "daemonsets", "deployments", "replicasets", "statefulsets"),
     "networking.k8s.io": ("networkpolicies",),
+    "storage.k8s.io": ("storageclasses",),
     "policy": ("poddisruptionbudgets",),
     "coordination.k8s.io": ("leases",),
     "certificates.k8s.io": ("certificatesigningrequests",),

@@ -24,6 +24,8 @@ _CONTROL_PLANE = (2379, 2380, layout.API_PORT)
 #: Of Flannel, Calico and Cilium: BGP, health checks and Typha; VXLAN, Geneve and WireGuard; IP-in-IP.
 _POD_NETWORKS: Ports = {"tcp": (179, 4240, 5473), "udp": (4789, 6081, 8472, 51820, 51821, 51871), "4": ()}
 _VRRP = "112"
+#: Without it, every speaker of muster_cluster.load_balancer would take the others for dead, and answer too.
+_MEMBERLIST = 7946
 _FIREWALLD = "/etc/firewalld/policies"
 
 
@@ -86,6 +88,8 @@ def _openings(
     plane = context.control_plane
     ports: Ports = {} if _is_built_in(context) else dict(_POD_NETWORKS)
     ports["tcp"] = (*ports.get("tcp", ()), kubelet_port, *(_CONTROL_PLANE if plane else ()))
+    for protocol in ("tcp", "udp") if context.built else ():
+        ports[protocol] = (*ports.get(protocol, ()), _MEMBERLIST)
     if plane and plane.virtual_ip:
         ports[_VRRP] = ()
     for source in nodes:

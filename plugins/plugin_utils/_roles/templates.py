@@ -13,7 +13,7 @@ import jinja2
 import yaml
 
 ROLES = Path(__file__).resolve().parents[3] / "roles"
-_ROLES_WITH_TEMPLATES = ("kubelet", "containerd")
+_NODE_ROLES = ("kubelet", "containerd")
 
 
 def unit_value(text: str) -> str:
@@ -48,7 +48,7 @@ _Dumper.add_representer(str, _text)
 
 @cache
 def _environment() -> jinja2.Environment:
-    roles = {role: jinja2.FileSystemLoader(ROLES / role / "templates") for role in _ROLES_WITH_TEMPLATES}
+    roles = {role: jinja2.FileSystemLoader(ROLES / role / "templates") for role in (*_NODE_ROLES, "control_plane")}
     environment = jinja2.Environment(
         loader=jinja2.PrefixLoader(roles),
         undefined=jinja2.StrictUndefined,
@@ -72,9 +72,9 @@ def render(template: str, /, **variables: Any) -> str:
 
 def compile_all() -> None:
     """Before Ansible forks, so that no host's task pays for it."""
-    for template in _environment().list_templates():
+    for template in _environment().list_templates(filter_func=lambda name: name.startswith(_NODE_ROLES)):
         _environment().get_template(template)
-    for role in _ROLES_WITH_TEMPLATES:
+    for role in _NODE_ROLES:
         defaults(role)
 
 

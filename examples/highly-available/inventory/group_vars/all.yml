@@ -3,6 +3,9 @@ muster_cluster:
   name: prod
   version: "1.36"
   control_plane: {machines: small_boxes, size: 3}
+  metrics: true
+  storage: {path: /var/lib/volumes}
+  load_balancer: {addresses: [192.0.2.200-192.0.2.220]}
 
 # The two pools share their machines. One that neither uses is a spare for both.
 muster_pools:

@@ -24,6 +24,7 @@ from ..._pool.options import policy
 from ..._pool.options.spec import PoolSpec, parse_pool_labels, parse_state
 from ..._values import Version
 from . import overrides
+from .built_in_addons import BUILT_IN
 from .network import Dns, Network, ipv4_address
 
 OPTION = "muster_cluster"
@@ -40,7 +41,7 @@ KUBE_PROXY, DNS = SYSTEM_ADDONS = ("muster-kube-proxy", "muster-dns")
 _KEYS = (
     *("name", "version", "control_plane", "endpoint", "extra_sans", "virtual_ip", "network", "dns", "addons", "oidc"),
     *("encrypt_secrets", "audit", "image_repository", "kubeadm_binary", "kubeadm_config"),
-    *("adopt", "backup", "renew_before", "state"),
+    *("adopt", "backup", "renew_before", "state", *BUILT_IN),
 )
 #: These mean what they do for a pool.
 _POLICY_KEYS = (
@@ -185,6 +186,8 @@ class ClusterSpec:
     network: Network
     dns: Dns
     addons: list[Addon]
+    #: The value of each of BUILT_IN that is set.
+    built_in: dict[str, Any]
     oidc: Oidc | None
     encrypt_secrets: bool
     #: Text is the path of the user's policy.
@@ -206,6 +209,7 @@ class ClusterSpec:
         read = _reader(value, OPTION, _KEYS, required=("name", "version", "control_plane"))
         official = Source(f"{OPTION}.kubeadm_binary", OFFICIAL_KUBEADM, f"sha256:{OFFICIAL_KUBEADM}.sha256")
         audit = read.optional("audit", _audit)
+        built_in = {key: read.optional(key, each.parse) for key, each in BUILT_IN.items()}
         nobody = ControlPlaneSpec("", 0, False, Marks({}, {}), {}, [], Policy.of({}, ""))
         spec = cls(
             name=read("name", cluster_name, ""),
@@ -221,6 +225,7 @@ class ClusterSpec:
             network=read("network", Network.parse, Network.parse({}, "")),
             dns=read("dns", Dns.parse, Dns.parse({}, "")),
             addons=read("addons", _addons, []),
+            built_in={key: value for key, value in built_in.items() if value is not None},
             oidc=read.optional("oidc", Oidc.parse),
             encrypt_secrets=read("encrypt_secrets", values.boolean, True),
             audit=True if audit is None else audit,
@@ -342,7 +347,7 @@ def _addons(value: object, option: str) -> list[Addon]:
             spec = AddonSpec.parse(entry)
         except InputError as error:
             raise InputError(f"{where}.{error.option}", error.problem) from None
-        if spec.name in (*addons, *SYSTEM_ADDONS):
+        if spec.name in (*addons, *SYSTEM_ADDONS, *(each.addon for each in BUILT_IN.values())):
             owner = addons[spec.name].option if spec.name in addons else "a part of the cluster itself"
             raise InputError(f"{where}.name", f"'{spec.name}' is the name of {owner}. Use another.")
         addons[spec.name] = Addon(spec, early, where)

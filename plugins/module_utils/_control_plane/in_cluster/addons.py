@@ -5,16 +5,31 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from ..._addon.chart import helm
 from ..._addon.manifest.sources import read_manifest
-from ..._addon.spec import Chart, Manifest
+from ..._addon.spec import AddonSpec, Chart, Manifest
 from ..._addon.task import ensure
 from ..._clients.kubernetes import Cluster
 from ..._errors import InputError, MusterError
+from ..._host.parts import Render
 from ..._host.sources import is_url
+from ..._job.options.spec import HELPER_IMAGE
 from ..._module import Reporter, Result
-from ..config.spec import Addon
+from ..config.built_in_addons import BUILT_IN
+from ..config.spec import OPTION, Addon, ClusterSpec
+
+
+def built_in(spec: ClusterSpec, render: Render, directory: Path) -> Iterator[Addon]:
+    """Their manifests are written into the directory."""
+    for key, value in spec.built_in.items():
+        name, namespace, _parse = BUILT_IN[key]
+        source = {"manifest": str(file := directory / f"{name}.yml")} if value else {"state": "absent"}
+        if value:
+            images = {"repository": spec.image_repository, "helper_image": HELPER_IMAGE}
+            file.write_text(render(f"control_plane/{key}.yml.j2", value=value, namespace=namespace, **images))
+        yield Addon(AddonSpec.parse({"name": name, "namespace": namespace, **source}), False, f"{OPTION}.{key}")
 
 
 @contextlib.contextmanager

@@ -82,10 +82,11 @@ def apply_addons(run: ClusterRun) -> Result:
     if run.state.is_gone:
         return {}
     cluster, declared = run.operation.cluster, run.declaration
+    every = [*declared.built_in_addons, *cluster.spec.addons]
     if run.state.awaits_building:
-        for addon in (addon for addon in cluster.spec.addons if addon.spec.source):
+        for addon in (addon for addon in every if addon.spec.source):
             run.report.progress(f"Add-on '{addon.spec.name}' would be applied")
-        return {"changed": bool(cluster.spec.addons)}
+        return {"changed": bool(every)}
     if proven := run.state.progress.read().unproven:
         patch = {"metadata": {"annotations": {PASSED: "true"}}}
         nodes = find_nodes(run.cluster, proven.values()).values()
@@ -94,7 +95,7 @@ def apply_addons(run: ClusterRun) -> Result:
     members = [cluster.hosts[host].node_name for host in run.operation.planned_hosts]
     moved = not cluster.adopted and coredns.spread(run.cluster, members, declared.check_mode, run.report)
     late, has_pools = (
-        [each for each in cluster.spec.addons if not each.before_pools],
+        [each for each in every if not each.before_pools],
         declared.scope.with_pools and declared.has_pools,
     )
     if late and not (cluster.spec.control_plane.schedulable or has_pools or _has_workers(run.cluster)):

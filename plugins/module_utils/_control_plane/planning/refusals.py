@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from ipaddress import ip_network
 from urllib.parse import urlsplit
 
 from ..._agent.control_plane import quorum
 from ..._agent.control_plane.context import ETCD
+from ..._agent.layout import BRIDGE
 from ..._errors import InputError, MusterError
+from ..._host import routed
 from ..._values import Version, listed
+from ..config import addressing
 from ..config.kubeadm_config import encryption_of
 from ..config.spec import OPTION
 from . import moving, upgrade
@@ -37,6 +41,35 @@ def refuse_by_the_hosts(cluster: ControlPlane) -> None:
             "docs/recovery.md."
         )
     refuse_undoing_encryption(cluster)
+    _refuse_unfit_addresses(cluster)
+
+
+def _refuse_unfit_addresses(cluster: ControlPlane) -> None:
+    """The load balancer would answer for an address that is in use, and take its traffic."""
+    spec, option = cluster.spec, f"{OPTION}.load_balancer.addresses"
+    if not (ranges := list(map(ip_network, spec.built_in.get("load_balancer") or ()))):
+        return
+    used = {
+        **{
+            each["address"]: f"the node {name}"
+            for name, node in cluster.api.nodes.items()
+            for each in node.addresses
+            if each["type"].endswith("IP")
+        },
+        **{at: host for host, at in addressing.of_workers(cluster.snapshot.first_workers, cluster.built).items()},
+        **{at: host for host, at in cluster.built.servers.items()},
+        **dict.fromkeys(filter(None, [spec.virtual_ip]), "virtual_ip"),
+        **dict.fromkeys(filter(None, spec.network.pod_subnet.split(",")), "network.pod_subnet"),
+        **dict.fromkeys(spec.network.service_subnet.split(","), "network.service_subnet"),
+    }
+    for written, owner in used.items():
+        if any(each.overlaps(ip_network(written)) for each in ranges):
+            raise InputError(option, f"includes {written}, which belongs to {owner}. Name free addresses only.")
+    networks = [each for host in cluster.current if host.facts for each in host.facts.networks]
+    if all(routed.subnet_of(each).prefixlen == 32 for each in networks if each["device"] != BRIDGE):
+        raise InputError(
+            option, "cannot be announced, since the hosts share no subnet. Use your provider's load balancer."
+        )
 
 
 def refuse_undoing_encryption(cluster: ControlPlane) -> None:
@@ -55,6 +88,7 @@ def refuse_by_the_api(cluster: ControlPlane) -> None:
         nodes = cluster.api.nodes.items()
         upgrade.refuse_skew(cluster.releases[-1], {k: Version.parse(v.version, k) for k, v in nodes if v.version})
     if not scope.heals_only:
+        _refuse_unfit_addresses(cluster)
         moving.refuse_unfit_nodes(cluster.built, cluster.api.nodes.values())
         pinned = upgrade.pinned_etcd(cluster.spec, cluster.adopted)
         upgrade.refuse_etcd_downgrade(pinned, [each.tag(ETCD) for each in cluster.in_service if each.tag(ETCD)])

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._values import merged
-from support import ROOT
+from support import ROOT, addon_images
 from support.ansible import Run
 from support.commands import example, shell
 from support.lab import IMAGE
@@ -58,6 +58,7 @@ def test_one_machine_and_then_a_pool_and_jobs_on_that_cluster(site):
 
 
 def test_highly_available(site):
+    addon_images.seed(site)
     home = copied(site, "highly-available", [*site.control_planes, *site.lab.workers])
     assert "hello from the pool builders" in run(home)
     assert len(run(home).splitlines()) < 10

@@ -1,0 +1,36 @@
+"""What the cluster has accepted, and has nothing to serve with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from .._clients.kubernetes import Cluster, Object, if_permitted, path
+from .._clock import parse_time
+from .._values import listed
+
+#: A provider that exists has had this many seconds to give a Service its address.
+_GRACE = 30
+
+
+def _names(objects: Iterable[Object]) -> str:
+    return listed([f"{each['metadata']['namespace']}/{each['metadata']['name']}" for each in objects], 5)
+
+
+def notes(cluster: Cluster) -> Iterator[str]:
+    with if_permitted():
+        claims = [claim for page in cluster.pages(path("persistentvolumeclaims")) for claim in page["items"]]
+        pending = [each for each in claims if each["status"].get("phase") == "Pending"]
+        classes = (
+            {each["metadata"]["name"] for each in cluster.list(path("storageclasses")).items} if pending else set()
+        )
+        # An empty name asks for a volume that is made by hand.
+        if names := _names(each for each in pending if each["spec"].get("storageClassName") not in {"", *classes}):
+            yield f"No StorageClass serves the pending claims {names}. See muster_cluster.storage."
+    with if_permitted():
+        services = [each for page in cluster.pages(path("services")) for each in page["items"]]
+        asking = [each for each in services if each["spec"]["type"] == "LoadBalancer"]
+        waiting = [each for each in asking if not each["status"].get("loadBalancer", {}).get("ingress")]
+        if names := _names(
+            e for e in waiting if cluster.now() - parse_time(e["metadata"]["creationTimestamp"]) >= _GRACE
+        ):
+            yield f"Nothing gives the Services {names} an address. See muster_cluster.load_balancer."
