@@ -133,5 +133,5 @@ class ActionModule(ControlPlaneAction):
             found = checks.subjects(cluster, operation.lost_addresses, every_peer=True)
             request = replace(found, new_node=True, api_server=self.host in operation.planned_hosts)
             if failures := self.run_checks(node, request, cluster).failures:
-                raise MusterError(f"The node {node} is Ready, but {checks.explain(cluster, failures)}.")
+                raise MusterError(f"The node {node} is Ready, but {checks.explain(cluster, node, failures)}.")
         return {}

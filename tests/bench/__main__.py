@@ -9,7 +9,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench import building, checking, day_two, job_files, jobs, joining, labelling, patching, peer, rolling
+from bench import building, checking, day_two, job_files, jobs, joining, labelling, networking, patching, peer, rolling
 from bench.measure import HEADER, ROUNDS
 
 from support import ROOT
@@ -47,6 +47,7 @@ ROWS = {
     day_two.backup: lab(1, lab_blank=True),
     patching.patch: lab(4, lab_blank=True),
     checking.checks: lab(4, lab_blank=True),
+    networking.network: lab(2, lab_blank=True),
     joining.join: lab(3),
     joining.join_ten: lab(10),
     job_files.files: lab(1),

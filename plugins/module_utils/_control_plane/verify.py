@@ -80,7 +80,11 @@ def finish(cluster: Cluster, state: VerifyState, report: Reporter) -> None:
         assignment = state.assignments[host]
         failures = state.failures.get(host, {ADDRESS: "its host could not be asked; see above"})
         rows.append((assignment.node, *_outcomes(checks.for_node(assignment.request, assignment.node), failures)))
-        errors += [f"On the node {assignment.node}, {checks.explain(cluster, failures)}."] if failures else []
+        errors += (
+            [f"On the node {assignment.node}, {checks.explain(cluster, assignment.node, failures)}."]
+            if failures
+            else []
+        )
     report.progress(table([("NODE", *(name.upper() for name in _COLUMNS)), *rows]))
     if endpoint_fault:
         errors.append(f"The check '{ENDPOINT}' fails: {endpoint_fault}. kubectl tries no other server.")

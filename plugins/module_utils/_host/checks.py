@@ -14,7 +14,7 @@ from .._cluster.nodes import find_nodes
 from .._cluster.owners import is_ready
 from .._errors import MusterError
 from .._labels import PREFIX
-from .._pod_network.peers import PORTS
+from .._pod_network.peers import PORTS, announced
 from . import discovery
 from .parts import digest_of
 
@@ -125,9 +125,15 @@ def skipped(found: CheckRequest) -> str:
     return "" if found.service else f"{unread} See docs/rbac.md."
 
 
-def explain(cluster: Cluster, failures: Mapping[str, str]) -> str:
-    built = discovery.built(cluster) if PODS in failures else None
-    remedies = {**_REMEDIES, PODS: _PORTS[built.provider if built else "addon"]}
+def _provider_of(cluster: Cluster, node: str) -> str:
+    """While a cluster moves to another, its record and its nodes differ."""
+    built, found = discovery.built(cluster), find_nodes(cluster, [node]).get(node)
+    own = announced(found.annotations, built.pod_subnet) if built and found else None
+    return own.provider if own else built.provider if built else "addon"
+
+
+def explain(cluster: Cluster, node: str, failures: Mapping[str, str]) -> str:
+    remedies = {**_REMEDIES, PODS: _PORTS[_provider_of(cluster, node)] if PODS in failures else ""}
     # Without the network between pods, what is built on it fails too.
     shown = {name: cause for name, cause in failures.items() if PODS not in failures or name not in (SERVICES, DNS)}
     said = (f"the check '{name}' fails: {cause.rstrip('.')}" for name, cause in shown.items())

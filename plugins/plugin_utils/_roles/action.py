@@ -188,9 +188,9 @@ class NodeAction(ActionBase):
         """Fails, unless all that fails did so before the change too."""
         reply = self.run_checks(node, request, cluster)
         if reply.new_failures:
-            raise MusterError(checks.explain(cluster, reply.new_failures))
+            raise MusterError(checks.explain(cluster, node, reply.new_failures))
         if reply.failures:
-            self.report.warn(f"On {node}, as before this change, {checks.explain(cluster, reply.failures)}.")
+            self.report.warn(f"On {node}, as before this change, {checks.explain(cluster, node, reply.failures)}.")
             # The run that follows the cluster's declaration then does not end well until they pass.
             cluster.patch(path("nodes", node), {"metadata": {"annotations": {checks.PASSED: None}}})
         return reply
