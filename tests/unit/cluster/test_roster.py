@@ -150,7 +150,7 @@ def described(*candidates, **changes):
 
 
 def test_the_nodes_subnet_is_the_hosts_own_and_an_unreachable_member_keeps_its_address():
-    built = described(member("a"), down("b"), member("c"), down("d"))
+    built = described(member("a"), down("b"), member("c"), down("d"), network={"provider": "routed"})
     assert (built.node_subnet, built.servers) == ("10.0.0.0/24", {host: address(host) for host in "abc"})
 
 
@@ -174,7 +174,7 @@ def test_a_hosts_address_is_never_the_virtual_one(named, changes, expected):
     [
         (
             blank("b", networks=[network("10.0.1.2/24")]),
-            "b has 10.0.1.2/24. Give it an address there, or set network.provider: addon",
+            "b has 10.0.1.2/24. Give it an address there, or set network.provider: vxlan",
         ),
         (member("b", facts={"networks": [network("10.0.0.77/24")]}), "b joined the control plane as 10.0.0.2"),
         (blank("b", networks=[each | {"default": False} for each in TWO]), "kubelet_node_ip of b: is not set"),
@@ -182,7 +182,7 @@ def test_a_hosts_address_is_never_the_virtual_one(named, changes, expected):
 )
 def test_an_address_that_cannot_work_is_refused(other, words):
     with pytest.raises(MusterError) as refusal:
-        described(blank("a"), other)
+        described(blank("a"), other, network={"provider": "routed"})
     assert words in str(refusal.value)
 
 

@@ -58,7 +58,8 @@ def joined(planned):
 def test_a_worker_opens_the_kubelets_port_to_nodes_and_pods_and_says_so(plan):
     planned = plan(UFW, kubelet_port=10260)
     assert ufw_rules(planned) == [
-        "allow proto tcp from 10.0.0.0/24 to any port 10260",
+        "allow proto tcp from 10.0.0.0/24 to any port 7946,10260",
+        "allow proto udp from 10.0.0.0/24 to any port 7946",
         "allow proto tcp from 10.244.0.0/16 to any port 10260",
         "route allow from 10.244.0.0/16 to any",
         "route allow from 10.0.0.0/24 to 10.244.0.0/16",
@@ -69,8 +70,9 @@ def test_a_worker_opens_the_kubelets_port_to_nodes_and_pods_and_says_so(plan):
 def test_a_control_plane_host_opens_etcd_to_no_pod_and_only_the_api_to_its_first_controller(plan):
     plane = ControlPlaneHost({}, "10.0.0.100")
     planned = plan(UFW, plane=plane)
-    assert ufw_rules(planned)[:3] == [
-        "allow proto tcp from 10.0.0.0/24 to any port 2379,2380,6443,10250",
+    assert ufw_rules(planned)[:4] == [
+        "allow proto tcp from 10.0.0.0/24 to any port 2379,2380,6443,7946,10250",
+        "allow proto udp from 10.0.0.0/24 to any port 7946",
         "allow proto tcp from 10.244.0.0/16 to any port 6443,10250",
         "allow proto tcp from 192.0.2.9 to any port 6443",
     ]
@@ -185,7 +187,7 @@ def test_a_move_to_another_provider_drains_the_node(plan, before, after):
 
 
 def test_a_host_on_the_internet_does_not_join_a_private_vxlan_network_in_clear(plan):
-    public = replace(HOST, networks=[link("203.0.113.5/24")])
+    public = replace(HOST, networks=[link("203.0.113.5/24")], addresses=["203.0.113.5"])
     with pytest.raises(MusterError, match=r"only the public address 203\.0\.113\.5.*Move the cluster to wireguard"):
         plan(public, VXLAN)
     assert plan(public, replace(VXLAN, provider="wireguard")).problems == ""

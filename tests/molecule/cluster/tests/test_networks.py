@@ -164,7 +164,7 @@ def test_a_cluster_of_0_2_keeps_routed_and_moves_through_every_provider(site, la
     for provider in ("vxlan", "wireguard", "routed"):
         run, lost = move(provider)
         run.succeeds()
-        assert max(lost.values()) <= 15
+        assert max(lost.values()) <= 10
         mesh.await_whole(nodes, 10)
         assert mesh.addresses() == addresses
         assert {mesh.announcement(node)["provider"] for node in nodes} == {provider}
