@@ -21,6 +21,7 @@ from ..plugin_utils._connection import cluster_run
 from ..plugin_utils._extra_work import only
 from ..plugin_utils._pool_action import PoolAction, display
 from ..plugin_utils._roles.supplies import ControllerSupplies
+from ..plugin_utils._roles.templates import render
 from ..plugin_utils._run_files import cluster_state, run_state
 
 
@@ -52,7 +53,7 @@ class ActionModule(PoolAction):
             "status": lambda: status.show(run, in_full=display.verbosity > 0),
             "early_addons": lambda: finish.apply_early_addons(run),
             "await_nodes": lambda: finish.await_nodes(run),
-            "addons": lambda: finish.apply_addons(run),
+            "addons": lambda: finish.apply_addons(run, render),
         }
         return steps[step]() or {}
 

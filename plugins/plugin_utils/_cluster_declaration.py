@@ -23,8 +23,6 @@ from ._job_paths import declared_jobs
 from ._paths import locate, place_for, with_located_source
 from ._pool_action import PoolAction
 from ._roles.supplies import ControllerSupplies
-from ._roles.templates import render
-from ._run_files import run_directory
 
 
 @dataclass
@@ -178,7 +176,6 @@ class DeclarationReader:
         return replace(
             declaration,
             hook_files=hook_files,
-            built_in_addons=list(addons.built_in(spec, render, run_directory())),
             audit_policy=supplies.text(spec.audit, f"{OPTION}.audit") if isinstance(spec.audit, str) else None,
             oidc_ca=authority(oidc_ca, f"{OPTION}.oidc.ca_file", supplies) if oidc_ca else None,
         )

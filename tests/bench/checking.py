@@ -24,7 +24,11 @@ def _roll(site, samples, name, env):
 def checks(lab, scratch):
     site, samples = ClusterSite(RunningLab(ours=True), scratch), Samples()
     site.variables["muster_pools"] = [{"name": "web", "machines": "workers", "size": NODES}]
-    site.run(env=SETTINGS).succeeds()
+    # The peer builds it, so that it has only what both can read.
+    del site.declared["network"]["policy"]
+    first = {"ANSIBLE_COLLECTIONS_PATH": released.collections_path(released.BEFORE_THE_CHECKS, scratch / "old")}
+    for env in (first, {}):
+        site.run(env=SETTINGS | env).succeeds()
 
     def rivals():
         old = released.before_the_checks(site, [lab.control_plane, *lab.workers], scratch / "old")

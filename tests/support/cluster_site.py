@@ -101,6 +101,9 @@ class ClusterSite:
         inventory = self.directory / "inventory"
         (inventory / "group_vars").mkdir(parents=True, exist_ok=True)
         shared = {"muster_cluster": merged(copy.deepcopy(self.declared), once or {}), **self.variables, **variables}
+        if "ANSIBLE_COLLECTIONS_PATH" in (env or {}):
+            # An earlier release, which knows no such option.
+            shared["muster_cluster"]["network"].pop("policy", None)
         (inventory / "hosts.yml").write_text(yaml.safe_dump(self.hosts, sort_keys=False))
         (inventory / "group_vars/all.yml").write_text(yaml.safe_dump(json.loads(json.dumps(shared, default=str))))
         env = {"ANSIBLE_LOCAL_TEMP": self.directory / "tmp", **(env or {})}

@@ -200,3 +200,22 @@ class Clients:
             )
             for node, tries in self._tries().items()
         }
+
+
+WORKERS = ["worker-1", "worker-2"]
+
+
+def pool(machines):
+    return [{"name": "general", "machines": machines, "size": len(machines), "version": "cluster"}]
+
+
+def start_with(site, edit):
+    edit = dict(edit)
+    return site.run(muster_pools=[pool(WORKERS)[0] | edit.pop("pool", {})], **edit)
+
+
+def assert_all_is_well(site, changed=0):
+    site.run("muster.kube.verify").succeeds()
+    assert site.run().succeeds().changed == changed
+    everything = "pods,services,deployments,configmaps,validatingadmissionpolicies"
+    until(lambda: "muster-check" not in site.kubectl("get", everything, "-nkube-system"), "no test object is left", 20)

@@ -33,7 +33,7 @@ def _stamps(name):
 
 
 def built_addons():
-    """The directory that holds the programs of `metrics`, `storage` and `load_balancer`."""
+    """The directory that holds the programs of the built-in add-ons."""
     digest = hashlib.sha256((MODULES / "addons/go.mod").read_bytes()).hexdigest()[:12]
     return _build("addons", packages.default_cache() / "go" / f"addons-{digest}", {})
 
@@ -50,8 +50,9 @@ def _build(name, directory, stamps):
         flags = "-ldflags=-s -w " + " ".join(f"-X {key}={value}" for key, value in stamps.items())
         command = ("go", "build", "-C", MODULES / name, _LEAN, flags, "-o", f"{directory}/", "tool")
         run(*command, env={"CGO_ENABLED": "0"}, timeout=7200)
-        if (server := directory / "server").exists():
-            server.rename(directory / "etcd")
+        for folder, program in (("server", "etcd"), ("cmd", "netpol")):
+            if (directory / folder).exists():
+                (directory / folder).rename(directory / program)
         (directory / ".complete").touch()
     return directory
 

@@ -43,6 +43,7 @@ _GROUPS = {
     "apps": ("controllerrevisions", "daemonsets", "deployments", "replicasets", "statefulsets"),
     "networking.k8s.io": ("networkpolicies",),
     "storage.k8s.io": ("storageclasses",),
+    "admissionregistration.k8s.io": ("validatingadmissionpolicies",),
     "policy": ("poddisruptionbudgets",),
     "coordination.k8s.io": ("leases",),
     "certificates.k8s.io": ("certificatesigningrequests",),

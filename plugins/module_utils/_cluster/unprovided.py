@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from .._agent.layout import TEST_PODS
 from .._clients.kubernetes import Cluster, Object, if_permitted, path
 from .._clock import parse_time
 from .._values import listed
 
+#: The ValidatingAdmissionPolicy of a cluster in which nothing enforces NetworkPolicy.
+POLICY_WARNING = "muster-unenforced-network-policy"
 #: A provider that exists has had this many seconds to give a Service its address.
 _GRACE = 30
 
@@ -16,7 +19,16 @@ def _names(objects: Iterable[Object]) -> str:
     return listed([f"{each['metadata']['namespace']}/{each['metadata']['name']}" for each in objects], 5)
 
 
+def policies(cluster: Cluster) -> list[str]:
+    """All but those of the checks."""
+    found = (each["metadata"] for page in cluster.pages(path("networkpolicies")) for each in page["items"])
+    return [f"{each['namespace']}/{each['name']}" for each in found if not each["name"].startswith(TEST_PODS)]
+
+
 def notes(cluster: Cluster) -> Iterator[str]:
+    with if_permitted():
+        if cluster.find(path("validatingadmissionpolicies", POLICY_WARNING)) and (unenforced := policies(cluster)):
+            yield f"Nothing enforces the NetworkPolicies {listed(unenforced, 5)}. See muster_cluster.network.policy."
     with if_permitted():
         claims = [claim for page in cluster.pages(path("persistentvolumeclaims")) for claim in page["items"]]
         pending = [each for each in claims if each["status"].get("phase") == "Pending"]

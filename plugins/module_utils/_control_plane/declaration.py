@@ -8,7 +8,7 @@ from typing import Any
 
 from .._pool.planning.patching import ExtraWork, Kind
 from .._values import Version
-from .config.spec import Addon, ClusterSpec
+from .config.spec import ClusterSpec
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,6 @@ class Declaration:
     audit_policy: str | None = None
     oidc_ca: str | None = None
     hook_files: dict[str, str] = field(default_factory=dict)
-    #: What `metrics`, `storage` and `load_balancer` stand for.
-    built_in_addons: list[Addon] = field(default_factory=list)
     #: What a restore brings back.
     archive: BackupArchive | None = None
     extra_work: ExtraWork = field(default_factory=ExtraWork)

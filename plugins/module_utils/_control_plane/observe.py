@@ -13,7 +13,7 @@ from .. import _certificates as certificates
 from .._agent import layout
 from .._agent.model import Facts
 from .._clients.kubernetes import Cluster
-from .._cluster import rolls
+from .._cluster import rolls, unprovided
 from .._cluster.nodes import list_nodes
 from .._cluster.volumes import read_local_volumes
 from .._errors import MusterError
@@ -154,6 +154,7 @@ def _with_the_api(run: ClusterRun, known: ControlPlane, *, knows_the_route: bool
         records.proxies(nodes, built),
         shared.present_addons(cluster),
         unconfirmed=bool(shared.last_good(cluster)),
+        policies=() if "policy" in known.fixed or known.built.provider == "addon" else unprovided.policies(cluster),
         extra_work=rolls.resumed(cluster, run.declaration.extra_work),
     )
     snapshot = replace(known.snapshot, api=api, now=cluster.now())

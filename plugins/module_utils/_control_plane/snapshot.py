@@ -184,6 +184,8 @@ class Api:
     unconfirmed: bool = False
     #: Read only while a host is to leave.
     volumes: LocalVolumes = field(default_factory=LocalVolumes)
+    #: The NetworkPolicies, by namespace and name. Read only while the cluster has no `network.policy`.
+    policies: Sequence[str] = ()
     #: The run's patch or roll, with the time at which it began.
     extra_work: ExtraWork = field(default_factory=ExtraWork)
 

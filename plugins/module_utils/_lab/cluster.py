@@ -28,9 +28,9 @@ _KUBE_PROXY = {
     # Zeros leave the kernel's settings alone.
     "conntrack": {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
 }
-#: Without these, a cluster in containers would endanger its host.
+#: Without these, a cluster in containers would endanger its host. Nor can it load the modules that enforce policies.
 IN_CONTAINERS = {
-    "network": {"kube_proxy": {"spec": {"template": {"spec": {"containers": [_UNPRIVILEGED]}}}}},
+    "network": {"kube_proxy": {"spec": {"template": {"spec": {"containers": [_UNPRIVILEGED]}}}}, "policy": False},
     "kubeadm_config": {"KubeProxyConfiguration": _KUBE_PROXY},
 }
 

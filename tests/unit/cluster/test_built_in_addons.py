@@ -1,14 +1,17 @@
 """`metrics`, `storage` and `load_balancer`, as people write them."""
 
 import json
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.config import addressing
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.in_cluster import addons
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.plugin_utils._roles.templates import render
-from support.candidates import spec
+from support.candidates import blank, member, spec
 
 
 @pytest.mark.parametrize(
@@ -48,8 +51,49 @@ def test_a_bad_value_is_refused_by_name(option, words):
         spec(**option)
 
 
+def built_in(folder, fixed=None, provider="addon", **options):
+    cluster = SimpleNamespace(spec=spec(**options), fixed=fixed or {}, built=SimpleNamespace(provider=provider))
+    return list(addons.built_in(cluster, render, folder))
+
+
+def objects_of(addon):
+    return {each["kind"]: each for each in yaml.safe_load_all(Path(addon.spec.source.location).read_text()) if each}
+
+
+@pytest.mark.parametrize(
+    ("provider", "policy", "kind"),
+    [
+        ("vxlan", True, "DaemonSet"),
+        ("addon", True, "DaemonSet"),
+        ("vxlan", False, "ValidatingAdmissionPolicy"),
+        ("routed", None, "ValidatingAdmissionPolicy"),
+    ],
+)
+def test_a_policy_is_enforced_or_warned_of(tmp_path, provider, policy, kind):
+    (addon,) = built_in(tmp_path, {"policy": policy}, provider)
+    assert set(objects_of(addon)) & {"DaemonSet", "ValidatingAdmissionPolicy"} == {kind}
+
+
+@pytest.mark.parametrize(
+    ("host", "network", "expected"),
+    [
+        (blank("a"), {}, True),
+        (blank("a"), {"policy": "no"}, False),
+        (blank("a"), {"provider": "addon"}, None),
+        (member("a"), {}, None),
+        (member("a"), {"policy": True}, True),
+        (member("a", fixed={"policy": True}), {}, True),
+        (member("a", fixed={"policy": True}), {"policy": False}, False),
+    ],
+)
+def test_only_a_new_cluster_gets_the_enforcer_unasked(host, network, expected):
+    declared = spec(network=network)
+    built = addressing.describe(declared, [host], host)
+    assert addressing.fixed_settings(declared, built, [host]).get("policy") is expected
+
+
 def test_false_removes_an_add_on_and_an_option_that_is_left_out_leaves_it(tmp_path):
-    found = addons.built_in(spec(metrics="no", storage="yes"), render, tmp_path)
+    found = built_in(tmp_path, metrics="no", storage="yes")
     assert [(each.spec.name, bool(each.spec.source)) for each in found] == [
         ("muster-metrics", False),
         ("muster-storage", True),
@@ -58,7 +102,6 @@ def test_false_removes_an_add_on_and_an_option_that_is_left_out_leaves_it(tmp_pa
 
 def test_a_path_stays_text(tmp_path):
     folder = """/srv/it's "a": {b} #c $d"""
-    (addon,) = addons.built_in(spec(storage={"path": folder}), render, tmp_path)
-    with open(addon.spec.source.location) as file:
-        (config,) = (each for each in yaml.safe_load_all(file) if each and each["kind"] == "ConfigMap")
+    (addon,) = built_in(tmp_path, storage={"path": folder})
+    config = objects_of(addon)["ConfigMap"]
     assert json.loads(config["data"]["config.json"])["nodePathMap"][0]["paths"] == [folder]

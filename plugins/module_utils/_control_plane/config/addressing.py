@@ -101,12 +101,16 @@ def fixed_settings(spec: ClusterSpec, built: BuiltCluster, candidates: Sequence[
     refuse_changes(wanted, candidates)
     # Turning encryption on is allowed, and counts as done only once every Secret has been rewritten.
     stored = [record["fixed"] for each in candidates if (record := each.membership) and record["etcd_has_run"]]
+    # A cluster from before there was an enforcer has made no choice. An add-on's network may have its own.
+    kept = _fixed_so_far(candidates).get("policy") if stored or built.provider == "addon" else True
+    policy = kept if spec.network.policy is None else spec.network.policy
+    wanted.update({} if policy is None else {"policy": policy})
     return {**wanted, "encrypt_secrets": spec.encrypt_secrets and all(each.get("encrypt_secrets") for each in stored)}
 
 
 def refuse_changes(wanted: Mapping[str, Any], candidates: Sequence[Candidate]) -> None:
     for key, value in _fixed_so_far(candidates).items():
-        may_change = (key, value) in (("encrypt_secrets", False), ("node_subnet", ""))
+        may_change = key == "policy" or (key, value) in (("encrypt_secrets", False), ("node_subnet", ""))
         may_change |= key == "provider" and "addon" not in (value, wanted.get(key))
         if wanted.get(key, value) != value and not may_change:
             was = str(value).lower() if isinstance(value, bool) else value

@@ -71,6 +71,8 @@ class BuiltIn(NamedTuple):
     parse: Callable[[object, str], Any]
 
 
+#: What `network.policy` stands for: the enforcer, or else a warning to whoever creates a policy.
+NETWORK_POLICY = "muster-network-policy"
 BUILT_IN = {
     "metrics": BuiltIn("muster-metrics", "kube-system", values.boolean),
     "storage": BuiltIn("muster-storage", "local-path-storage", _storage),

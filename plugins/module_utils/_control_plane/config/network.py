@@ -29,10 +29,12 @@ class Network:
     node_subnet: str
     kube_proxy: bool
     kube_proxy_patch: dict[str, Any]
+    #: Whether NetworkPolicy is enforced. None leaves a cluster as it is, and turns it on in a new one.
+    policy: bool | None
 
     @classmethod
     def parse(cls, value: object, option: str) -> Network:
-        keys = ("provider", "pod_subnet", "service_subnet", "node_subnet", "kube_proxy")
+        keys = ("provider", "pod_subnet", "service_subnet", "node_subnet", "kube_proxy", "policy")
         given = {key: item for key, item in values.mapping(value, option, keys=keys).items() if item not in (None, "")}
         named = given.get("provider")
         provider = "" if named is None else values.choice(named, f"{option}.provider", (*peers.PROVIDERS, "addon"))
@@ -45,6 +47,7 @@ class Network:
             provider=provider,
             kube_proxy=patched or values.boolean(proxy, f"{option}.kube_proxy"),
             kube_proxy_patch=_patch(proxy, f"{option}.kube_proxy") if patched else {},
+            policy=values.boolean(given["policy"], f"{option}.policy") if "policy" in given else None,
             **{key: ",".join(map(str, found)) for key, found in subnets.items()},
         )
 

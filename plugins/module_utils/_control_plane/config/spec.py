@@ -24,7 +24,7 @@ from ..._pool.options import policy
 from ..._pool.options.spec import PoolSpec, parse_pool_labels, parse_state
 from ..._values import Version
 from . import overrides
-from .built_in_addons import BUILT_IN
+from .built_in_addons import BUILT_IN, NETWORK_POLICY
 from .network import Dns, Network, ipv4_address
 
 OPTION = "muster_cluster"
@@ -347,7 +347,7 @@ def _addons(value: object, option: str) -> list[Addon]:
             spec = AddonSpec.parse(entry)
         except InputError as error:
             raise InputError(f"{where}.{error.option}", error.problem) from None
-        if spec.name in (*addons, *SYSTEM_ADDONS, *(each.addon for each in BUILT_IN.values())):
+        if spec.name in (*addons, *SYSTEM_ADDONS, NETWORK_POLICY, *(each.addon for each in BUILT_IN.values())):
             owner = addons[spec.name].option if spec.name in addons else "a part of the cluster itself"
             raise InputError(f"{where}.name", f"'{spec.name}' is the name of {owner}. Use another.")
         addons[spec.name] = Addon(spec, early, where)

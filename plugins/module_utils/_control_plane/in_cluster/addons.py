@@ -12,24 +12,33 @@ from ..._addon.manifest.sources import read_manifest
 from ..._addon.spec import AddonSpec, Chart, Manifest
 from ..._addon.task import ensure
 from ..._clients.kubernetes import Cluster
+from ..._cluster.unprovided import POLICY_WARNING
 from ..._errors import InputError, MusterError
 from ..._host.parts import Render
 from ..._host.sources import is_url
 from ..._job.options.spec import HELPER_IMAGE
 from ..._module import Reporter, Result
-from ..config.built_in_addons import BUILT_IN
-from ..config.spec import OPTION, Addon, ClusterSpec
+from ..config.built_in_addons import BUILT_IN, NETWORK_POLICY
+from ..config.spec import OPTION, Addon
+from ..planning.control_plane import ControlPlane
 
 
-def built_in(spec: ClusterSpec, render: Render, directory: Path) -> Iterator[Addon]:
-    """Their manifests are written into the directory."""
+def built_in(cluster: ControlPlane, render: Render, directory: Path) -> Iterator[Addon]:
+    """What the cluster's own options stand for. Their manifests are written into the directory."""
+    spec, policy = cluster.spec, cluster.fixed.get("policy")
+
+    def addon(name: str, namespace: str, option: str, value: object, *, is_wanted: bool) -> Addon:
+        file, shared = directory / f"{name}.yml", {"repository": spec.image_repository, "helper_image": HELPER_IMAGE}
+        if is_wanted:
+            template = f"control_plane/{option.replace('.', '_')}.yml.j2"
+            file.write_text(render(template, value=value, namespace=namespace, warning=POLICY_WARNING, **shared))
+        source = {"manifest": str(file)} if is_wanted else {"state": "absent"}
+        return Addon(AddonSpec.parse({"name": name, "namespace": namespace, **source}), False, f"{OPTION}.{option}")
+
+    if (is_ours := cluster.built.provider != "addon") or policy is not None:
+        yield addon(NETWORK_POLICY, "kube-system", "network.policy", policy, is_wanted=is_ours or bool(policy))
     for key, value in spec.built_in.items():
-        name, namespace, _parse = BUILT_IN[key]
-        source = {"manifest": str(file := directory / f"{name}.yml")} if value else {"state": "absent"}
-        if value:
-            images = {"repository": spec.image_repository, "helper_image": HELPER_IMAGE}
-            file.write_text(render(f"control_plane/{key}.yml.j2", value=value, namespace=namespace, **images))
-        yield Addon(AddonSpec.parse({"name": name, "namespace": namespace, **source}), False, f"{OPTION}.{key}")
+        yield addon(BUILT_IN[key].addon, BUILT_IN[key].namespace, key, value, is_wanted=bool(value))
 
 
 @contextlib.contextmanager

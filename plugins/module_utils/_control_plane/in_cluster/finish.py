@@ -10,11 +10,13 @@ from ..._cluster.nodes import edit_nodes, find_nodes, list_nodes
 from ..._cluster.records import Records
 from ..._errors import MusterError
 from ..._host.checks import PASSED
+from ..._host.parts import Render
 from ..._labels import CONTROL_PLANE_LABEL
 from ..._module import Result
 from ..._pool.model import Node
 from ..._values import listed
 from .. import kubeconfig
+from ..config.built_in_addons import NETWORK_POLICY
 from ..execution.run import ClusterRun
 from . import addons, coredns, kube_proxy
 from .coredns import READY_TIMEOUT
@@ -77,12 +79,12 @@ def _await_ready(cluster: Cluster, names: Collection[str]) -> dict[str, Node]:
     )
 
 
-def apply_addons(run: ClusterRun) -> Result:
+def apply_addons(run: ClusterRun, render: Render) -> Result:
     """Last comes the kubeconfig's server, since an add-on may be what answers there."""
     if run.state.is_gone:
         return {}
     cluster, declared = run.operation.cluster, run.declaration
-    every = [*declared.built_in_addons, *cluster.spec.addons]
+    every = [*addons.built_in(cluster, render, run.state.directory), *cluster.spec.addons]
     if run.state.awaits_building:
         for addon in (addon for addon in every if addon.spec.source):
             run.report.progress(f"Add-on '{addon.spec.name}' would be applied")
@@ -98,9 +100,10 @@ def apply_addons(run: ClusterRun) -> Result:
         [each for each in every if not each.before_pools],
         declared.scope.with_pools and declared.has_pools,
     )
-    if late and not (cluster.spec.control_plane.schedulable or has_pools or _has_workers(run.cluster)):
+    anywhere = [each for each in late if each.spec.name == NETWORK_POLICY]
+    if late != anywhere and not (cluster.spec.control_plane.schedulable or has_pools or _has_workers(run.cluster)):
         run.report.warn("The add-ons are not applied yet, because no node takes pods. Run muster.kube.site.")
-        late = []
+        late = anywhere
     result = addons.apply(run.cluster, late, declared.check_mode, run.report, wait=True)
     pointed = not declared.check_mode and kubeconfig.insist_on_the_endpoint(run)
     return {**result, "changed": moved or pointed or result["changed"]}

@@ -94,6 +94,12 @@ def refuse_by_the_api(cluster: ControlPlane) -> None:
         upgrade.refuse_etcd_downgrade(pinned, [each.tag(ETCD) for each in cluster.in_service if each.tag(ETCD)])
         for release in cluster.releases or cluster.running:
             upgrade.refuse_unfit_etcd(pinned, release)
+    if scope.builds and (policies := cluster.api.policies):
+        raise InputError(
+            f"{OPTION}.network.policy",
+            f"is not set, and nothing enforces the NetworkPolicies {listed(policies, 5)}. Set it to true to enforce "
+            "them, which may cut traffic that passes now, or to false to leave them without effect.",
+        )
     cluster.members.refuse_too_few()
     if cluster.members.leaving and not scope.extra_work:
         _refuse_for_those_that_leave(cluster)

@@ -12,19 +12,14 @@ import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from ansible_collections.muster.kube.plugins.module_utils._lab.cluster import COREFILE
-from support import ROOT, cis, released, until
+from support import ROOT, cis, until
 from support.cluster_site import ETCDCTL, ClusterSite, api_server_flags, calling, job
 from support.company import Issuer
-from support.harmful_edits import CALL, EDITS, IN_CI, LOOK_UP, Clients
+from support.harmful_edits import CALL, EDITS, IN_CI, LOOK_UP, WORKERS, Clients, assert_all_is_well, pool, start_with
 from support.writer import Writer
 
 VIRTUAL_IP = "10.213.0.100"
 LOUD = ("muster.kube.site", "-vvvv", "--diff")
-WORKERS = ["worker-1", "worker-2"]
-
-
-def pool(machines):
-    return [{"name": "general", "machines": machines, "size": len(machines), "version": "cluster"}]
 
 
 @pytest.fixture(scope="module")
@@ -263,18 +258,6 @@ def shared_objects(site):
     return [each.get("spec") or each["data"] for each in found], owners
 
 
-def start_with(site, edit):
-    edit = dict(edit)
-    return site.run(muster_pools=[pool(WORKERS)[0] | edit.pop("pool", {})], **edit)
-
-
-def assert_all_is_well(site, changed=0):
-    site.run("muster.kube.verify").succeeds()
-    assert site.run().succeeds().changed == changed
-    everything = "pods,services,deployments,configmaps,validatingadmissionpolicies"
-    until(lambda: "muster-check" not in site.kubectl("get", everything, "-nkube-system"), "no test object is left", 20)
-
-
 @pytest.mark.parametrize(
     "name", [pytest.param(each, marks=() if each in IN_CI else pytest.mark.full) for each in EDITS]
 )
@@ -328,20 +311,6 @@ def test_good_edits_are_in_effect_when_the_run_ends(site, lab):
     assert len(re.findall(r"\| Address: 192.0.2.1", answers)) == 7
     assert all(site.on([*hosts, *WORKERS], "ss -Hltn sport = 10299").values())
     assert all("--v=1" in said for said in site.on(hosts, "pgrep -a kube-controller").values())
-    site.run().succeeds()
-    assert_all_is_well(site)
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("name", ["authorization-mode", "client-ca", "corefile-plugin", "pool-dns"])
-def test_a_cluster_that_an_earlier_release_broke_is_mended_by_taking_the_edit_back(site, tmp_path, name):
-    old = released.before_the_checks(site, [*site.control_planes, *WORKERS], tmp_path)
-    start_with(site, {**EDITS[name][0], "env": old}).wait()
-    if name == "corefile-plugin":
-        site.kubectl("delete", "pods", "-nkube-system", "--selector=k8s-app=kube-dns")
-    if name == "authorization-mode":
-        until(lambda: site.ready_nodes() == [], "every node is NotReady", 120)
-    site.run("muster.kube.verify").fails("Unauthorized" if name == "client-ca" else EDITS[name][1])
     site.run().succeeds()
     assert_all_is_well(site)
 
