@@ -74,7 +74,7 @@ class ActionModule(NodeAction):
             spec = KubeletSpec.parse(variables, self._pool)
             bound = [spec.settings.get(key) for key in ("address", "healthzBindAddress")]
             facts = self.look(FactsRequest(endpoint=spec.endpoint, addresses=[*spec.node_ips, *filter(None, bound)]))
-            little = Facts(networks=facts.networks, firewalls=facts.firewalls)
+            little = Facts(networks=facts.networks, firewalls=facts.firewalls, has_nft_queue=facts.has_nft_queue)
             state.first_workers[self.host] = Candidate(self.host, little, "", spec.node_ips)
             net = cluster.network
             built = BuiltCluster(cluster.name, {}, net.provider, net.pod_subnet, net.service_subnet, "", "")

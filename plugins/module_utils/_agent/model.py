@@ -202,6 +202,8 @@ class Facts:
     missing_tools: list[str] = field(default_factory=list)
     unloadable_modules: list[str] = field(default_factory=list)
     kernel_ready: bool = True
+    #: The kernel is known to have the module by which NetworkPolicy is enforced.
+    has_nft_queue: bool = True
     control_plane: bool = False
     membership: Membership | None = None
     observation: Observation | None = None

@@ -207,7 +207,7 @@ class Snapshot:
     #: This and the next are filled in when `decide` asks for them. Here, the newest release of a minor.
     releases: Mapping[Version, Version] = field(default_factory=dict)
     api: Api | None = None
-    #: Before a first build: the pools' machines, with only their networks and firewalls.
+    #: Before a first build: the pools' machines, with only the facts that the pod network depends on.
     first_workers: Sequence[Candidate] = field(default=(), repr=False)
 
     def did(self, kind: type[S]) -> list[S]:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from . import bridge, kernel, peers
 from .commands import Failure, say
-from .nodes import Node, Nodes
+from .nodes import Expired, Node, Nodes
 from .peers import ANNOTATION, ROUTED, Peer
 from .providers import BY_NAME, STATE_DIR, write_private
 
@@ -24,6 +24,7 @@ from .providers import BY_NAME, STATE_DIR, write_private
 _STATE, _FORMAT = STATE_DIR / "peers.json", 1
 #: In seconds: between two looks at the kernel, and before a failed request is tried again, at first and at most.
 _LOOK, _FIRST_PAUSE, _LONGEST_PAUSE = 3, 0.2, 5
+_LISTS_A_SECOND = 20
 
 
 @dataclass(frozen=True)
@@ -117,12 +118,18 @@ class Service:
                     return
 
     def follow_the_nodes(self) -> None:
-        pause = _FIRST_PAUSE
+        pause, must_list = _FIRST_PAUSE, True
         while True:
             try:
-                self.claim()
-                pause = _FIRST_PAUSE
+                if must_list:
+                    self.claim()
+                pause, must_list = _FIRST_PAUSE if must_list else pause, False
                 self._follow()
+                must_list = True
+            except Expired:
+                # Every node hears this at once when an API server restarts.
+                must_list = True
+                time.sleep(random.uniform(0, len(self.others) / _LISTS_A_SECOND))
             except Failure as error:
                 say(error)
             # A new node waits for its kubelet to register, and must then be quick.
@@ -157,6 +164,7 @@ class Service:
             self.news.clear()
             try:
                 if is_news or kernel.look(self.uplink) != seen or (self.pods and not bridge.CNI_CONFIG.exists()):
+                    # If this fails, the next look differs.
                     seen = None
                     seen = self.apply()
                 # The other thread would notice a new MTU only when its watch ends.

@@ -2,9 +2,11 @@
 
 import socket
 import struct
+import time
 
 import pytest
 
+from ansible_collections.muster.kube.plugins.plugin_utils._roles.templates import render
 from support import released, until
 from support.pod_traffic import Mesh
 
@@ -130,6 +132,39 @@ def test_a_tunnel_network_outlasts_what_happens_to_machines(site, lab, provider)
     the_mtu_follows_the_hosts(mesh, lab, provider)
     a_node_whose_range_was_taken_while_it_was_deleted_gets_another(mesh, site, lab)
     site.run("muster.kube.verify").succeeds()
+
+
+def test_two_clusters_with_one_vrrp_id_both_keep_their_address_and_nobody_else_hears_them(lab):
+    wanted = {"control-plane-2": "10.213.0.102", "control-plane-3": "10.213.0.103"}
+    for host, virtual_ip in wanted.items():
+        settings = {"router_id": 7, "device": "eth0", "address": lab.address(host), "peers": []}
+        lab.write(
+            host,
+            "/run/vrrp/conf",
+            render("kubelet/keepalived.conf.j2", folder="/opt", virtual_ip=virtual_ip, **settings),
+        )
+        lab.sh(
+            host,
+            "cp /bin/true /opt/api-ready; systemd-run --unit=vrrp keepalived --dont-fork --use-file /run/vrrp/conf",
+        )
+
+    def both_hold():
+        return all(f"{wanted[host]}/" in lab.sh(host, "ip -brief address") for host in wanted)
+
+    try:
+        until(both_hold, "each has its address", 30)
+        with lab.threads_on("worker-3") as there:
+            capture = there.submit(socket.socket, socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(0x0800)).result()
+        with capture:
+            time.sleep(5)
+            lab.sh("control-plane-2", f"echo end | socat - UDP:{lab.address('worker-3')}:9")
+            capture.settimeout(5)
+            while not (packet := capture.recv(2000)).endswith(b"end\n"):
+                assert packet[9] != 112, "a router with the same id would hear this"
+        assert both_hold()
+    finally:
+        for host in wanted:
+            lab.sh(host, "systemctl stop vrrp; rm /opt/api-ready")
 
 
 def test_a_cluster_of_0_2_keeps_routed_and_moves_through_every_provider(site, lab, tmp_path):

@@ -42,7 +42,7 @@ def test_on_a_real_kernel_a_policy_cuts_a_pod_off_and_wireguard_outlasts_network
     addon_images.seed(site, enforcer=True)
     site.declare(control_plane={"machines": HOST, "size": 1}, network={"provider": "wireguard"})
     del site.declared["network"]["policy"]
-    site.run("muster.kube.cluster").succeeds()
+    assert "seems to lack the module nft_queue" in " ".join(site.run("muster.kube.cluster").succeeds().output.split())
     with Vm(lab, tmp_path) as vm:
         site.hosts["all"]["children"]["workers"]["hosts"][vm.name] = {
             "ansible_host": vm.address,
