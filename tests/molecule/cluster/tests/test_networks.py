@@ -157,7 +157,7 @@ def test_two_clusters_with_one_vrrp_id_both_keep_their_address_and_nobody_else_h
             capture = there.submit(socket.socket, socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(0x0800)).result()
         with capture:
             time.sleep(5)
-            lab.sh("control-plane-2", f"echo end | socat - UDP:{lab.address('worker-3')}:9")
+            lab.sh("control-plane-2", f"echo end | socat -u - UDP:{lab.address('worker-3')}:9")
             capture.settimeout(5)
             while not (packet := capture.recv(2000)).endswith(b"end\n"):
                 assert packet[9] != 112, "a router with the same id would hear this"

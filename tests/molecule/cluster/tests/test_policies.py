@@ -72,10 +72,14 @@ def test_on_a_real_kernel_a_policy_cuts_a_pod_off_and_wireguard_outlasts_network
         until(is_open_inwards, "the VM's pod answers", 300)
         await_traffic(True, True)
         assert not mesh.is_seen_in_clear(HOST, vm.name)
-        deny = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
+        site.kubectl("label", "pods", f"--field-selector=spec.nodeName={vm.name}", "cut=off")
+        deny = {"podSelector": {"matchLabels": {"cut": "off"}}, "policyTypes": ["Ingress", "Egress"]}
         site.cluster.create(POLICIES, {"metadata": {"name": "deny"}, "spec": deny})
         await_traffic(False, False)
-        allow = {"podSelector": {}, "ingress": [{"from": [{"podSelector": {"matchLabels": {"app": "mesh"}}}]}]}
+        allow = {
+            "podSelector": deny["podSelector"],
+            "ingress": [{"from": [{"podSelector": {"matchLabels": {"app": "mesh"}}}]}],
+        }
         site.cluster.create(POLICIES, {"metadata": {"name": "allow"}, "spec": allow})
         await_traffic(True, False)
         vm.sh("systemctl restart systemd-networkd; sleep 10")
