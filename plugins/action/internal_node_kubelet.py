@@ -15,11 +15,11 @@ from ..module_utils._control_plane.snapshot import Candidate
 from ..module_utils._errors import MusterError
 from ..module_utils._host import checks, foresight
 from ..module_utils._host.built import BuiltCluster
-from ..module_utils._host.cluster_services import MOVE
 from ..module_utils._host.containerd.spec import ContainerdSpec
 from ..module_utils._host.context import HostContext
 from ..module_utils._host.kubelet import files as kubelet_files
-from ..module_utils._host.kubelet.spec import REMOVED_VARIABLES, KubeletSpec
+from ..module_utils._host.kubelet.spec import RENETWORK_MOVED_VARIABLES, KubeletSpec
+from ..module_utils._host.model import NETWORK_MOVE
 from ..module_utils._host.reading import Findings
 from ..module_utils._host.registration import Registration
 from ..module_utils._module import Result
@@ -70,7 +70,10 @@ class ActionModule(NodeAction):
         state, findings = cluster_state(), Findings()
         cluster = state.declaration.read().spec
         with contextlib.suppress(AnsibleConnectionFailure), findings.collected():
-            variables = {**self.role_variables("kubelet", *REMOVED_VARIABLES), **self.role_variables("containerd")}
+            variables = {
+                **self.role_variables("kubelet", *RENETWORK_MOVED_VARIABLES),
+                **self.role_variables("containerd"),
+            }
             spec = KubeletSpec.parse(variables, self._pool)
             bound = [spec.settings.get(key) for key in ("address", "healthzBindAddress")]
             facts = self.look(FactsRequest(endpoint=spec.endpoint, addresses=[*spec.node_ips, *filter(None, bound)]))
@@ -186,7 +189,7 @@ class ActionModule(NodeAction):
         return {}
 
     def _subjects(self, cluster: Cluster) -> CheckRequest:
-        return checks.subjects(cluster, every_peer=MOVE in self.visit.step.reason)
+        return checks.subjects(cluster, every_peer=NETWORK_MOVE in self.visit.step.reason)
 
     def step_verify_alone(self) -> Result:
         """For the playbook `verify`: reports, and never fails."""
@@ -242,7 +245,10 @@ class ActionModule(NodeAction):
 
     def _survey(self, *, for_pool: bool) -> Survey:
         try:
-            variables = {**self.role_variables("kubelet", *REMOVED_VARIABLES), **self.role_variables("containerd")}
+            variables = {
+                **self.role_variables("kubelet", *RENETWORK_MOVED_VARIABLES),
+                **self.role_variables("containerd"),
+            }
             pool, connection = self._pool, self._connection_options()
         except MusterError as error:
             survey = Survey()

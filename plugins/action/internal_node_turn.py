@@ -19,7 +19,7 @@ from ..module_utils._control_plane.planning.steps import Share, Turn
 from ..module_utils._control_plane.planning.turns import record_after_a_build
 from ..module_utils._errors import MusterError
 from ..module_utils._host import checks
-from ..module_utils._host.cluster_services import MOVE
+from ..module_utils._host.model import NETWORK_MOVE
 from ..module_utils._module import Result
 from ..module_utils._run.waves.checks import request_for
 from ..plugin_utils._roles.action import blobs_of
@@ -56,7 +56,7 @@ class ActionModule(ControlPlaneAction):
         # Before the change is sent, since a host that is lost meanwhile may have made it.
         with self.controller.waves.wave.edit() as wave:
             wave.visits[0].changed, wave.visits[0].restarted = True, layout.KUBELET in work.node.restart
-        if cluster.has_api and cluster.built.has_tunnels and MOVE in turn.step.reason:
+        if cluster.has_api and cluster.built.has_tunnels and NETWORK_MOVE in turn.step.reason:
             pod_network.let_nodes_list_nodes(self.controller.cluster)
         # With no API, all hosts have been prepared at once.
         result = self.prepare(has_quorum=True) if cluster.has_api else {"changed": True}
@@ -92,7 +92,7 @@ class ActionModule(ControlPlaneAction):
         return {"changed": True}
 
     def _subjects(self) -> CheckRequest:
-        moves = MOVE in self._turn.step.reason
+        moves = NETWORK_MOVE in self._turn.step.reason
         found = checks.subjects(self.controller.cluster, self.operation.lost_addresses, every_peer=moves)
         return replace(
             found, api_server=not isinstance(self._turn, Share), controllers=self._turn.checks_the_controllers

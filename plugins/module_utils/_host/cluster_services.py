@@ -22,8 +22,6 @@ from .parts import File, Render, WantedPart
 from .reading import Findings
 
 _PACKAGES = {layout.API_PROXY: "haproxy", layout.VIRTUAL_IP: "keepalived"}
-#: How the reason for a change of provider begins. The node must then reach every other.
-MOVE = "pod network "
 
 
 def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings: Findings) -> HostContext:
@@ -74,8 +72,6 @@ def include(plan: HostPlan, context: HostContext, probe: Probe | None, render: R
     """`probe` has the kubelet's credential."""
     facts, provider = context.facts, context.built.provider if context.built else ""
     wanted = {each.name: each for each in _wanted(context, probe, render)}
-    if (before := context.notes.get("built", {}).get("provider", provider)) != provider:
-        plan.reasons[f"{MOVE}{before} to {provider}"] = "drain"
     if provider == peers.WIREGUARD and "wg" in facts.missing_tools:
         plan.packages.append("wireguard-tools")
     if opened := firewall.wanted(plan, context, render, findings):

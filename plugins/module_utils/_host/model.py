@@ -13,6 +13,9 @@ from .._disruption import Disruption, most_disruptive
 from .parts import ServiceChange
 from .seeding import Seeding
 
+#: How the reason for a change of the pod network's provider begins. The node must then reach every other.
+NETWORK_MOVE = "pod network "
+
 
 @dataclass
 class HostPlan:

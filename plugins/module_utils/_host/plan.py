@@ -20,7 +20,7 @@ from .context import HostContext
 from .kubelet import binary, config, credentials, removals
 from .kubelet import files as kubelet_files
 from .kubelet.spec import POOL_MARKS
-from .model import HostPlan, files_changed
+from .model import NETWORK_MOVE, HostPlan, files_changed
 from .parts import Render
 from .reading import Findings
 from .sources import Source
@@ -235,6 +235,8 @@ def _include_upgrades(plan: HostPlan, context: HostContext, findings: Findings) 
     old, new = context.installed_version, Version.parse(after["version"], "kubelet_version")
     moved = [key for key in _MOVES if before and before[key] != after[key]]
     moves = [f"{_MOVES[key]} {before[key]} to {after[key]}" for key in moved]
+    providers = [notes["built"]["provider"] for notes in (before, after) if "built" in notes]
+    moves += [NETWORK_MOVE + " to ".join(providers)] if len(set(providers)) > 1 else []
     plan.clear_pods = bool(set(moved) - {"runtime"})
     patches: list[str] = []
     if old and old != new:

@@ -182,7 +182,8 @@ def test_a_tunnels_port_is_open_to_nodes_that_join_later(plan, provider, ports):
     ("before", "after"), [(ROUTED, VXLAN), (VXLAN, replace(VXLAN, provider="wireguard")), (VXLAN, ROUTED)]
 )
 def test_a_move_to_another_provider_drains_the_node(plan, before, after):
-    moved = plan(joined(plan(HOST, before)), after)
+    assert "nothing drains the node" in plan(joined(plan(HOST, before)), after).problems
+    moved = plan(joined(plan(HOST, before)), after, kubelet_allow_upgrade=True)
     assert (moved.problems, moved.plan.reasons[f"pod network {before.provider} to {after.provider}"]) == ("", "drain")
 
 
