@@ -53,7 +53,7 @@ def test_a_bad_value_is_refused_by_name(option, words):
 
 def built_in(folder, fixed=None, provider="addon", **options):
     cluster = SimpleNamespace(spec=spec(**options), fixed=fixed or {}, built=SimpleNamespace(provider=provider))
-    return list(addons.built_in(cluster, render, folder))
+    return list(addons.built_in(SimpleNamespace(cluster=cluster, plans_hosts=True), render, folder))
 
 
 def objects_of(addon):

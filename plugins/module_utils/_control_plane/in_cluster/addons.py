@@ -20,12 +20,12 @@ from ..._job.options.spec import HELPER_IMAGE
 from ..._module import Reporter, Result
 from ..config.built_in_addons import BUILT_IN, NETWORK_POLICY
 from ..config.spec import OPTION, Addon
-from ..planning.control_plane import ControlPlane
+from ..operations.base import Operation
 
 
-def built_in(cluster: ControlPlane, render: Render, directory: Path) -> Iterator[Addon]:
+def built_in(operation: Operation, render: Render, directory: Path) -> Iterator[Addon]:
     """What the cluster's own options stand for. Their manifests are written into the directory."""
-    spec, policy = cluster.spec, cluster.fixed.get("policy")
+    cluster, spec = operation.cluster, operation.cluster.spec
 
     def addon(name: str, namespace: str, option: str, value: object, *, is_wanted: bool) -> Addon:
         file, shared = directory / f"{name}.yml", {"repository": spec.image_repository, "helper_image": HELPER_IMAGE}
@@ -35,8 +35,11 @@ def built_in(cluster: ControlPlane, render: Render, directory: Path) -> Iterator
         source = {"manifest": str(file)} if is_wanted else {"state": "absent"}
         return Addon(AddonSpec.parse({"name": name, "namespace": namespace, **source}), False, f"{OPTION}.{option}")
 
-    if (is_ours := cluster.built.provider != "addon") or policy is not None:
-        yield addon(NETWORK_POLICY, "kube-system", "network.policy", policy, is_wanted=is_ours or bool(policy))
+    # The hosts remember this choice, so a run that leaves them alone leaves it too.
+    if operation.plans_hosts:
+        policy, is_ours = cluster.fixed.get("policy"), cluster.built.provider != "addon"
+        if is_ours or policy is not None:
+            yield addon(NETWORK_POLICY, "kube-system", "network.policy", policy, is_wanted=is_ours or bool(policy))
     for key, value in spec.built_in.items():
         yield addon(BUILT_IN[key].addon, BUILT_IN[key].namespace, key, value, is_wanted=bool(value))
 

@@ -84,7 +84,7 @@ def apply_addons(run: ClusterRun, render: Render) -> Result:
     if run.state.is_gone:
         return {}
     cluster, declared = run.operation.cluster, run.declaration
-    every = [*addons.built_in(cluster, render, run.state.directory), *cluster.spec.addons]
+    every = [*addons.built_in(run.operation, render, run.state.directory), *cluster.spec.addons]
     if run.state.awaits_building:
         for addon in (addon for addon in every if addon.spec.source):
             run.report.progress(f"Add-on '{addon.spec.name}' would be applied")

@@ -86,7 +86,7 @@ def test_a_path_that_the_pod_network_cannot_use_is_refused(site, lab, network, r
         run.fails("worker-2 (10.213.0.12) gets nothing from control-plane-3 (10.213.0.4) on", words)
     finally:
         lab.sh("control-plane-3", f"iptables --delete {rule}")
-    assert set(re.findall(r"(\S+) \S+ gets nothing", run.output)) == {"worker-2"}
+    assert set(re.findall(r"([\w-]+) \S+ gets nothing", run.output)) == {"worker-2"}
     assert site.traces(lab.workers) == {}
 
 
