@@ -18,7 +18,7 @@ from ..module_utils._host.built import BuiltCluster
 from ..module_utils._host.containerd.spec import ContainerdSpec
 from ..module_utils._host.context import HostContext
 from ..module_utils._host.kubelet import files as kubelet_files
-from ..module_utils._host.kubelet.spec import RENETWORK_MOVED_VARIABLES, KubeletSpec
+from ..module_utils._host.kubelet.spec import REMOVED_VARIABLES, KubeletSpec
 from ..module_utils._host.model import NETWORK_MOVE
 from ..module_utils._host.reading import Findings
 from ..module_utils._host.registration import Registration
@@ -71,7 +71,7 @@ class ActionModule(NodeAction):
         cluster = state.declaration.read().spec
         with contextlib.suppress(AnsibleConnectionFailure), findings.collected():
             variables = {
-                **self.role_variables("kubelet", *RENETWORK_MOVED_VARIABLES),
+                **self.role_variables("kubelet", *REMOVED_VARIABLES),
                 **self.role_variables("containerd"),
             }
             spec = KubeletSpec.parse(variables, self._pool)
@@ -246,7 +246,7 @@ class ActionModule(NodeAction):
     def _survey(self, *, for_pool: bool) -> Survey:
         try:
             variables = {
-                **self.role_variables("kubelet", *RENETWORK_MOVED_VARIABLES),
+                **self.role_variables("kubelet", *REMOVED_VARIABLES),
                 **self.role_variables("containerd"),
             }
             pool, connection = self._pool, self._connection_options()
