@@ -70,10 +70,7 @@ class ActionModule(NodeAction):
         state, findings = cluster_state(), Findings()
         cluster = state.declaration.read().spec
         with contextlib.suppress(AnsibleConnectionFailure), findings.collected():
-            variables = {
-                **self.role_variables("kubelet", *REMOVED_VARIABLES),
-                **self.role_variables("containerd"),
-            }
+            variables = {**self.role_variables("kubelet", *REMOVED_VARIABLES), **self.role_variables("containerd")}
             spec = KubeletSpec.parse(variables, self._pool)
             bound = [spec.settings.get(key) for key in ("address", "healthzBindAddress")]
             facts = self.look(FactsRequest(endpoint=spec.endpoint, addresses=[*spec.node_ips, *filter(None, bound)]))
@@ -245,10 +242,7 @@ class ActionModule(NodeAction):
 
     def _survey(self, *, for_pool: bool) -> Survey:
         try:
-            variables = {
-                **self.role_variables("kubelet", *REMOVED_VARIABLES),
-                **self.role_variables("containerd"),
-            }
+            variables = {**self.role_variables("kubelet", *REMOVED_VARIABLES), **self.role_variables("containerd")}
             pool, connection = self._pool, self._connection_options()
         except MusterError as error:
             survey = Survey()
