@@ -160,6 +160,7 @@ def test_a_held_node_keeps_the_bad_change_until_a_corrected_run_verifies_it(site
     workloads.start_pod_on(a)
 
 
+@pytest.mark.full
 def test_a_corrected_cni_config_is_written_before_any_healing(site, lab):
     members = lab.workers[:2]
     for name in members:
