@@ -21,7 +21,7 @@ def _names(objects: Iterable[Object]) -> str:
 
 def policies(cluster: Cluster) -> list[str]:
     """All but those of the checks."""
-    found = (each["metadata"] for page in cluster.pages(path("networkpolicies")) for each in page["items"])
+    found = (each["metadata"] for each in cluster.list(path("networkpolicies")).items)
     return [f"{each['namespace']}/{each['name']}" for each in found if not each["name"].startswith(TEST_PODS)]
 
 
@@ -30,7 +30,7 @@ def notes(cluster: Cluster) -> Iterator[str]:
         if cluster.find(path("validatingadmissionpolicies", POLICY_WARNING)) and (unenforced := policies(cluster)):
             yield f"Nothing enforces the NetworkPolicies {listed(unenforced, 5)}. See muster_cluster.network.policy."
     with if_permitted():
-        claims = [claim for page in cluster.pages(path("persistentvolumeclaims")) for claim in page["items"]]
+        claims = cluster.list(path("persistentvolumeclaims")).items
         pending = [each for each in claims if each["status"].get("phase") == "Pending"]
         classes = (
             {each["metadata"]["name"] for each in cluster.list(path("storageclasses")).items} if pending else set()
@@ -39,8 +39,7 @@ def notes(cluster: Cluster) -> Iterator[str]:
         if names := _names(each for each in pending if each["spec"].get("storageClassName") not in {"", *classes}):
             yield f"No StorageClass serves the pending claims {names}. See muster_cluster.storage."
     with if_permitted():
-        services = [each for page in cluster.pages(path("services")) for each in page["items"]]
-        asking = [each for each in services if each["spec"]["type"] == "LoadBalancer"]
+        asking = [each for each in cluster.list(path("services")).items if each["spec"]["type"] == "LoadBalancer"]
         waiting = [each for each in asking if not each["status"].get("loadBalancer", {}).get("ingress")]
         if names := _names(
             e for e in waiting if cluster.now() - parse_time(e["metadata"]["creationTimestamp"]) >= _GRACE

@@ -60,7 +60,7 @@ def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings:
             )
         spec = replace(spec, node_ips=spec.node_ips or [address])
     elif built.has_tunnels and "ip" not in facts.missing_tools:
-        spec = tunnel.with_its_address(replace(context, spec=spec), built).spec
+        spec = replace(spec, node_ips=tunnel.node_ips(context, built))
     if not (spec.node_ips or facts.foreign):
         spec = replace(
             spec, node_ips=addresses.of_a_worker(facts.networks, built.addresses, context.notes.get("node_ips"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 
@@ -34,9 +33,10 @@ def place(networks: Sequence[HostAddress], chosen: Collection[str], built: Built
     )
 
 
-def with_its_address(context: HostContext, built: BuiltCluster) -> HostContext:
-    spec = context.spec
-    named = [each for each in spec.node_ips if ":" not in each]
+def node_ips(context: HostContext, built: BuiltCluster) -> list[str]:
+    """The kubelet's, among which must be the address that the tunnels use."""
+    given = context.spec.node_ips
+    named = [each for each in given if ":" not in each]
     network = place(context.facts.networks, named or context.notes.get("node_ips", []), built)
     address = routed.address_of(network)
     is_alone_outside = addresses.is_public(address) and not any(map(addresses.is_public, built.addresses))
@@ -46,7 +46,7 @@ def with_its_address(context: HostContext, built: BuiltCluster) -> HostContext:
             f"this host has only the public address {address}, and vxlan would send its pods' traffic there in clear. "
             "Move the cluster to wireguard, or put the host on the nodes' private network.",
         )
-    return context if named else replace(context, spec=replace(spec, node_ips=[address, *spec.node_ips]))
+    return given if named else [address, *given]
 
 
 def own_place(context: HostContext) -> HostAddress | None:

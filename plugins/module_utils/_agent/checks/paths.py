@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..._clock import Deadline
+from ..._processes import started
 from .. import system
 from ..control_plane import trials
 
@@ -75,18 +76,14 @@ def _exchange(request: PathRequest) -> None:
 
 def _note(pid: int, heard: set[str]) -> None:
     draft = _HEARD.with_suffix(f".{os.getpid()}")
-    draft.write_text(json.dumps([pid, _start_of(pid), sorted(heard)]))
+    draft.write_text(json.dumps([pid, pid and started(pid), sorted(heard)]))
     draft.replace(_HEARD)
-
-
-def _start_of(pid: int) -> list[str]:
-    return system.read(f"/proc/{pid}/stat").rpartition(")")[2].split()[19:20]
 
 
 def _end() -> list[str]:
     """Returns what was heard. The file stays, for another run that tries the same paths at the same time."""
-    pid, start, heard = json.loads(system.read(str(_HEARD)) or "[0, [], []]")
-    if start and start == _start_of(pid):
+    pid, start, heard = json.loads(system.read(str(_HEARD)) or "[0, 0, []]")
+    if start and start == started(pid):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     return list(heard)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ... import _values as values
 from ..._errors import InputError
 from ..._host.reading import line
-from .network import ipv4_address
+from .network import ipv4_address, is_a_map
 
 _VOLUMES = "/var/lib/volumes"
 #: A volume's folder is open to every user, and is deleted with its claim.
@@ -20,7 +20,7 @@ _NO_PLACE_FOR_VOLUMES = r"/(bin|boot|dev|etc|lib|proc|run|sbin|sys|tmp|usr|var/l
 
 def _storage(value: object, option: str) -> str | bool:
     """The folder."""
-    if not _is_a_map(value):
+    if not is_a_map(value):
         return values.boolean(value, option) and _VOLUMES
     option, written = f"{option}.path", values.mapping(value, option, keys=("path",)).get("path") or _VOLUMES
     if not (folder := line(written, option)).startswith("/"):
@@ -33,8 +33,8 @@ def _storage(value: object, option: str) -> str | bool:
 
 def _load_balancer(value: object, option: str) -> list[str] | bool:
     """The addresses, as subnets that do not overlap."""
-    given = values.mapping(value, option, keys=("addresses",)) if _is_a_map(value) else {}
-    if not _is_a_map(value) and not values.boolean(value, option):
+    given = values.mapping(value, option, keys=("addresses",)) if is_a_map(value) else {}
+    if not is_a_map(value) and not values.boolean(value, option):
         return False
     option = f"{option}.addresses"
     written = values.sequence(given.get("addresses"), option, commas=True)
@@ -43,10 +43,6 @@ def _load_balancer(value: object, option: str) -> list[str] | bool:
     return [
         str(each) for each in collapse_addresses(e for item in written for e in _subnets(line(item, option), option))
     ]
-
-
-def _is_a_map(value: object) -> bool:
-    return isinstance(value, dict) or str(value).lstrip().startswith("{")
 
 
 def _subnets(written: str, option: str) -> list[IPv4Network]:

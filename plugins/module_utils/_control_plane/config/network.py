@@ -42,7 +42,7 @@ class Network:
         subnets = {key: _subnets(written[key], f"{option}.{key}") for key in keys[1:4]}
         _check(subnets, provider, option)
         proxy = given.get("kube_proxy", True)
-        patched = isinstance(proxy, dict) or str(proxy).lstrip().startswith("{")
+        patched = is_a_map(proxy)
         return cls(
             provider=provider,
             kube_proxy=patched or values.boolean(proxy, f"{option}.kube_proxy"),
@@ -54,6 +54,11 @@ class Network:
     @property
     def dns_address(self) -> str:
         return str(ip_network(self.service_subnet.split(",")[0])[_DNS_OFFSET])
+
+
+def is_a_map(value: object) -> bool:
+    """For an option that takes a map, also as JSON text, or a boolean."""
+    return isinstance(value, dict) or str(value).lstrip().startswith("{")
 
 
 def _patch(value: object, option: str) -> dict[str, Any]:
