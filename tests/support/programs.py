@@ -6,6 +6,7 @@ import sys
 
 from ansible_collections.muster.kube.plugins.module_utils._lab import packages
 from ansible_collections.muster.kube.plugins.module_utils._lab.shell import run
+from ansible_collections.muster.kube.plugins.module_utils._lab.spec import RELEASES
 from support import ROOT
 
 MODULES = ROOT / "tests" / "programs"
@@ -21,9 +22,8 @@ def version(name):
     return re.search(rf"(?:{module}) v({wanted}\.\d+)", text)[1]
 
 
-def _stamps(name):
+def _stamps(name, release):
     """Kubernetes and containerd learn their version from the linker. etcd has it in its source."""
-    release = version(name)
     major, minor, _patch = release.split(".")
     if name.startswith("containerd"):
         return {"github.com/containerd/containerd/v2/version.Version": f"v{release}"}
@@ -32,24 +32,24 @@ def _stamps(name):
     return {f"{package}.{key}": value for package in stamped for key, value in values.items()}
 
 
-def built_addons():
-    """The directory that holds the programs of the built-in add-ons."""
-    digest = hashlib.sha256((MODULES / "addons/go.mod").read_bytes()).hexdigest()[:12]
-    return _build("addons", packages.default_cache() / "go" / f"addons-{digest}", {})
-
-
 def built(name):
     """The directory that holds the module's programs. Kubernetes takes many minutes, the first time."""
     if name == "addons":
-        return built_addons()
-    return _build(name, packages.default_cache() / "go" / f"{name.rpartition('-')[0]}-{version(name)}", _stamps(name))
+        return _build(name, f"addons-{hashlib.sha256((MODULES / name / 'go.mod').read_bytes()).hexdigest()[:12]}", {})
+    if name == "conformance":
+        return _build(name, f"{name}-{RELEASES[-1]}", _stamps(name, RELEASES[-1]), test="k8s.io/kubernetes/test/e2e")
+    return _build(name, f"{name.rpartition('-')[0]}-{version(name)}", _stamps(name, version(name)))
 
 
-def _build(name, directory, stamps):
+def _build(name, folder_name, stamps, test=None):
+    """`test` is a package whose tests become a program too."""
+    directory = packages.default_cache() / "go" / folder_name
     if not (directory / ".complete").exists():
         flags = "-ldflags=-s -w " + " ".join(f"-X {key}={value}" for key, value in stamps.items())
-        command = ("go", "build", "-C", MODULES / name, _LEAN, flags, "-o", f"{directory}/", "tool")
-        run(*command, env={"CGO_ENABLED": "0"}, timeout=7200)
+        options, env = ("-C", MODULES / name, _LEAN, flags, "-o", f"{directory}/"), {"CGO_ENABLED": "0"}
+        run("go", "build", *options, "tool", env=env, timeout=7200)
+        if test:
+            run("go", "test", *options, "-c", "-vet=off", test, env=env, timeout=7200)
         for folder, program in (("server", "etcd"), ("cmd", "netpol")):
             if (directory / folder).exists():
                 (directory / folder).rename(directory / program)
