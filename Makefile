@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-api test-machines test-installed test-full test-newest test-properties lint lab-up lab-down bench readme-images runtime toolchain
+.PHONY: help demo test test-api test-machines test-installed test-full test-newest test-properties conformance lint lab-up lab-down bench readme-images runtime toolchain
 
 export PATH := $(CURDIR)/.dev/venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
@@ -53,7 +53,10 @@ test-installed: toolchain  ## the demo, from the built package
 
 test-full: export MUSTER_TEST_MARKS := full or not full
 test-full: export MUSTER_TEST_ORDER := reversed
-test-full: test-api test-machines test-installed test-newest test-properties  ## all tests, with the matrix, the VM and the big inputs
+test-full: test-api test-machines test-installed test-newest test-properties conformance  ## all tests, with the matrix, the VM and the big inputs
+
+conformance: toolchain  ## Kubernetes' conformance suite, on a cluster with every default
+	$(AS_ROOT) env molecule test --no-command-borders -s conformance
 
 test-properties: toolchain  ## the property tests, with a fresh seed
 	env MUSTER_TEST_PROFILE=fresh pytest -q -m hypothesis $(IN_PARALLEL)

@@ -74,10 +74,11 @@ class ActionModule(NodeAction):
             spec = KubeletSpec.parse(variables, self._pool)
             bound = [spec.settings.get(key) for key in ("address", "healthzBindAddress")]
             facts = self.look(FactsRequest(endpoint=spec.endpoint, addresses=[*spec.node_ips, *filter(None, bound)]))
-            little = Facts(networks=facts.networks, firewalls=facts.firewalls, has_nft_queue=facts.has_nft_queue)
+            little = Facts(networks=facts.networks, firewalls=facts.firewalls)
             state.first_workers[self.host] = Candidate(self.host, little, "", spec.node_ips)
             net = cluster.network
             built = BuiltCluster(cluster.name, {}, net.provider, net.pod_subnet, net.service_subnet, "", "")
+            built = replace(built, policy=net.provider != "addon" if net.policy is None else net.policy)
             context = HostContext(spec, ContainerdSpec.parse(variables), facts, facts.clock, built=built)
             shared = cluster.kubeadm_config.get("KubeletConfiguration", {})
             mends = foresight.mends(context, shared, spec.version or cluster.version, render, findings)

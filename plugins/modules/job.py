@@ -123,9 +123,17 @@ options:
       - In a set, the jobs that need this one find each under C(/inputs/JOB/FOLDER).
     type: list
     elements: raw
+  network:
+    description:
+      - What the job can reach. V(cluster), the default, is all that any pod can. V(internet) is DNS and public
+        addresses, and no pod, Service, node or link-local address. V(none) is nothing.
+      - With the last two, nothing can reach the job either, and its command does not run unless NetworkPolicy is
+        enforced.
+    type: str
   helper_image:
     description:
-      - The image of the containers that move O(files) and O(artifacts), and hold a pod for O(keep_failed).
+      - The image of the containers that move O(files) and O(artifacts), hold a pod for O(keep_failed), and wait
+        for O(network).
       - Defaults to E(MUSTER_HELPER_IMAGE), then V(docker.io/library/busybox:1.37.0).
     type: str
   keep_failed:
@@ -315,7 +323,7 @@ ARGUMENT_SPEC = {
     **{option: {"type": "raw"} for option in OPTIONS},
     "name": {"type": "raw", "required": True},
     "image_pull_secrets": {**a_list("raw", commas=True), "no_log": False},
-    **{option: {"type": "str"} for option in ("helper_image", "schedule", "timezone", "overlap")},
+    **{option: {"type": "str"} for option in ("helper_image", "schedule", "timezone", "overlap", "network")},
     "env_from": a_list("dict"),
     "resources": a_map(),
     "volumes": a_list("dict"),

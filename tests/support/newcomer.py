@@ -58,13 +58,17 @@ class Newcomer:
         return self.sh("; ".join(commands), cwd=services.COLLECTION)
 
     def write_the_files(self, *addresses, containers):
-        """`containers` names the README's hosts that are no VMs."""
+        """`containers` names the README's hosts that are no VMs. A third address is the pool's second machine."""
         write_files("README.md", self._scratch)
         hosts, shared = (self._scratch / "inventory" / name for name in ("hosts.yml", "group_vars/all.yml"))
         free = iter(addresses)
         hosts.write_text(re.sub(r"192\.0\.2\.\d+", lambda _: next(free), hosts.read_text()))
         settings = json.loads(json.dumps({"muster_cluster": cluster.IN_CONTAINERS}))
-        shared.write_text(yaml.safe_dump(merged(settings, yaml.safe_load(shared.read_text()))))
+        settings = merged(settings, yaml.safe_load(shared.read_text()))
+        if third := next(free, None):
+            hosts.write_text(f"{hosts.read_text()}    big-2: {{ansible_host: {third}}}\n")
+            settings["muster_pools"][0].update(machines="big,big-2", size=2)
+        shared.write_text(yaml.safe_dump(settings))
         (self._scratch / "inventory/host_vars").mkdir()
         for name in containers:
             (self._scratch / f"inventory/host_vars/{name}.json").write_text(json.dumps(inventory.IN_CONTAINERS))
@@ -84,10 +88,14 @@ class Newcomer:
         written = example("docs/recovery.md", "ansible-playbook -i inventory muster.kube.restore")
         return self.sh(re.sub(r"prod-\S+", backup, written).replace("=prod", "=home"))
 
+    def kubeconfig(self):
+        """A copy on this host."""
+        (copy := self._scratch / "kubeconfig").write_text(self.sh("cat inventory/.muster/home/kubeconfig"))
+        return copy
+
     def kubectl(self, *args):
-        kubeconfig = self._scratch / "kubeconfig"
-        kubeconfig.write_text(self.sh("cat inventory/.muster/home/kubeconfig"))
-        return run(self._lab.directory / "kubectl", f"--kubeconfig={kubeconfig}", *args, timeout=self.patience).stdout
+        kubeconfig = f"--kubeconfig={self.kubeconfig()}"
+        return run(self._lab.directory / "kubectl", kubeconfig, *args, timeout=self.patience).stdout
 
     def restores_a_backup(self):
         """What was there before the backup comes back, what came later goes, and the cluster then runs a new pod."""

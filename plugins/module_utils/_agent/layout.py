@@ -15,11 +15,15 @@ KUBELET = "kubelet.service"
 CONTAINERD = "containerd.service"
 TARGET = "kubernetes.target"
 #: The services that a node may have beside its kubelet and runtime, by the names of their parts in the record.
-CLUSTER_SERVICES = ("muster-firewall", "muster-api-proxy", "muster-routes", "muster-pod-network", "muster-virtual-ip")
-FIREWALL, API_PROXY, ROUTES, POD_NETWORK, VIRTUAL_IP = CLUSTER_SERVICES
+CLUSTER_SERVICES = (
+    *("muster-firewall", "muster-api-proxy", "muster-routes", "muster-pod-network", "muster-network-policy"),
+    "muster-virtual-ip",
+)
+FIREWALL, API_PROXY, ROUTES, POD_NETWORK, NETWORK_POLICY, VIRTUAL_IP = CLUSTER_SERVICES
 CLUSTER_SERVICE_FILES = "/etc/muster"
 KEEP_ROUTES = f"{CLUSTER_SERVICE_FILES}/keep-routes"
 KEEP_PEERS = f"{CLUSTER_SERVICE_FILES}/keep-peers"
+KEEP_FILTERING = f"{CLUSTER_SERVICE_FILES}/keep-filtering"
 KEEP_OPEN = f"{CLUSTER_SERVICE_FILES}/keep-open"
 UFW_RULES = f"{CLUSTER_SERVICE_FILES}/ufw-rules"
 API_PORT = 6443

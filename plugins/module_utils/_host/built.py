@@ -13,8 +13,8 @@ from .._labels import PREFIX, SYSTEM_NAMESPACE
 from .._pod_network.peers import PORTS
 
 RECORD = "cluster"
-#: Format 2 adds `adopted`, and format 3 the providers `vxlan` and `wireguard`.
-FORMAT = 3
+#: Format 2 adds `adopted`, format 3 the providers `vxlan` and `wireguard`, and format 4 `policy`.
+FORMAT = 4
 #: Beside the record while an upgrade is under way: the release that all API servers are sure to have reached.
 UPGRADING_FROM = "upgrading_from"
 #: Beside the record: when the cluster was last restored. A node that a restore pointed at other hosts notes it too.
@@ -38,6 +38,8 @@ class BuiltCluster:
     image_repository: str
     #: kubeadm made it, so its nodes keep their serving certificates as they are.
     adopted: bool = False
+    #: It runs our enforcer of NetworkPolicy.
+    policy: bool = False
     #: From beside the record, and no part of its JSON.
     restored: int = field(default=0, compare=False)
 
@@ -57,11 +59,14 @@ class BuiltCluster:
         return image.replace(UPSTREAM_IMAGES, self.image_repository, 1)
 
     def as_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != RESTORED}
+        left_out = (RESTORED, *(() if self.policy else ("policy",)))
+        return {key: value for key, value in asdict(self).items() if key not in left_out}
 
 
 def record_data(built: BuiltCluster) -> dict[str, str]:
-    return {"format": str(FORMAT if built.has_tunnels else 2), "cluster": json.dumps(built.as_json(), sort_keys=True)}
+    """In the oldest format that holds it, so that a cluster which uses nothing new is not written again."""
+    written = 4 if built.policy else 3 if built.has_tunnels else 2
+    return {"format": str(written), "cluster": json.dumps(built.as_json(), sort_keys=True)}
 
 
 def read_record(config_map: Mapping[str, Any]) -> BuiltCluster:

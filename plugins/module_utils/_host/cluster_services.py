@@ -21,6 +21,8 @@ from .model import HostPlan
 from .parts import File, Render, WantedPart
 from .reading import Findings
 
+#: The netfilter queue that kube-network-policies reads by default.
+_ENFORCERS_QUEUE = 100
 _PACKAGES = {layout.API_PROXY: "haproxy", layout.VIRTUAL_IP: "keepalived"}
 
 
@@ -40,6 +42,8 @@ def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings:
         )
     if spec.serving_certificate is None and spec.register_node and not (spec.tls_files or built.adopted):
         spec = replace(spec, settings={**spec.settings, "serverTLSBootstrap": True})
+    findings.problems += [] if context.notes else unenforced(context, built)
+    findings.warnings += unenforced(context, built) if context.notes else []
     if not (context.notes or facts.foreign):
         findings.problems += routed.overlaps(facts, pod_subnet=built.pod_subnet, service_subnet=built.service_subnet)
     if built.provider != "addon" and (spec.cni_config or spec.cni_config_dir):
@@ -68,6 +72,14 @@ def in_built_cluster(context: HostContext, found: BuiltCluster | None, findings:
     return replace(context, spec=spec, built=built, server=spec.api_server or PROXY_URL)
 
 
+def unenforced(context: HostContext, built: BuiltCluster) -> list[str]:
+    problem = (
+        "The kernel has no nft_queue module, so no NetworkPolicy would hold on this node. Install the kernel's extra "
+        "modules (for a container, load it on the host), or set muster_cluster.network.policy: false."
+    )
+    return [problem] if built.policy and not context.facts.has_nft_queue else []
+
+
 def include(plan: HostPlan, context: HostContext, probe: Probe | None, render: Render, findings: Findings) -> None:
     """`probe` has the kubelet's credential."""
     facts, provider = context.facts, context.built.provider if context.built else ""
@@ -79,7 +91,7 @@ def include(plan: HostPlan, context: HostContext, probe: Probe | None, render: R
     for name in layout.CLUSTER_SERVICES:
         if name in wanted:
             # Routes and rules stay in the kernel while their service restarts.
-            is_felt = name not in (layout.ROUTES, layout.POD_NETWORK, layout.FIREWALL)
+            is_felt = name not in (layout.ROUTES, layout.POD_NETWORK, layout.NETWORK_POLICY, layout.FIREWALL)
             plan.include(parts.compare(wanted[name], facts), facts, False, "restart" if is_felt else "quiet")
             plan.packages += [package for package in facts.missing_tools if package == _PACKAGES.get(name)]
         elif name in facts.parts:
@@ -139,6 +151,15 @@ def _wanted(context: HostContext, probe: Probe | None, render: Render) -> Iterat
     if probe and (network := tunnel.own_place(context)):
         part = service(layout.POD_NETWORK, {"keep-peers": 0o755}, python=context.facts.python)
         yield replace(part, files=[*part.files, *tunnel.files(context, built, network, probe)])
+    if built.policy:
+        yield service(
+            layout.NETWORK_POLICY,
+            {"keep-filtering": 0o755},
+            bridge=layout.BRIDGE,
+            queue=_ENFORCERS_QUEUE,
+            tunnel_port=peers.PORTS[peers.VXLAN],
+            is_ipv4=built.provider != "addon",
+        )
     if context.control_plane and (virtual_ip := context.control_plane.virtual_ip):
         network = next(each for each in context.facts.networks if routed.address_of(each) in context.spec.node_ips)
         own = routed.address_of(network)

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._agent import layout
 from .._values import Version
-from . import leftovers, preflight, resolvers, swap
+from . import cluster_services, leftovers, preflight, resolvers, swap
 from .context import HostContext
 from .kubelet import config
 from .model import HostPlan
@@ -22,6 +22,7 @@ def mends(
     if context.notes or facts.foreign:
         return []
     findings.problems += [*preflight.cgroups(context.facts), *preflight.host(context)]
+    findings.problems += cluster_services.unenforced(context, context.built) if context.built else []
     plan.config = config.build(
         spec, version, cluster=config.cluster_layer(shared), inherited=None, credentials={}, findings=findings
     )

@@ -22,6 +22,8 @@ NAME_LABEL = f"{PREFIX}job"
 RUN_LABEL = f"{PREFIX}run"
 SET_LABEL = f"{PREFIX}set"
 CACHE_LABEL = f"{PREFIX}cache"
+#: On a job that is cut off: its `network`, by which a NetworkPolicy selects its pods.
+NETWORK_LABEL = f"{PREFIX}network"
 #: On the Jobs that a CronJob starts.
 SCHEDULED_LABEL = f"{PREFIX}scheduled"
 OURS = f"{CREATOR_LABEL}={CREATOR}"

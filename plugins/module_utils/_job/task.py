@@ -24,7 +24,7 @@ from .options.spec import JobSpec
 from .reporting import logs, results
 from .reporting.outcome import Outcome
 from .reporting.screen import Screen
-from .running import launch, plan, survey, ttls
+from .running import launch, plan, policies, survey, ttls
 from .running.execute import Site
 from .running.plan import JobStep
 from .running.runner import Runner
@@ -69,6 +69,9 @@ def run_jobs(
         for need in (need for need in step.spec.needs if steps[need].verb == "keep"):
             if (result := known(need)) and result.lacks_outputs:
                 raise results.without_inputs(step.spec, need, result)
+    # Also for a job that runs already or on a schedule, since nodes come and go.
+    unfinished = [step.spec for step in steps.values() if step.verb != "keep"]
+    outdated = policies.outdated(cluster, [*unfinished, *(each.spec for each in schedules.values())]) if cluster else []
     if submitter:
         _check(submitter, steps, schedules, check_mode=check_mode)
     diff = results.diff(steps.values(), {name: change.diff for name, change in schedules.items() if change.changes})
@@ -83,6 +86,9 @@ def run_jobs(
                 report.progress(f"{name}: would {'run' if step.runs else 'be deleted'}")
         jobs = {name: results.predicted(step, known(name), report) for name, step in steps.items()}
     else:
+        for namespace, policy in outdated:
+            if cluster:
+                policies.put(cluster, namespace, policy)
         for change in schedules.values():
             if submitter:
                 change.carry_out(submitter, dry_run=False)

@@ -21,10 +21,13 @@ class Image:
     path: str = "/bin"
     #: Whether a pod's `args` are added to the command, or replace it.
     takes_arguments: bool = False
+    #: Added to the command, for a pod that gives none.
+    arguments: Sequence[str] = ()
 
     @property
     def config(self) -> bytes:
         start = {"Entrypoint" if self.takes_arguments else "Cmd": list(self.command)}
+        start.update({"Cmd": list(self.arguments)} if self.arguments else {})
         config = {
             "architecture": ARCHITECTURE,
             "os": "linux",

@@ -79,7 +79,7 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         ],
         unloadable_modules=[module for module in absent if system.attempt("modprobe", "--dry-run", module) is None],
         kernel_ready=not absent and not system.unset_sysctls(),
-        has_nft_queue=system.attempt("modprobe", "--dry-run", "nft_queue") is not None,
+        has_nft_queue=machine.has_nft_queue(),
         control_plane=any(map(os.path.exists, _CONTROL_PLANE)),
         membership=membership,
         observation=observation.observe(),

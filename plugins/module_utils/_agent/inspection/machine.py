@@ -53,3 +53,9 @@ def ssh_client(root: str = "") -> str | None:
         parent = re.search(r"^PPid:\s*(\d+)", system.read(f"{root}/proc/{pid}/status"), re.MULTILINE)
         pid = parent[1] if parent else "0"
     return None
+
+
+def has_nft_queue() -> bool:
+    """A container, or a kernel with everything built in, has no modules for modprobe to find."""
+    is_there = any(map(os.path.exists, ("/sys/module/nft_queue", "/proc/net/netfilter/nfnetlink_queue")))
+    return is_there or system.attempt("modprobe", "--dry-run", "nft_queue") is not None

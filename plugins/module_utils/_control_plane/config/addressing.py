@@ -67,6 +67,7 @@ def describe(
         node_subnet="" if provider == "addon" else node_subnet,
         image_repository=spec.image_repository,
         adopted=any(each.membership and each.membership["adopted"] for each in candidates),
+        policy=bool(_policy(spec, provider, candidates)),
     )
     if provider:
         return built
@@ -101,11 +102,16 @@ def fixed_settings(spec: ClusterSpec, built: BuiltCluster, candidates: Sequence[
     refuse_changes(wanted, candidates)
     # Turning encryption on is allowed, and counts as done only once every Secret has been rewritten.
     stored = [record["fixed"] for each in candidates if (record := each.membership) and record["etcd_has_run"]]
-    # A cluster from before there was an enforcer has made no choice. An add-on's network may have its own.
-    kept = _fixed_so_far(candidates).get("policy") if stored or built.provider == "addon" else True
-    policy = kept if spec.network.policy is None else spec.network.policy
+    policy = _policy(spec, built.provider, candidates)
     wanted.update({} if policy is None else {"policy": policy})
     return {**wanted, "encrypt_secrets": spec.encrypt_secrets and all(each.get("encrypt_secrets") for each in stored)}
+
+
+def _policy(spec: ClusterSpec, provider: str, candidates: Sequence[Candidate]) -> bool | None:
+    """A cluster from before there was an enforcer has made no choice. An add-on's network may have its own."""
+    exists = any(each.membership and each.membership["etcd_has_run"] for each in candidates)
+    kept = _fixed_so_far(candidates).get("policy") if exists or provider == "addon" else True
+    return kept if spec.network.policy is None else spec.network.policy
 
 
 def refuse_changes(wanted: Mapping[str, Any], candidates: Sequence[Candidate]) -> None:

@@ -77,12 +77,6 @@ def _warnings(operation: Operation, changes: Changes) -> Iterator[str]:
     cluster, away = operation.cluster, operation.cluster.declared.in_maintenance
     if down := [host for host in cluster.roster.down if host not in (operation.leaving, *away)]:
         yield f"The control plane is without {listed(down)}, which cannot be reached. ({cluster.why_unseen(down)})"
-    hosts = (*(each.host for each in changes.values()), *cluster.snapshot.first_workers)
-    if cluster.fixed.get("policy") and (lacking := [e.host for e in hosts if e.facts and not e.facts.has_nft_queue]):
-        yield (
-            f"The kernel of {listed(lacking, 5)} seems to lack the module nft_queue, without which no NetworkPolicy "
-            f"is enforced there. Install it, or set {OPTION}.network.policy: false."
-        )
     for host, each in changes.items():
         if not (each.host.serves or each.summary or host in away):
             yield f"The API server of {host} is not ready. See its log under /var/log/pods there."

@@ -59,10 +59,10 @@ def added_to(pod: Object, spec: JobSpec, files: Sequence[Placed]) -> Object:
         "containers": [{**main, "volumeMounts": mounts}, *others],
     }
     if spec.files or spec.inputs:
-        receiver = _helper(RECEIVER, _RECEIVE, spec.start_timeout, spec, pod)
+        receiver = _with_the_files(helper(RECEIVER, _RECEIVE, spec.start_timeout, spec, pod))
         pod["initContainers"] = [receiver, *pod.get("initContainers", ())]
     if spec.has_collector:
-        collector = _helper(COLLECTOR, _COLLECT, spec.collector_lifetime, spec, pod)
+        collector = _with_the_files(helper(COLLECTOR, _COLLECT, spec.collector_lifetime, spec, pod))
         collector["volumeMounts"] += [
             {**mount, "mountPath": JOB + mount["mountPath"]}
             for mount in mounts
@@ -81,13 +81,17 @@ def _shared(where: str, part: str) -> Object:
     return {"name": FILES_VOLUME, "mountPath": where, "subPath": part}
 
 
-def _helper(name: str, script: str, seconds: int, spec: JobSpec, pod: Object) -> Object:
+def _with_the_files(container: Object) -> Object:
+    return {**container, "volumeMounts": [{"name": FILES_VOLUME, "mountPath": HOME}]}
+
+
+def helper(name: str, script: str, seconds: int, spec: JobSpec, pod: Object) -> Object:
+    """A container that every quota and policy admits if it admits the job's own. The script's $1 is `seconds`."""
     main = pod["containers"][0]
     return {
         "name": name,
         "image": spec.helper_image,
         "command": ["sh", "-c", literal(script), name, str(seconds)],
-        "volumeMounts": [{"name": FILES_VOLUME, "mountPath": HOME}],
         "resources": _resources(main.get("resources") or {}),
         "securityContext": _security({**(pod.get("securityContext") or {}), **(main.get("securityContext") or {})}),
     }

@@ -16,6 +16,7 @@ from ..files.options import Placed
 from ..options import matrix
 from ..options.containers import Object, check_length, expanded, literal
 from ..options.spec import JobSpec
+from . import isolation
 from .merge import overlay
 
 OUTPUTS_PATH = "/dev/termination-log"
@@ -72,6 +73,7 @@ def fingerprint(spec: JobSpec, setting: Setting) -> str:
         "after": dict(setting.after),
         "files": [(each.target, each.tree.digest) for each in setting.files],
         "artifacts": sorted(each.path for each in spec.artifacts),
+        "network": _network_label(spec),
     }
     return names.digest({part: value for part, value in work.items() if value})
 
@@ -146,7 +148,7 @@ def build(spec: JobSpec, setting: Setting, stamp: str = "") -> Object:
         if not (spec.from_pod or template["spec"].keys() & {"serviceAccountName", "serviceAccount"}):
             template["spec"] = {"automountServiceAccountToken": False, **template["spec"]}
         # Last, since they follow the job's user, resources and volumes, wherever those were set.
-        template["spec"] = helpers.added_to(template["spec"], spec, setting.files)
+        template["spec"] = isolation.added_to(helpers.added_to(template["spec"], spec, setting.files), spec)
     except (AttributeError, KeyError, TypeError):
         raise _misshapen(spec, "patch") from None
     _check_size(spec, manifest)
@@ -186,6 +188,10 @@ def _misshapen(spec: JobSpec, option: str) -> InputError:
     )
 
 
+def _network_label(spec: JobSpec) -> str | None:
+    return None if spec.network == "cluster" else spec.network
+
+
 def _identity(spec: JobSpec, stamp: str, main: str) -> Object:
     labels = {
         names.CREATOR_LABEL: names.CREATOR,
@@ -194,6 +200,7 @@ def _identity(spec: JobSpec, stamp: str, main: str) -> Object:
         names.RUN_LABEL: spec.run_label,
         names.SET_LABEL: spec.set_name and names.label(spec.set_name),
         names.CACHE_LABEL: spec.cache_label,
+        names.NETWORK_LABEL: _network_label(spec),
         POOL_LABEL: spec.pool,
     }
     notes = {

@@ -25,9 +25,10 @@ OPTIONS = (
     *("name", "namespace", "run_id", *containers.OPTIONS, "service_account", "image_pull_secrets", "volumes", "pool"),
     *("from_pod", "container", "keep_containers", "pod_spec", "sidecars", "cache", "patch", "objects", "matrix"),
     *("parallelism", "retries", "start_timeout", "timeout", "ttl", "wait", "rerun", "state"),
-    *("files", "artifacts", "helper_image", "keep_failed", "schedule", "timezone", "overlap"),
+    *("files", "artifacts", "helper_image", "keep_failed", "schedule", "timezone", "overlap", "network"),
 )
 OBJECT_RESOURCES = {"ConfigMap": "configmaps", "Secret": "secrets", "PersistentVolumeClaim": "persistentvolumeclaims"}
+NETWORKS = ("cluster", "internet", "none")
 LONGEST_NAME = 4096
 START_TIMEOUT = 300
 TIMEOUT = 3600
@@ -88,6 +89,7 @@ class JobSpec:
     #: In seconds. 0 keeps no pod.
     keep_failed: int
     schedule: CronSchedule | None
+    network: str
     #: Its set fills these in.
     inputs: tuple[Input, ...] = ()
 
@@ -189,6 +191,7 @@ class JobSpec:
             or HELPER_IMAGE,
             keep_failed=option("keep_failed", _time_to_keep, 0),
             schedule=CronSchedule.parse(options, prefix),
+            network=option("network", lambda value, name: values.choice(value, name, NETWORKS), "cluster"),
         )
         if spec.present:
             _check_together(spec)
@@ -320,6 +323,7 @@ def _check_together(spec: JobSpec) -> None:
         ("matrix", spec.matrix),
         ("objects", spec.objects),
         ("env_from", spec.main.get("envFrom")),
+        ("network", spec.network != "cluster"),
         *moving.items(),
     ):
         if given:

@@ -12,6 +12,7 @@ from ..._secrets import MASK, Secrets
 from .. import records
 from ..files.helpers import RECEIVER
 from ..following.views import ContainerView, JobView, PodView
+from ..manifests.isolation import GUARD
 from ..options.containers import Object
 from .logs import PATIENCE, tail_limit
 from .logtext import LogText
@@ -19,7 +20,7 @@ from .outcome import Outcome
 
 
 def _has_news(container: ContainerView) -> bool:
-    is_a_helper = container.role == "collector" or container.name == RECEIVER
+    is_a_helper = container.role == "collector" or container.name in (RECEIVER, GUARD)
     return container.has_log and (bool(container.rc) or not is_a_helper)
 
 

@@ -48,7 +48,7 @@ def dry_run(submitter: Submitter, steps: Iterable[JobStep], *, check_mode: bool)
             spec.cache,
             step.setting.clone,
             spec.matrix is None,
-            (spec.has_collector, spec.has_helpers and spec.helper_image),
+            (spec.has_collector, spec.has_helpers and spec.helper_image, spec.network),
         )
         shape = json.dumps([spec.namespace, structure, *parts], default=str)
         bodies = [(OBJECT_RESOURCES[item["kind"]], manifest.owned(item, spec, None)) for item in spec.objects]

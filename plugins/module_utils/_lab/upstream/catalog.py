@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import gzip
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from . import apt_mirror
 from .images import Images
 from .programs import CNI, CONTAINERD, KUBERNETES, RUNC, Programs
 
+_STORAGE = "registry/docker/registry/v2"
 _MEDIA = "application/vnd.docker"
 #: runc lists all of a release's files in one signed message.
 _SIGNED = (
@@ -35,6 +37,7 @@ def _write(file: Path, content: bytes) -> None:
     file.write_bytes(content)
 
 
+@functools.lru_cache(1)
 def _packed(content: bytes) -> bytes:
     return gzip.compress(content, compresslevel=1, mtime=0)
 
@@ -116,5 +119,9 @@ class Catalog:
             for url, content in _downloads(self.cache, programs, (draft / "runc/usr/sbin/runc").read_bytes()):
                 _write(draft / "files" / url, content)
             for image in images:
-                _store(image, draft / "registry/docker/registry/v2")
+                _store(image, draft / _STORAGE)
             draft.rename(self.directory)
+
+    def add(self, images: Iterable[Image]) -> None:
+        for image in images:
+            _store(image, self.directory / _STORAGE)

@@ -58,6 +58,12 @@ def a_rerun_changes_nothing_and_asks_upstream_for_nothing(upstream, newcomer):
     assert upstream.requests() == before
 
 
+def every_node_passes_the_checks(hosts, newcomer):
+    output = newcomer.sh("ansible-playbook -i inventory muster.kube.verify")
+    rows = re.findall(r"^\s*(\S+)\s+ok\s+ok\s+ok\s+ok\b", output, re.MULTILINE)
+    assert sorted(rows) == sorted(hosts), output
+
+
 def a_backup_restores(newcomer):
     newcomer.restores_a_backup()
 
@@ -67,4 +73,5 @@ def test_the_example_runs_as_written_and_its_backup_restores(lab, hosts, newcome
     a_download_that_upstream_lacks_is_named_before_any_host_changes(lab, hosts, upstream, newcomer)
     the_example_ends_in_the_jobs_output_with_no_warning_though_upstream_falters(upstream, newcomer)
     a_rerun_changes_nothing_and_asks_upstream_for_nothing(upstream, newcomer)
+    every_node_passes_the_checks(hosts, newcomer)
     a_backup_restores(newcomer)
