@@ -4,6 +4,16 @@
   vars:
     __muster_playbook: restore
 
+- name: Choose the backup, if it may be one of the hosts' own
+  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'with_snapshots') }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Find the backup
+      ansible.builtin.import_role:
+        name: muster.kube.control_plane
+        tasks_from: choose_backup
+
 - name: Look at the control plane's hosts and the nodes
   hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'everyone') }}"
   gather_facts: false
@@ -75,6 +85,11 @@
       ansible.builtin.import_role:
         name: muster.kube.control_plane
         tasks_from: round
+
+- name: Give the pools' nodes the backup's CA, if that was rotated since
+  ansible.builtin.import_playbook: pools.yml
+  vars:
+    __muster_playbook: restore
 
 - name: Prove the network, and apply the add-ons
   ansible.builtin.import_playbook: internal/finish_cluster.yml

@@ -16,6 +16,7 @@ from ..module_utils._pool.options.names import OWN
 from ..module_utils._pool.options.spec import PoolSpec
 from ..module_utils._run.declared import narrowed, parse_declared
 from ..plugin_utils._action import plain
+from ..plugin_utils._backup_choice import with_the_chosen_backup
 from ..plugin_utils._cluster_declaration import DeclarationReader
 from ..plugin_utils._connection import cluster_run
 from ..plugin_utils._extra_work import only
@@ -39,6 +40,8 @@ class ActionModule(PoolAction):
         run = cluster_run(self.report)
         steps: dict[str, Callable[[], Result | None]] = {
             "former": lambda: observe.find_former_members(run),
+            "open_backup": self._open_backup,
+            "rotated": lambda: rounds.insist_on_the_rotation(run),
             "first_workers": self._check_first_workers,
             "plan_paths": lambda: state.paths.update(
                 paths.requests(ControlPlane(observe.snapshot_of(run), run.declaration))
@@ -81,6 +84,11 @@ class ActionModule(PoolAction):
                 is_new = progress.plays.get("without_api") and not declaration.kubeconfig.exists()
                 progress.plays["paths"] = [*progress.plays["without_api"], *workers] if is_new else []
         return {}
+
+    def _open_backup(self) -> None:
+        state = cluster_state()
+        state.declaration.write(with_the_chosen_backup(self, state.declaration.read()))
+        observe.find_hosts(cluster_run(self.report))
 
     def _check_first_workers(self) -> None:
         first_workers.refuse_unfit(

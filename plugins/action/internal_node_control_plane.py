@@ -16,10 +16,11 @@ from ..module_utils._control_plane.planning import upgrade
 from ..module_utils._control_plane.planning.comparing import change_for, declared_documents
 from ..module_utils._control_plane.planning.steps import TryUpgrade
 from ..module_utils._control_plane.snapshot import Candidate
-from ..module_utils._errors import MusterError
+from ..module_utils._errors import InputError, MusterError
 from ..module_utils._host import checks
 from ..module_utils._host.reading import Findings
 from ..module_utils._module import Result
+from ..plugin_utils._backup_choice import chosen
 from ..plugin_utils._roles import updates
 from ..plugin_utils._roles.control_plane import ControlPlaneAction
 from ..plugin_utils._roles.ssh import login_of
@@ -55,6 +56,22 @@ class ActionModule(ControlPlaneAction):
                 self.state.heard[self.host] = json.loads(reply["reply"])
         return {}
 
+    def step_list_snapshots(self) -> Result:
+        """The restore refuses a host that it needs and cannot reach."""
+        with contextlib.suppress(AnsibleConnectionFailure):
+            if self.host in (*self.controller.declaration.candidates, *self.state.progress.read().former):
+                self.state.snapshots[self.host] = self.ask(requests.ListSnapshots())["names"]
+        return {}
+
+    def step_fetch_snapshot(self) -> Result:
+        """The next task says why there is none."""
+        with contextlib.suppress(InputError):
+            host, name = chosen(self.controller.declaration)
+            if host == self.host:
+                with self.offered(requests.OfferSnapshot(name, self.remote_folder)) as fetch:
+                    fetch(self.state.archive)
+        return {}
+
     def step_check(self) -> Result:
         """Makes the host's plan. It reports too, so that the next task can name the problems of all hosts at once."""
         facts, findings = self.seen.facts, Findings()
@@ -74,7 +91,7 @@ class ActionModule(ControlPlaneAction):
         operation, cluster, declared = self.operation, self.operation.cluster, self.controller.declaration
         patches = declared.scope.extra_work == "patch" and self.host not in declared.in_maintenance
         change = change_for(operation, self.seen, updates.find(self, cluster.policy.patching) if patches else None)
-        self.state.work[self.host] = work = self.plan(change, facts, cluster.ca, findings)
+        self.state.work[self.host] = work = self.plan(change, facts, cluster.ca_of(self.seen), findings)
         if self.state.progress.read().projected:
             return
         upgrades = bool(operation.releases) and self.seen.in_service and not cluster.snapshot.did(TryUpgrade)
@@ -122,7 +139,7 @@ class ActionModule(ControlPlaneAction):
             for each in seen
             if each.serves and each.membership and each.membership["cluster"] == declared.spec.name
         )
-        if self.host == next(able, None) and not kubeconfig.is_usable(self.controller):
+        if self.host == next(able, None) and not kubeconfig.is_usable(self.controller, self.seen.ca):
             self.keep_kubeconfig(self.ask(requests.AdminKubeconfig()))
         return {}
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import singledispatchmethod
-from pathlib import Path
 
-from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.errors import AnsibleConnectionFailure
 
 from ..module_utils import _certificates as certificates
 from ..module_utils._agent import layout
@@ -22,8 +22,10 @@ from ..module_utils._control_plane.config.kubeadm_config import init_configurati
 from ..module_utils._control_plane.declaration import BackupArchive
 from ..module_utils._control_plane.execution.kubeadm_binary import find_kubeadm
 from ..module_utils._control_plane.operations.restore import revision_bump
+from ..module_utils._control_plane.operations.rotate import Rotate
 from ..module_utils._control_plane.planning import steps, upgrade
 from ..module_utils._control_plane.planning.comparing import declared_documents
+from ..module_utils._control_plane.rotation import Rotation, Stage
 from ..module_utils._errors import MusterError
 from ..module_utils._host import cluster_services, parts
 from ..module_utils._host.model import HostPlan
@@ -58,11 +60,6 @@ class ActionModule(ControlPlaneAction):
             raise AssertionError("only a restore has an archive")
         return archive
 
-    @property
-    def _remote_folder(self) -> str:
-        """The ssh user's, for as long as this task lasts."""
-        return str(self._connection._shell.tmpdir or self._make_tmp_path()).rstrip("/")
-
     @take.register
     def _lock(self, step: steps.Lock) -> Result:
         seen, declared, holder = self.state.seen(self.host), self.controller.declaration, self._facts.lock_holder
@@ -94,21 +91,11 @@ class ActionModule(ControlPlaneAction):
     @take.register
     def _back_up(self, step: steps.BackUp) -> Result:
         declared, kind = self.controller.declaration, backups.BEFORE_A_CHANGE if step.before_a_change else ""
-        remote = self.ask(requests.BackUp(self._remote_folder))["path"]
-
-        def fetch(local: Path) -> None:
-            """As a stream. Ansible's `fetch` would hold it all in memory, because of `become`."""
-            try:
-                with uncompressed(self._connection, 1 << 30):
-                    self._connection.fetch_file(remote, str(local))
-            except AnsibleError as error:
-                raise MusterError(f"The backup could not be fetched into {local.parent}: {error.message}") from None
-
-        try:
-            path = backups.store(fetch, declared.backups, declared.spec.name, kind, declared.spec.backups.keep)
-        finally:
-            with contextlib.suppress(MusterError, AnsibleConnectionFailure):
-                self.ask(requests.DiscardBackup())
+        with self.offered(requests.BackUp(self.remote_folder)) as fetch:
+            spec, scratch = declared.spec, self.state.directory / "to-encrypt.tar.gz"
+            path = backups.store(fetch, declared.backups, spec.name, kind, spec.backups, scratch)
+        with self.state.progress.edit() as progress:
+            progress.backup = str(path)
         display.display(f"Backup: {path} ({path.stat().st_size / (1 << 20):.1f} MiB)")
         return {"path": str(path)}
 
@@ -195,7 +182,7 @@ class ActionModule(ControlPlaneAction):
 
     @take.register
     def _read_keys(self, step: steps.ReadKeys) -> Result:
-        self.keys.write(backups.read(self._archive.path, "muster_backup")[1])
+        self.keys.write(backups.read(self._archive.file, "muster_backup")[1])
         return _UNCHANGED
 
     @take.register
@@ -204,9 +191,9 @@ class ActionModule(ControlPlaneAction):
 
     @take.register
     def _restore_etcd(self, step: steps.RestoreEtcd) -> None:
-        archive, remote = self._archive, f"{self._remote_folder}/backup.tar.gz"
-        with uncompressed(self._connection, archive.path.stat().st_size):
-            self._transfer_file(str(archive.path), remote)  # type: ignore[no-untyped-call]
+        archive, remote = self._archive, f"{self.remote_folder}/backup.tar.gz"
+        with uncompressed(self._connection, archive.file.stat().st_size):
+            self._transfer_file(str(archive.file), remote)  # type: ignore[no-untyped-call]
         self.ask(requests.RestoreEtcd(remote, archive.snapshot_digest, revision_bump(archive.revision, time.time())))
 
     @take.register
@@ -223,3 +210,36 @@ class ActionModule(ControlPlaneAction):
     @take.register
     def _blank(self, step: steps.Blank) -> None:
         self.blank(requests.Blank(everything=True))
+
+    @take.register
+    def _make_keys(self, step: steps.MakeKeys) -> Result:
+        operation, shared = self.operation, self.ask(requests.SharedKeys(encrypts=False))["shared"]
+        if operation.cluster.rotation:
+            self.keys.write(json.loads(shared[layout.ROTATION]))
+        elif isinstance(operation, Rotate) and (new := operation.rotation) and (record := self.seen.membership):
+            self.keys.write(asdict(Rotation.begin(shared, str(record["ca"]), new["number"], new["kinds"])))
+        return _UNCHANGED
+
+    @take.register
+    def _end_rotation(self, step: steps.EndRotation) -> None:
+        self.ask(requests.NoteStage(Stage.ENDED, is_last=True))
+
+    @take.register
+    def _compact(self, step: steps.Compact) -> None:
+        self.ask(requests.Compact())
+
+    @take.register
+    def _defragment(self, step: steps.Defragment) -> None:
+        self.ask(requests.Defragment(self.ready if step.checks_the_quorum else None))
+
+    @take.register
+    def _raise_quota(self, step: steps.RaiseQuota) -> None:
+        self.ask(requests.RaiseQuota(step.quota))
+
+    @take.register
+    def _set_data_aside(self, step: steps.SetDataAside) -> None:
+        self.ask(requests.SetDataAside())
+
+    @take.register
+    def _disarm(self, step: steps.Disarm) -> None:
+        self.ask(requests.Disarm(step.alarm, step.quota, [at for at, ready in self.ready.items() if ETCD in ready]))

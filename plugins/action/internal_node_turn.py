@@ -17,6 +17,7 @@ from ..module_utils._control_plane.in_cluster.rollouts import Canary
 from ..module_utils._control_plane.planning.dns import LOCAL
 from ..module_utils._control_plane.planning.steps import Share, Turn
 from ..module_utils._control_plane.planning.turns import record_after_a_build
+from ..module_utils._control_plane.rotation import Stage
 from ..module_utils._errors import MusterError
 from ..module_utils._host import checks
 from ..module_utils._host.model import NETWORK_MOVE
@@ -58,11 +59,17 @@ class ActionModule(ControlPlaneAction):
             wave.visits[0].changed, wave.visits[0].restarted = True, layout.KUBELET in work.node.restart
         if cluster.has_api and cluster.built.has_tunnels and NETWORK_MOVE in turn.step.reason:
             pod_network.let_nodes_list_nodes(self.controller.cluster)
+        rotated, stage = self.rotated_files, target.rotation
+        if rotated:
+            reissues = layout.CA in rotated and stage in (Stage.SIGN, Stage.SERVE)
+            self.ask(requests.TakeKeys(rotated, reissues, restarts=stage != Stage.SERVE))
         # With no API, all hosts have been prepared at once.
         result = self.prepare(has_quorum=True) if cluster.has_api else {"changed": True}
         if work.change.reasons:
             is_a_new_step = work.change.anew and bool(target.release or target.encryption or target.etcd_tag)
-            self.ask(requests.ChangePods(work.change.anew, is_a_new_step, self.ready if cluster.lead.serves else None))
+            restarts_etcd = layout.CA in rotated and stage in (Stage.TRUST, Stage.DROP)
+            ready = self.ready if cluster.lead.serves else None
+            self.ask(requests.ChangePods(work.change.anew, is_a_new_step, ready, restarts_etcd))
         return result
 
     def _share(self, step: Share) -> Result:
@@ -78,7 +85,7 @@ class ActionModule(ControlPlaneAction):
         kubeadms = [name for name in step.addons if name != LOCAL]
         reply = self.ask(requests.Upload(uploaded, step.kubelet_config, kubeadms, step.upgrades_dns))
         if not cluster.has_api:
-            if not kubeconfig.is_usable(run):
+            if not kubeconfig.is_usable(run, cluster.ca or ""):
                 self.keep_kubeconfig(reply)
             kubeconfig.point_at_members(run, cluster.spec, self.operation.addresses, cluster.hosts)
         if cluster.built.has_tunnels:
@@ -129,6 +136,8 @@ class ActionModule(ControlPlaneAction):
         turn, cluster = self._turn, self.operation.cluster
         if not isinstance(turn, Share):
             self.ask(requests.Confirm())
+            if self.work.change.rotates:
+                self.ask(requests.NoteStage(self.operation.target.rotation))
             return {}
         api = self.controller.cluster
         if not cluster.has_api:

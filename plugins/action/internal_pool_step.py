@@ -23,6 +23,15 @@ from ..plugin_utils._pool_action import PoolAction, display
 from ..plugin_utils._run_files import cluster_state, run_state
 
 
+def _is_called_for(scope: Scope, *, ends: bool) -> bool:
+    """A rotation and a restore run the pools only to give their nodes other CAs."""
+    if not (scope.rotates or scope.restores):
+        return True
+    with cluster_state().progress.edit() as progress:
+        is_due, progress.calls_for_the_pools = progress.calls_for_the_pools, progress.calls_for_the_pools and not ends
+    return is_due
+
+
 class ActionModule(PoolAction):
     _VALID_ARGS = frozenset(("step", "playbook"))
 
@@ -40,7 +49,7 @@ class ActionModule(PoolAction):
             self.report.secrets.add(*provider.secrets(settings.muster_pools))
         connection = connection_options(settings.cluster, self.report.secrets)
         run = PoolsRun(state, settings, connection, self.inventory, check_mode, self.report)
-        if cluster_state().is_gone:
+        if cluster_state().is_gone or not _is_called_for(SCOPES[settings.playbook], ends=step == "finish"):
             return {}
         if check_mode and cluster_state().awaits_building:
             return run.foresee() if step == "declare" else {}

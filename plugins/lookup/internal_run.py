@@ -68,7 +68,12 @@ class LookupModule(LookupBase):
 
     def _steps(self, play: str) -> list[dict[str, Any]]:
         """Of the control plane's plan."""
-        files = {steps.Turn: "turn.yml", steps.OnController: "on_controller.yml", steps.Step: "on_hosts.yml"}
+        files = {
+            steps.Turn: "turn.yml",
+            steps.CopyBackup: "copy_backup.yml",
+            steps.OnController: "on_controller.yml",
+            steps.Step: "on_hosts.yml",
+        }
         return [
             {
                 "number": number,
@@ -78,6 +83,10 @@ class LookupModule(LookupBase):
             for number, step in enumerate(cluster_state().round.read().plan.steps)
             if step.play == play
         ]
+
+    def _backup_to_copy(self) -> list[dict[str, str]]:
+        state = cluster_state()
+        return [{"tasks": state.declaration.read().copy_tasks, "file": state.progress.read().backup}]
 
     def _goes_on(self) -> list[bool]:
         return [cluster_state().progress.read().goes_on]

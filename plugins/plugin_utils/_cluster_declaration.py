@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..module_utils import _values as values
-from ..module_utils._control_plane import backups
-from ..module_utils._control_plane.config.spec import CONTROL_PLANE, OPTION, ClusterSpec, default_backups
-from ..module_utils._control_plane.declaration import BackupArchive, Declaration, Scope
+from ..module_utils._control_plane import rotation
+from ..module_utils._control_plane.config.spec import CONTROL_PLANE, OPTION, ClusterSpec, default_backups, users_folder
+from ..module_utils._control_plane.declaration import Declaration, Scope
 from ..module_utils._control_plane.in_cluster import addons
 from ..module_utils._control_plane.private_files import check_writable, local_path
 from ..module_utils._errors import InputError
@@ -17,10 +17,11 @@ from ..module_utils._host.kubelet.credentials import authority
 from ..module_utils._job.options.declared import check_declared
 from ..module_utils._pool.planning.patching import ExtraWork
 from ..module_utils._run.declared import in_maintenance, machines_by_pool, narrowed, parse_declared
+from ._backup_choice import with_its_backup
 from ._connection import named_cluster
 from ._extra_work import extra_work, only
 from ._job_paths import declared_jobs
-from ._paths import locate, place_for, with_located_source
+from ._paths import place_for, with_located_source
 from ._pool_action import PoolAction
 from ._roles.supplies import ControllerSupplies
 
@@ -69,6 +70,7 @@ class DeclarationReader:
             visible=list(self.action.inventory.visible),
             kubeconfig=kubeconfig,
             backups=place_for(directory, task_vars),
+            users=place_for(users_folder(spec.name), task_vars),
             cluster={**cluster, "kubeconfig": str(kubeconfig)},
             has_pools=has_pools,
             check_mode=self.check_mode,
@@ -79,7 +81,16 @@ class DeclarationReader:
             in_maintenance=[host for host in candidates if in_maintenance(host, self.action.inventory)],
         )
         if scope.restores:
-            declaration = replace(declaration, archive=self._archive(declaration))
+            declaration = with_its_backup(self.action, declaration)
+        if scope.rotates:
+            declaration = replace(
+                declaration, rotates=self._keys(declaration), pauses=self.action.flag("muster_rotate_pause")
+            )
+        if spec.users and spec.present and scope.changes_hosts and not scope.heals_only:
+            check_writable(declaration.users, f"{OPTION}.users")
+        if spec.backups.copy and not scope.shows_only:
+            tasks = self.action.inventory.hook_file(spec.backups.copy, f"{OPTION}.backup.copy")
+            declaration = replace(declaration, copy_tasks=tasks)
         if declaration.reaches_the_workers:
             by_pool = machines_by_pool(variables.anywhere("muster_pools"), self.action.inventory)
             declaration = replace(declaration, pooled=[host for hosts in by_pool.values() for host in hosts])
@@ -131,30 +142,17 @@ class DeclarationReader:
             )
         return written not in (None, "")
 
-    def _archive(self, declaration: Declaration) -> BackupArchive:
-        name, option = declaration.spec.name, "muster_backup"
-        written = values.text(self.action.variables.anywhere(option) or "", option).strip()
-        newest = [path.name for path in backups.of_cluster(declaration.backups, name)[-3:]]
-        hint = f" The newest in {declaration.backups}: {values.listed(reversed(newest))}." if newest else ""
-        if not written:
-            raise InputError(option, f"is not set. Name the archive to restore, with -e {option}=FILE.{hint}")
-        path = locate(written, self.action.task_vars) or declaration.backups / written
-        if not path.is_file():
-            raise InputError(option, f"{written} is not a file on the controller. Correct the path.{hint}")
-        archive, _files = backups.read(path, option)
-        if archive.cluster != name:
-            raise InputError(
-                option,
-                f"{path} is of another cluster, '{archive.cluster}', and {OPTION}.name is '{name}'. "
-                "Name one of its backups.",
-            )
+    def _keys(self, declaration: Declaration) -> list[str]:
+        option = "muster_rotate"
+        written = values.sequence(self.action.variables.anywhere(option), option, commas=True)
+        named = {values.choice(each, option, (*rotation.KINDS, "all")) for each in written}
         if not (declaration.confirmed or self.check_mode):
             raise InputError(
                 "muster_confirm",
-                f"a restore stops the control plane, and undoes all that has happened since {path.name} was taken. If "
-                f"that is meant, run with -e muster_confirm={name}.",
+                "a rotation restarts the control plane and the pods that use the API, and ends every kubeconfig and "
+                f"token that was issued before. If that is meant, run with -e muster_confirm={declaration.spec.name}.",
             )
-        return archive
+        return [] if "all" in named else [kind for kind in rotation.KINDS if kind in named]
 
     def _with_files(self, declaration: Declaration) -> Declaration:
         spec, policy = declaration.spec, declaration.spec.control_plane.policy

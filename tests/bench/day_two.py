@@ -1,9 +1,10 @@
-"""Upgrading a control plane of three, and backing one up, on the lab."""
+"""Upgrading a control plane of three, rotating its keys, and backing one up, on the lab."""
 
 import base64
 import os
 from pathlib import Path
 
+import pyrage
 from bench.building import write_ssh_config
 from bench.measure import ROUNDS, SETTINGS, Samples, at_most, peak_megabytes, within
 
@@ -36,8 +37,15 @@ def upgrade(lab, scratch):
         with samples.timing("ours"):
             site.run("muster.kube.cluster", once={"version": NEW}, env=SETTINGS).wait(1800).succeeds()
         assert site.api_servers(hosts) == list(site.kubelets().values()) == [f"v{NEW}"] * 3
+        authorities, confirmed = site.authorities(), {"muster_confirm": site.declared["name"]}
+        with samples.timing("rotation"):
+            site.run("muster.kube.rotate", once={"version": NEW}, env=SETTINGS, **confirmed).wait(1800).succeeds()
+        assert site.authorities().isdisjoint(authorities)
     work = "upgrade 3 control-plane hosts by one minor"
     yield within(work, "a script of ssh and `kubeadm upgrade`", samples["ours"], samples["script"], 1.25)
+    yield within(
+        "rotate every key of 3 control-plane hosts", "our own upgrade", samples["rotation"], samples["ours"], 2
+    )
 
 
 def backup(_lab, scratch):
@@ -55,3 +63,7 @@ def backup(_lab, scratch):
     yield at_most(
         f"back up an etcd with {BALLAST_MB} MB more in it", max(large - small, 0), "MB more on the controller", 20
     )
+    site.declare(backup={"encrypt_to": str(pyrage.x25519.Identity.generate().to_public())})
+    encrypted = peak_megabytes(site.run("muster.kube.backup", env=SETTINGS))
+    assert site.backups()[-1].suffix == ".age"
+    yield at_most("the same, encrypted", max(encrypted - large, 0), "MB more than in clear", 20)

@@ -49,6 +49,9 @@ def member(host, members="abc", *, data=True, facts=None, etcd=None, release="1.
         "members": etcd or [],
         "cluster_id": "1",
         "alarms": [],
+        "corrupt": [],
+        "size": 0,
+        "size_in_use": 0,
     }
     held = {"membership": membership | changes, "observation": observation, "has_etcd_data": data}
     return blank(host, control_plane=True, **held | (facts or {}))

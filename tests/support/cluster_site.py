@@ -152,7 +152,7 @@ class ClusterSite:
         return self.on(names, f"pgrep -l '^({pattern})'")
 
     def backups(self):
-        return sorted(self.kubeconfig.with_name("backups").glob("*.tar.gz"))
+        return sorted(self.kubeconfig.with_name("backups").glob("*.tar.gz*"))
 
     def blank(self, *names):
         shutil.rmtree(self.kubeconfig.parent, ignore_errors=True)
@@ -165,6 +165,25 @@ class ClusterSite:
     def kubectl(self, *args, check=True):
         done = run(self.lab.spec.directory / "kubectl", f"--kubeconfig={self.kubeconfig}", *args, check=check)
         return done.stdout if check else done.stdout + done.stderr
+
+    def whoami(self, kubeconfig=None):
+        """The user's name, or why the API server knows none."""
+        asked = ("auth", "whoami", "--output=jsonpath={.status.userInfo.username}")
+        return self.kubectl(f"--kubeconfig={kubeconfig or self.kubeconfig}", *asked, check=False)
+
+    def kubeconfig_of(self, user):
+        return self.kubeconfig.with_name("users") / f"{user}.kubeconfig"
+
+    def ask_etcd(self, host, where, body):
+        """Through its JSON gateway."""
+        script = f"""
+import ssl, urllib.request
+context = ssl.create_default_context(cafile="/etc/kubernetes/pki/etcd/ca.crt")
+context.load_cert_chain("/etc/kubernetes/pki/etcd/peer.crt", "/etc/kubernetes/pki/etcd/peer.key")
+reply = urllib.request.urlopen("https://127.0.0.1:2379/v3/{where}", {json.dumps(body).encode()}, context=context)
+print(reply.read().decode())
+"""
+        return json.loads(self.lab.sh(host, "python3", stdin=script))
 
     def on(self, names, script):
         """What the script prints on each host."""

@@ -17,11 +17,14 @@ mkdir -p /applets /uploads {_PAGES}
 busybox --install -s /applets
 echo '<html><body><h1>It works!</h1></body></html>' > {_PAGES}/index.html
 ln -s agnhost /agnhost-2
+ln -s busybox /bin/sysctl
 install -m 6755 /nonewprivs /usr/local/bin/nnp
 openssl req -x509 -nodes -days 3650 -subj /CN=localhost -keyout /localhost.key -out /localhost.crt
 groupadd --gid 50000 group-defined-in-image
 useradd --uid 1000 --groups group-defined-in-image user-defined-in-image
-ln -sf busybox /bin/sh
+# Debian's other shells drop a variable whose name has a hyphen.
+ln -sf /bin/bash /bin/sh
+ln -sf /bin/bash /applets/sh
 """
 _PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

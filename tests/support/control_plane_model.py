@@ -72,6 +72,9 @@ class Machine:
     expires: float = 0
     #: Its static pods are between two manifests.
     is_stopped: bool = False
+    #: Of its etcd's database.
+    size: int = 10**7
+    quota: int = 2 << 30
 
     @property
     def applied(self):
@@ -101,7 +104,7 @@ class Site:
         self.etcds, self.kubeconfig, self.archives = [], None, []
         self.declared, self.candidates, self.maintenance = {}, HOSTS, []
         self.now, self.time_passes, self.leases = NOW, False, []
-        self.more_of_the_api, self.alarms = {}, []
+        self.more_of_the_api, self.alarms, self.corrupt, self.size_in_use, self.leader = {}, [], "", 10**7, ""
         self.declare(**declared)
 
     def declare(self, **changes):
@@ -141,14 +144,22 @@ class Site:
             self.etcds[machine.data].members if machine.data is not None and self._runs_etcd(host, machine.data) else {}
         )
         members = [
-            {"name": each, "address": address(each), "learner": learns, "leader": False, "up": self.ready(each)[:2]}
+            {
+                "name": each,
+                "address": address(each),
+                "learner": learns,
+                "leader": each == self.leader,
+                "up": self.ready(each)[:2],
+            }
             for each, learns in listed.items()
         ]
         tags = {"etcd": machine.etcd_tag} if machine.data is not None else {}
         if machine.applied:
             tags["kube-apiserver"] = machine.applied["ClusterConfiguration"]["kubernetesVersion"]
         view = {"address": address(host), "tags": tags, "ready": self.ready(host), "members": members}
-        return {**view, "cluster_id": str(machine.data), "alarms": list(self.alarms), "size": 10**7}
+        sizes = {"size": machine.size, "size_in_use": self.size_in_use, "quota": machine.quota}
+        alarms = {"alarms": list(self.alarms), "corrupt": list(map(address, self.corrupt))}
+        return {**view, "cluster_id": str(machine.data), **alarms, **sizes}
 
     def _look(self, host):
         machine = self.machines[host]
@@ -190,6 +201,7 @@ class Site:
             declared, in_maintenance=[host for host in self.maintenance if host in self.candidates]
         )
         self._after, self._then, self.titles, self.lines, self.notes, self.log = after, then, [], [], [], []
+        self.done = []
         with contextlib.suppress(Killed):
             self._rounds(self._asked())
         return self.titles
@@ -205,10 +217,14 @@ class Site:
         return list(dict.fromkeys((*self.candidates, *named)))
 
     def _rounds(self, asked):
-        done, projected = [], None
+        projected = None
         for _round in range(projection.MOST_ROUNDS):
             snapshot = projected or Snapshot(
-                self.now, {h: self._look(h) for h in asked}, [], self.kubeconfig, done=done
+                self.now,
+                {h: self._look(h) for h in asked},
+                self._look_at_the_workers(),
+                self.kubeconfig,
+                done=self.done,
             )
             while isinstance(operation := decide(snapshot, self._declared), Question):
                 snapshot = self._answer(snapshot, operation)
@@ -218,12 +234,15 @@ class Site:
             self.notes += [note.text for note in plan.notes]
             if not self._declared.check_mode or operation.is_read_only:
                 self._carry_out(operation, changes, plan)
-                done = [*done, *plan.steps]
+                self.done = [*self.done, *plan.steps]
             elif operation.plans_hosts:
                 projected = projection.after(operation, changes, plan)
             if operation.is_last:
                 return
         raise BrokenPromise(f"the run never ends: {self.titles[-3:]}")
+
+    def _look_at_the_workers(self):
+        return []
 
     def _answer(self, snapshot, question):
         if isinstance(question, FindReleases):
@@ -307,7 +326,7 @@ class Site:
     @singledispatchmethod
     def _take(self, step, host):
         assert isinstance(
-            step, steps.Lock | steps.AwaitHealth | steps.TryUpgrade | steps.ReadKeys | steps.RewriteAll
+            step, steps.Lock | steps.AwaitHealth | steps.TryUpgrade | steps.ReadKeys | steps.RewriteAll | steps.Compact
         ), step
 
     @_take.register
@@ -434,6 +453,28 @@ class Site:
     @_take.register
     def _(self, step: steps.RemoveKubeconfig, host):
         self.kubeconfig = None
+
+    @_take.register
+    def _(self, step: steps.Defragment, host):
+        if step.checks_the_quorum:
+            self._insist("visit", host)
+        self.machines[host].size = self.size_in_use
+        self.log.append(f"defragment {host}")
+
+    @_take.register
+    def _(self, step: steps.RaiseQuota, host):
+        self.machines[host].quota = step.quota
+
+    @_take.register
+    def _(self, step: steps.SetDataAside, host):
+        with self._own_act(f"setting the data of {host} aside"):
+            self.machines[host].data = None
+
+    @_take.register
+    def _(self, step: steps.Disarm, host):
+        if step.quota and self.size_in_use > step.quota:
+            raise MusterError("its data really is too large")
+        self.alarms, self.corrupt = [], ""
 
     @_take.register
     def _(self, step: steps.Blank, host):

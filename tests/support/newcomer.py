@@ -80,13 +80,11 @@ class Newcomer:
         return self.sh(example("README.md", "ansible-playbook -i inventory muster.kube.site"), **options)
 
     def back_up(self):
-        """The archive's name."""
         self.sh(example("docs/recovery.md", "ansible-playbook -i inventory muster.kube.backup"))
-        return self.sh("ls inventory/.muster/home/backups").split()[-1]
 
-    def restore(self, backup):
+    def restore(self):
         written = example("docs/recovery.md", "ansible-playbook -i inventory muster.kube.restore")
-        return self.sh(re.sub(r"prod-\S+", backup, written).replace("=prod", "=home"))
+        return self.sh(written.replace("=prod", "=home"))
 
     def kubeconfig(self):
         """A copy on this host."""
@@ -100,10 +98,10 @@ class Newcomer:
     def restores_a_backup(self):
         """What was there before the backup comes back, what came later goes, and the cluster then runs a new pod."""
         self.kubectl("create", "secret", "generic", "before", "--from-literal=word=kept")
-        backup = self.back_up()
+        self.back_up()
         self.kubectl("delete", "secret", "before")
         self.kubectl("create", "secret", "generic", "after")
-        self.restore(backup)
+        self.restore()
         assert self.kubectl("get", "secrets", "--output=jsonpath={.items[*].data}") == '{"word":"a2VwdA=="}'
         assert "after" not in self.kubectl("get", "secrets", "--output=name")
         self.resolves_names()

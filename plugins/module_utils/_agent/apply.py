@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from .._errors import MusterError
 from .._values import Version
@@ -122,14 +121,16 @@ def _change(transaction: Transaction, before: KubeletNotes, touched: set[str], w
     notes = kubelet["notes"]
     images.bring(Runtime(notes["endpoint"]), record, change, containerd["notes"]["snapshotter"] if containerd else None)
     transaction.lay(manifests)
+    if change.restarts_pods:
+        system.run("systemctl", "stop", KUBELET)
+        teardown.remove_pods(Runtime(notes["endpoint"]), warn)
     if change.bootstrap:
-        for stale in glob.glob(f"{layout.CERT_DIR}/kubelet-client-*.pem"):
-            os.unlink(stale)
         files.write(layout.BOOTSTRAP_KUBECONFIG, io.BytesIO(change.bootstrap.encode()), 0o600)
     if change.restart:
         if KUBELET in change.restart:
             touched.add(KUBELET)
-        services.KUBELET.start(notes, change.timeout, "restart" if KUBELET in change.restart else "start")
+        with _without(layout.CLIENT_PEM, bool(change.bootstrap)), _without(layout.SERVING_PEM, change.renews_serving):
+            services.KUBELET.start(notes, change.timeout, "restart" if KUBELET in change.restart else "start")
     if change.restart_kube_proxy:
         service_rules.restart_kube_proxy(Runtime(notes["endpoint"]))
     if TARGET in change.enable:
@@ -137,6 +138,20 @@ def _change(transaction: Transaction, before: KubeletNotes, touched: set[str], w
     if change.bootstrap:
         # The kubelet has written its own spelling of the same settings.
         transaction.lay([layout.KUBECONFIG])
+
+
+@contextlib.contextmanager
+def _without(certificate: str, is_due: bool) -> Iterator[None]:
+    """Takes the link to one of the kubelet's certificates away, so that it asks for another. A failure puts it back."""
+    target = os.readlink(certificate) if is_due and os.path.islink(certificate) else ""
+    if is_due:
+        files.discard(certificate)
+    try:
+        yield
+    except MusterError:
+        if target and not os.path.lexists(certificate):
+            os.symlink(target, certificate)
+        raise
 
 
 def _stop_removed(change: HostChange) -> list[str]:

@@ -8,6 +8,8 @@ LAST_GOOD = f"{STATE_DIR}/last-good"
 STAGED = f"{STATE_DIR}/staged"
 ORIGINALS = f"{STATE_DIR}/originals"
 MEMBER_RECORD = f"{STATE_DIR}/control-plane.json"
+#: A control-plane host's own backups.
+SNAPSHOTS = "/var/lib/muster-snapshots"
 RUN_LOCK = "/run/muster-control-plane.lock"
 
 UNITS = "/etc/systemd/system"
@@ -17,13 +19,14 @@ TARGET = "kubernetes.target"
 #: The services that a node may have beside its kubelet and runtime, by the names of their parts in the record.
 CLUSTER_SERVICES = (
     *("muster-firewall", "muster-api-proxy", "muster-routes", "muster-pod-network", "muster-network-policy"),
-    "muster-virtual-ip",
+    *("muster-recovery", "muster-virtual-ip"),
 )
-FIREWALL, API_PROXY, ROUTES, POD_NETWORK, NETWORK_POLICY, VIRTUAL_IP = CLUSTER_SERVICES
+FIREWALL, API_PROXY, ROUTES, POD_NETWORK, NETWORK_POLICY, RECOVERY, VIRTUAL_IP = CLUSTER_SERVICES
 CLUSTER_SERVICE_FILES = "/etc/muster"
 KEEP_ROUTES = f"{CLUSTER_SERVICE_FILES}/keep-routes"
 KEEP_PEERS = f"{CLUSTER_SERVICE_FILES}/keep-peers"
 KEEP_FILTERING = f"{CLUSTER_SERVICE_FILES}/keep-filtering"
+RECOVER = f"{CLUSTER_SERVICE_FILES}/recover"
 KEEP_OPEN = f"{CLUSTER_SERVICE_FILES}/keep-open"
 UFW_RULES = f"{CLUSTER_SERVICE_FILES}/ufw-rules"
 API_PORT = 6443
@@ -45,6 +48,9 @@ CA = f"{PKI}/ca.crt"
 ENCRYPTION = f"{PKI}/encryption.yaml"
 #: While encryption is being turned on: the same key, for reading only.
 DECRYPTION = f"{PKI}/encryption-read-only.yaml"
+#: The cluster's last rotation. While that is under way, also the one CA that the controller manager signs with, and
+#: the CA of the API server's own certificate if that is another.
+ROTATION, SIGNING_CA, SERVING_CA = f"{PKI}/rotation.json", f"{PKI}/ca-signing.crt", f"{PKI}/ca-serving.crt"
 #: The audit policy and the OIDC issuer's CA.
 API_SERVER_FILES = "/etc/kubernetes/apiserver"
 ETCD_DATA = "/var/lib/etcd"

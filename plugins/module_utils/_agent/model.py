@@ -118,6 +118,17 @@ class Membership(TypedDict):
     restoring: bool
 
 
+class HeldRotation(TypedDict):
+    """How far a host has come with the cluster's last rotation."""
+
+    number: int
+    kinds: list[str]
+    stage: int
+    #: The cluster's CA, as PEM text. Empty if that is not rotated, and once the rotation has ended.
+    old_ca: str
+    new_ca: str
+
+
 class EtcdMember(TypedDict):
     #: Empty until it has started.
     name: str
@@ -140,8 +151,12 @@ class Observation(TypedDict):
     members: list[EtcdMember]
     cluster_id: str
     alarms: list[str]
+    #: The addresses of the members that the alarm CORRUPT names. An empty one stands for no certain member.
+    corrupt: list[str]
     #: Of etcd's database, in bytes.
     size: int
+    size_in_use: int
+    quota: int
     #: PEM text by path.
     certificates: dict[str, str]
 
@@ -207,6 +222,7 @@ class Facts:
     control_plane: bool = False
     membership: Membership | None = None
     observation: Observation | None = None
+    rotation: HeldRotation | None = None
     has_etcd_data: bool = False
     #: The run that has locked this control-plane host.
     lock_holder: str | None = None
@@ -275,6 +291,10 @@ class HostChange:
     takeover: bool = False
     #: The old pods cannot carry over to the new settings.
     clear_pods: bool = False
+    #: The kubelet is to ask for a new serving certificate.
+    renews_serving: bool = False
+    #: The pods start again where they are, with their volumes.
+    restarts_pods: bool = False
     swap_off: bool = False
     #: What another pod network has left. The files come back when the host is made blank.
     set_aside: list[str] = field(default_factory=list)

@@ -43,6 +43,7 @@ CLUSTER_SERVICES = tuple(
         (layout.ROUTES, health.stays_up(layout.ROUTES, 0), layout.KEEP_ROUTES),
         (layout.POD_NETWORK, health.stays_up(layout.POD_NETWORK, 0), layout.KEEP_PEERS),
         (layout.NETWORK_POLICY, health.stays_up(layout.NETWORK_POLICY, 0), layout.KEEP_FILTERING),
+        (layout.RECOVERY, health.stays_up(layout.RECOVERY, 0), layout.RECOVER),
         (layout.VIRTUAL_IP, health.stays_up(layout.VIRTUAL_IP, 0.5), None),
     )
 )

@@ -10,22 +10,24 @@ import os
 import re
 import tarfile
 import tempfile
-import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
 from .. import _certificates as certificates
 from .._agent import layout
-from .._agent.control_plane.snapshots import FILES, FORMAT, INDEX, SNAPSHOT
+from .._agent.control_plane.archive import FILES, FORMAT, INDEX, SNAPSHOT, name_of
 from .._errors import InputError, MusterError
-from .._values import Version
+from .._values import Version, listed
+from . import age
+from .config.spec import Backups
 from .declaration import BackupArchive
 from .private_files import make_folder
 
 #: Ends the name of a backup that a run took by itself. These are pruned apart, so that retries push out no others.
 BEFORE_A_CHANGE = "-before-change"
+LATEST = "latest"
 _LONGEST_TEXT = 16 << 20
 _CHUNK = 1 << 20
 _DAMAGE = (OSError, EOFError, zlib.error, tarfile.TarError, ValueError, KeyError, TypeError, AttributeError)
@@ -40,11 +42,11 @@ def _entries(path: Path) -> Iterator[Iterator[tuple[str, IO[bytes]]]]:
             pass
 
 
-def read(path: Path, option: str) -> tuple[BackupArchive, dict[str, str]]:
+def read(plain: Path, option: str, known_as: Path | None = None) -> tuple[BackupArchive, dict[str, str]]:
     """Checks all of it. Also returns the text of the hosts' shared files, keys included, by path."""
-    texts, digests = {}, {}
+    texts, digests, path = {}, {}, known_as or plain
     try:
-        with _entries(path) as entries:
+        with _entries(plain) as entries:
             for name, file in entries:
                 digest = hashlib.sha256(head := file.read(_CHUNK if name == SNAPSHOT else _LONGEST_TEXT))
                 while chunk := file.read(_CHUNK):
@@ -63,7 +65,9 @@ def read(path: Path, option: str) -> tuple[BackupArchive, dict[str, str]]:
         archive = BackupArchive(
             path,
             ca_text=files[layout.CA],
-            trusts=frozenset(certificates.blocks(files[layout.CA])),
+            trusts=certificates.lineage(files[layout.CA]),
+            rotation=json.loads(files.get(layout.ROTATION, "{}")).get("number", 0),
+            file=plain,
             release=Version.parse(index["version"], option),
             snapshot_digest=index["sha256"][SNAPSHOT],
             **{key: index[key] for key in kept},
@@ -74,17 +78,36 @@ def read(path: Path, option: str) -> tuple[BackupArchive, dict[str, str]]:
     return archive, files
 
 
+def is_named_like_one(name: str, cluster: str, kind: str = f"({BEFORE_A_CHANGE})?") -> bool:
+    """`kind` is a pattern for the end of the name. One that is encrypted has the beginning of its CA's digest there."""
+    ending = rf"(\.tar\.gz|-[0-9a-f]{{8}}\.tar\.gz\{age.SUFFIX})"
+    return bool(re.fullmatch(rf"{re.escape(cluster)}-\d{{8}}T\d{{6}}Z{kind}{ending}", name))
+
+
 def of_cluster(directory: Path, cluster: str, kind: str = f"({BEFORE_A_CHANGE})?") -> list[Path]:
-    """Oldest first. `kind` is a pattern for the end of the name."""
-    pattern = re.compile(rf"{re.escape(cluster)}-\d{{8}}T\d{{6}}Z{kind}\.tar\.gz")
-    return sorted(path for path in directory.glob(f"{cluster}-*") if pattern.fullmatch(path.name))
+    """Oldest first."""
+    return sorted(path for path in directory.glob(f"{cluster}-*") if is_named_like_one(path.name, cluster, kind))
+
+
+def choose(wanted: str, cluster: str, directory: Path, on_hosts: Mapping[str, Sequence[str]]) -> tuple[str, str]:
+    """The host that has the backup, or "" for the controller, and its name. `wanted` is a name, or LATEST."""
+    found = [("", path.name) for path in of_cluster(directory, cluster)]
+    found += [(host, name) for host in sorted(on_hosts) for name in on_hosts[host] if is_named_like_one(name, cluster)]
+    found.sort(key=lambda each: each[1], reverse=True)
+    for host, name in found:
+        if wanted in (LATEST, name):
+            return host, name
+    there = f"Name one of these: {listed((name for _host, name in found), 5)}." if found else "Name an archive's path."
+    raise InputError("muster_backup", f"neither {directory} nor a control-plane host has the backup {wanted}. {there}")
 
 
 def _ca_of(path: Path) -> str | None:
     """It tells clusters of one name apart, such as a lost one and the empty one that was built in its place."""
+    if path.suffix == age.SUFFIX:
+        return path.name.rpartition("-")[2][:8]
     with contextlib.suppress(*_DAMAGE), tarfile.open(path, "r|gz") as archive:
         if (first := archive.next()) and (index := archive.extractfile(first)):
-            return str(json.loads(index.read(_LONGEST_TEXT))["ca"])
+            return str(json.loads(index.read(_LONGEST_TEXT))["ca"])[:8]
     return None
 
 
@@ -93,30 +116,41 @@ def newest_time(directory: Path, cluster: str) -> float:
     return max((path.stat().st_mtime for path in of_cluster(directory, cluster, "")), default=0)
 
 
-def store(fetch: Callable[[Path], object], directory: Path, cluster: str, kind: str, keep: int) -> Path:
-    """`fetch` writes the archive to a path. Nothing is pruned until that has been read back whole."""
-    make_folder(directory, f"{cluster}-*T*Z*.tar.gz", f".{cluster}-*.partial")
+def store(
+    fetch: Callable[[Path], object], directory: Path, cluster: str, kind: str, settings: Backups, scratch: Path
+) -> Path:
+    """`fetch` writes the archive to a path. Nothing is pruned until that has been read back whole.
+
+    One that is to be encrypted is in clear only as the file `scratch`, since the directory may be on another machine.
+    """
+    ending = f".tar.gz{age.SUFFIX if settings.encrypt_to else ''}"
+    make_folder(directory, f"{cluster}-*T*Z*{ending}", f".{cluster}-*.partial")
     for leftover in directory.glob(f".{cluster}-*.partial"):
         # Another cluster's name may begin with this one's.
         if re.fullmatch(r"\w+\.partial", leftover.name.removeprefix(f".{cluster}-")):
             leftover.unlink()
-    descriptor, draft = tempfile.mkstemp(prefix=f".{cluster}-", suffix=".partial", dir=directory)
+    descriptor, name = tempfile.mkstemp(prefix=f".{cluster}-", suffix=".partial", dir=directory)
+    draft = Path(name)
+    plain = scratch if settings.encrypt_to else draft
     try:
-        fetch(Path(draft))
-        os.chmod(draft, 0o600)
-        os.fsync(descriptor)
+        fetch(plain)
         try:
-            archive, _files = read(Path(draft), "the backup")
+            archive, _files = read(plain, "the backup")
         except InputError:
             raise MusterError(
-                f"The backup was damaged on its way to {directory}. Check its disk, and run again."
+                f"The backup was damaged on its way to {plain.parent}. Check its disk, and run again."
             ) from None
-        final = directory / f"{cluster}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(archive.time))}{kind}.tar.gz"
-        os.replace(draft, final)
+        if settings.encrypt_to:
+            age.encrypt(plain, draft, settings.encrypt_to)
+            ending = f"-{archive.ca[:8]}{ending}"
+        os.chmod(draft, 0o600)
+        os.fsync(descriptor)
+        os.replace(draft, final := directory / f"{name_of(cluster, archive.time)}{kind}{ending}")
     finally:
         os.close(descriptor)
-        Path(draft).unlink(missing_ok=True)
-    own = [path for path in of_cluster(directory, cluster, kind) if path != final and _ca_of(path) == archive.ca]
-    for old in own[: 1 - keep or None]:
+        for path in (draft, plain):
+            path.unlink(missing_ok=True)
+    own = [path for path in of_cluster(directory, cluster, kind) if path != final and _ca_of(path) == archive.ca[:8]]
+    for old in own[: 1 - settings.keep or None]:
         old.unlink()
     return final

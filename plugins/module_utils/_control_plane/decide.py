@@ -21,8 +21,10 @@ from .operations.restart import Restart
 from .operations.restore import Restore
 from .operations.revive import Revive
 from .operations.rewrite_secrets import RewriteSecrets
+from .operations.rotate import Rotate
 from .operations.teardown import Teardown
 from .operations.upgrade import Upgrade
+from .operations.upkeep import Defragment, MendSpace, ReplaceCorrupt
 from .operations.verify_members import VerifyMembers
 from .planning.control_plane import ControlPlane
 from .planning.refusals import refuse_by_the_api, refuse_by_the_hosts
@@ -35,6 +37,8 @@ PRIORITIES: Sequence[Callable[[ControlPlane], Operation | None]] = (
     Inspect.due,
     LeaveAlone.due,
     Backup.due,
+    ReplaceCorrupt.due,
+    MendSpace.due,
     refuse_by_the_hosts,
     # Get an API.
     FetchKubeconfig.due,
@@ -50,6 +54,8 @@ PRIORITIES: Sequence[Callable[[ControlPlane], Operation | None]] = (
     Join.unfinished,
     VerifyMembers.due,
     Restart.due,
+    Defragment.due,
+    Rotate.due,
     # Follow the declaration.
     Remove.surplus,
     Join.spare,

@@ -28,6 +28,7 @@ class Scope:
     shows_only: bool = False
     backs_up_only: bool = False
     restores: bool = False
+    rotates: bool = False
     extra_work: Kind = ""
 
     @property
@@ -45,6 +46,7 @@ SCOPES = {
         Scope("status", shows_only=True, is_optional=True),
         Scope("backup", backs_up_only=True),
         Scope("restore", restores=True),
+        Scope("rotate", rotates=True),
         Scope("patch", extra_work="patch", is_optional=True),
         Scope("roll", extra_work="roll", is_optional=True),
     )
@@ -55,9 +57,10 @@ SCOPES = {
 class BackupArchive:
     """A backup that is whole. Most fields are those of its index."""
 
+    #: As the user knows it.
     path: Path
     cluster: str
-    #: The digest of the CA's file, its text, and the certificates in that.
+    #: The digest of the CA's file, its text, and its lineage.
     ca: str
     ca_text: str = field(repr=False)
     trusts: frozenset[str] = field(repr=False)
@@ -72,6 +75,10 @@ class BackupArchive:
     adopted: dict[str, Any] = field(repr=False)
     kubeadm: dict[str, Any] = field(repr=False)
     snapshot_digest: str
+    #: The number of the last rotation before it.
+    rotation: int = 0
+    #: Where it can be read in clear.
+    file: Path = Path()
 
 
 @dataclass(frozen=True)
@@ -85,9 +92,11 @@ class Declaration:
     visible: list[str]
     kubeconfig: Path
     backups: Path
+    #: The folder of the users' kubeconfigs.
+    users: Path = Path()
     #: The connection options that name the cluster.
     cluster: dict[str, Any] = field(default_factory=dict)
-    #: The pools' machines. Only a restore and `state: absent` ask for them.
+    #: The pools' machines. Only a restore, a rotation and `state: absent` ask for them.
     pooled: list[str] = field(default_factory=list)
     has_pools: bool = False
     check_mode: bool = False
@@ -98,7 +107,13 @@ class Declaration:
     audit_policy: str | None = None
     oidc_ca: str | None = None
     hook_files: dict[str, str] = field(default_factory=dict)
-    #: What a restore brings back.
+    #: The task file of backup.copy.
+    copy_tasks: str = ""
+    #: What muster_rotate names, and muster_rotate_pause.
+    rotates: list[str] = field(default_factory=list)
+    pauses: bool = False
+    #: What a restore brings back. If the hosts must first be asked for it, what muster_backup says stands in.
+    wanted_backup: str = ""
     archive: BackupArchive | None = None
     extra_work: ExtraWork = field(default_factory=ExtraWork)
     #: The candidates for which muster_maintenance is set.
@@ -110,4 +125,4 @@ class Declaration:
 
     @property
     def reaches_the_workers(self) -> bool:
-        return self.scope.restores or not self.spec.present
+        return self.scope.restores or self.scope.rotates or not self.spec.present

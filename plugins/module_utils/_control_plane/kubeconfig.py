@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import os
+import re
+import socket
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -62,9 +65,9 @@ def describe(run: ClusterRun) -> Kubeconfig | None:
     if not (found := _read(run)):
         return None
     access, is_ours = found[0], found[1] is not None
-    return Kubeconfig(
-        frozenset(certificates.blocks(access.ca or "")), is_ours, _expiry(access) if is_ours else None, access.server
-    )
+    ca, own = access.ca or "", certificates.certificate(access.cert or "")
+    expiry = _expiry(access) if is_ours else None
+    return Kubeconfig(certificates.lineage(ca), is_ours, expiry, access.server, ca, own.issuer if own else "")
 
 
 def expiry_of_the_file(declaration: Declaration) -> Expiry | None:
@@ -72,8 +75,8 @@ def expiry_of_the_file(declaration: Declaration) -> Expiry | None:
     return _expiry(resolve_access({**declaration.cluster, FROM_VARIABLES: True})) if exists else None
 
 
-def is_usable(run: ClusterRun) -> bool:
-    return bool((found := describe(run)) and not found.has_expired(time.time()))
+def is_usable(run: ClusterRun, ca: str) -> bool:
+    return bool((found := describe(run)) and not (found.has_expired(time.time()) or found.is_superseded(ca)))
 
 
 def keep(run: ClusterRun, document: dict[str, Any]) -> None:
@@ -85,10 +88,36 @@ def keep(run: ClusterRun, document: dict[str, Any]) -> None:
         run.connection = {**run.connection, "kubeconfig": document}
 
 
-def for_user(admin: str, declaration: Declaration, address: str) -> dict[str, Any]:
-    """From the text of kubeadm's admin.conf, and the address of the host that it came from."""
-    given, name = parse(admin.encode()), declaration.spec.name
-    cluster = {"certificate-authority-data": given["clusters"][0]["cluster"]["certificate-authority-data"]}
+def administrators_name() -> str:
+    """For the audit log. A certificate's name has at most 64 characters."""
+    who = re.sub(r"[^\w.@-]", "", f"{os.environ.get('USER') or os.getuid()}@{socket.gethostname()}", flags=re.ASCII)
+    return f"muster:admin:{who[:44]}:{os.urandom(3).hex()}"
+
+
+def for_a_token(run: ClusterRun, user: str, token: str, namespace: str) -> dict[str, Any]:
+    """It leads where the administrator's does."""
+    access, name = resolve_access(run.connection), run.declaration.spec.name
+    cluster = {
+        "server": access.server,
+        "certificate-authority-data": base64.b64encode((access.ca or "").encode()).decode(),
+    }
+    cluster.update({"tls-server-name": access.tls_server_name} if access.tls_server_name else {})
+    own = f"{name}-{user}"
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": own, "user": {"token": token}}],
+        "contexts": [{"name": own, "context": {"cluster": name, "user": own, "namespace": namespace}}],
+        "current-context": own,
+    }
+
+
+def for_user(run: ClusterRun, admin: str, address: str) -> dict[str, Any]:
+    """From the text of one of kubeadm's, and the address of the host that it came from. A renewal keeps its server."""
+    given, declaration, before = parse(admin.encode()), run.declaration, _own_document(run)
+    name, ca = declaration.spec.name, given["clusters"][0]["cluster"]["certificate-authority-data"]
+    cluster = {**(_cluster_of(before) if before else {}), "certificate-authority-data": ca}
     document = {
         "apiVersion": "v1",
         "kind": "Config",
@@ -97,7 +126,7 @@ def for_user(admin: str, declaration: Declaration, address: str) -> dict[str, An
         "contexts": [{"name": context_name(declaration), "context": {"cluster": name, "user": f"{name}-admin"}}],
         "current-context": context_name(declaration),
     }
-    return _addressed(document, url(address), "own", {name: address}, {})
+    return document if before else _addressed(document, url(address), "own", {name: address}, {})
 
 
 def context_name(declaration: Declaration) -> str:

@@ -17,7 +17,7 @@ from .._cluster import rolls, unprovided
 from .._cluster.nodes import list_nodes
 from .._cluster.volumes import read_local_volumes
 from .._errors import MusterError
-from .._host import discovery
+from .._host import authorities, discovery
 from .._host.built import read_record
 from .._host.kubelet.spec import KubeletSpec
 from .._host.supplies import Supplies
@@ -43,7 +43,7 @@ def candidate(host: str, facts: Facts, spec: KubeletSpec) -> Candidate:
             expiries.append(
                 Expiry(KUBELET if file == layout.CLIENT_PEM else name, found.starts, found.expires, found.is_ca)
             )
-    trusts = frozenset(certificates.blocks(facts.certificates.get(layout.CA, "")))
+    trusts = certificates.lineage(facts.certificates.get(layout.CA, ""))
     return Candidate(
         host, facts, "", spec.node_ips, facts.clock - time.time(), spec.endpoint, trusts=trusts, expiries=expiries
     )
@@ -100,6 +100,9 @@ def _note_hosts(run: ClusterRun, progress: Progress, members: Iterable[str], nod
     progress.plays.update(
         controller=first, everyone=everyone, candidates=(own or first) if declared.spec.present else everyone
     )
+    progress.plays["with_snapshots"] = (own or first) if declared.wanted_backup else []
+    if declared.scope.rotates:
+        progress.plays.update(to_rotate=everyone, rotating=own or first)
 
 
 def hosts_of(run: ClusterRun) -> dict[str, Candidate]:
@@ -157,6 +160,9 @@ def _with_the_api(run: ClusterRun, known: ControlPlane, *, knows_the_route: bool
         policies=() if "policy" in known.fixed or known.built.provider == "addon" else unprovided.policies(cluster),
         extra_work=rolls.resumed(cluster, run.declaration.extra_work),
     )
+    if run.declaration.scope.rotates:
+        entries = authorities.stored(cluster)
+        api = replace(api, authorities=authorities.of(entries), moved=int(entries.get("moved", 0)))
     snapshot = replace(known.snapshot, api=api, now=cluster.now())
     if ControlPlane(snapshot, run.declaration).members.leaving:
         return replace(snapshot, api=replace(api, volumes=read_local_volumes(cluster, nodes)))

@@ -56,7 +56,7 @@ def outlook(operation: Operation, changes: Changes, plan: Plan) -> list[str]:
     """The titles of the operations that follow, as far as they can be told now."""
     titles: list[str] = []
     with contextlib.suppress(MusterError):
-        while not operation.is_last and len(titles) < MOST_ROUNDS:
+        while not (operation.is_last or operation.cluster.declared.scope.rotates) and len(titles) < MOST_ROUNDS:
             operation = decide(after(operation, changes, plan), operation.cluster.declared)
             if isinstance(operation, Question):
                 break
@@ -99,7 +99,10 @@ def _changed(operation: Operation, change: Change, members: dict[str, str]) -> C
         members=[],
         cluster_id="",
         alarms=[],
+        corrupt=[],
         size=0,
+        size_in_use=0,
+        quota=0,
         certificates={},
     )
     view["cluster_id"] = cluster.lead.observation["cluster_id"] if cluster.lead.observation else ""

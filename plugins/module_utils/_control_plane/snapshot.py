@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from .. import _certificates as certificates
 from .._agent import layout
 from .._agent.control_plane import image_tags
 from .._agent.control_plane.context import API_SERVER
-from .._agent.model import Facts, Membership, Observation
+from .._agent.model import Facts, HeldRotation, Membership, Observation
+from .._host.authorities import Authorities
 from .._host.built import BuiltCluster
 from .._pool.model import Node, PoolRecord
 from .._pool.planning.patching import ExtraWork
@@ -63,7 +65,7 @@ class Candidate:
     #: False for a host that has been taken out of `machines`.
     wanted: bool = True
     login: Login = Login()
-    #: The certificates in its CA's file, and when each of its own expires.
+    #: The lineage of its CA, and when each of its own certificates expires.
     trusts: frozenset[str] = field(default=frozenset(), repr=False)
     expiries: Sequence[Expiry] = ()
     inspection: Inspection | None = None
@@ -98,6 +100,14 @@ class Candidate:
     @property
     def observation(self) -> Observation | None:
         return self.facts.observation if self.facts else None
+
+    @property
+    def rotation(self) -> HeldRotation | None:
+        return self.facts.rotation if self.facts else None
+
+    @property
+    def ca(self) -> str:
+        return self.facts.certificates.get(layout.CA, "") if self.facts else ""
 
     @property
     def is_worker(self) -> bool:
@@ -135,7 +145,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Worker:
-    """The little that a restore or a teardown needs to know of what may be thousands of hosts."""
+    """The little that a restore, a rotation or a teardown needs to know of what may be thousands of hosts."""
 
     host: str
     wanted: bool
@@ -147,12 +157,29 @@ class Worker:
     cluster: str
     version: str
     pool: str
+    #: The CAs that it trusts, and the issuers of its own certificates.
+    authorities: Sequence[str] = field(default=(), repr=False)
+    issuers: Sequence[str] = ()
+    #: Its kubelet runs on the files that it has.
+    is_settled: bool = False
 
     @classmethod
     def of(cls, seen: Candidate) -> Worker:
         notes, trusts = seen.notes, seen.trusts if seen.notes else frozenset()
         known = seen.built.get("name", ""), notes.get("version", ""), notes.get("pool", {}).get("name", "")
-        return cls(seen.host, seen.wanted, "" if seen.facts else seen.unseen, seen.node_name, trusts, *known)
+        worker = cls(seen.host, seen.wanted, "" if seen.facts else seen.unseen, seen.node_name, trusts, *known)
+        if not (facts := seen.facts):
+            return worker
+        own = (
+            certificates.certificate(facts.certificates.get(each, ""))
+            for each in (layout.CLIENT_PEM, layout.SERVING_PEM)
+        )
+        return replace(
+            worker,
+            authorities=certificates.blocks(seen.ca),
+            issuers=[each.issuer for each in own if each],
+            is_settled=facts.healthy and not (facts.interrupted or facts.unconfirmed),
+        )
 
 
 @dataclass(frozen=True)
@@ -163,6 +190,16 @@ class Kubeconfig:
     #: Of its client certificate, if it is ours.
     expiry: Expiry | None = None
     server: str = ""
+    #: Its CAs as PEM text, and the issuer of its certificate.
+    ca: str = field(default="", repr=False)
+    issuer: str = ""
+
+    def is_superseded(self, ca: str) -> bool:
+        """By a rotation, or by a restore from before one. `ca` is the cluster's, and its first one signs."""
+        now = certificates.blocks(ca)
+        if not (self.is_ours and self.ca and now and certificates.is_rotated(self.ca + ca)):
+            return False
+        return set(certificates.blocks(self.ca)) != set(now) or certificates.is_superseded(self.issuer, now[0])
 
     def has_expired(self, now: float) -> bool:
         return bool(self.expiry and self.expiry.expires <= now)
@@ -188,6 +225,9 @@ class Api:
     policies: Sequence[str] = ()
     #: The run's patch or roll, with the time at which it began.
     extra_work: ExtraWork = field(default_factory=ExtraWork)
+    #: Read only for a rotation: what the nodes are told to trust, and the last rotation whose clients have all moved.
+    authorities: Authorities = field(default_factory=Authorities)
+    moved: int = 0
 
 
 @dataclass(frozen=True)
@@ -195,7 +235,7 @@ class Snapshot:
     now: float
     #: The candidates in the inventory's order, and then the members that `machines` leaves out.
     hosts: Mapping[str, Candidate]
-    #: Only for a restore and `state: absent`.
+    #: Only for a restore, a rotation and `state: absent`.
     workers: Sequence[Worker] = ()
     kubeconfig: Kubeconfig | None = None
     #: The record of the cluster that the kubeconfig led to as the run began.

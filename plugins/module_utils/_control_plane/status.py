@@ -14,6 +14,7 @@ from .._values import listed
 from . import backups, kubeconfig, observe
 from .execution.run import ClusterRun
 from .planning import renewal, roster
+from .rotation import Stage
 from .snapshot import Candidate
 
 
@@ -34,6 +35,8 @@ def show(run: ClusterRun, *, in_full: bool) -> Result:
     ]
     if not any(ETCD in each.ready for each in hosts) and any(each.observation for each in hosts):
         notes.append("etcd has no quorum. See docs/recovery.md.")
+    if any(each.rotation and each.rotation["stage"] < Stage.ENDED for each in hosts):
+        notes.append("A rotation is unfinished. Run muster.kube.rotate.")
     if expiry := kubeconfig.expiry_of_the_file(run.declaration):
         notes.append(f"The kubeconfig's certificate: {_shown(expiry, spec.renew_before, now)}")
     if running := [each.release for each in hosts if each.release]:
@@ -68,7 +71,7 @@ def _members(hosts: Sequence[Candidate], in_maintenance: Sequence[str]) -> str:
                 view and view["tags"].get(API_SERVER),
                 role and f"{role}, {health}",
                 view and view["tags"].get(ETCD),
-                f"{view['size'] / (1 << 20):.1f} MiB" if view and view["size"] else None,
+                f"{view['size'] / (1 << 20):.1f} of {view['quota'] >> 20} MiB" if view and view["size"] else None,
             )
         )
     for member in members.values():

@@ -1,4 +1,5 @@
-"""What a node of a cluster from muster_cluster has beside its kubelet: an API proxy, a pod network and a virtual IP.
+"""What a node of a cluster from muster_cluster has beside its kubelet: an API proxy, a pod network, and on the
+control plane a virtual IP and snapshots.
 
 The rules in its firewall are kept by such a service too, on a node of any cluster.
 """
@@ -14,7 +15,7 @@ from .._agent import layout
 from .._agent.model import Probe
 from .._pod_network import peers
 from .._values import listed
-from . import addresses, firewall, parts, routed, tunnel
+from . import addresses, firewall, parts, recovery, routed, tunnel
 from .built import PROXY_URL, BuiltCluster
 from .context import HostContext
 from .model import HostPlan
@@ -91,7 +92,13 @@ def include(plan: HostPlan, context: HostContext, probe: Probe | None, render: R
     for name in layout.CLUSTER_SERVICES:
         if name in wanted:
             # Routes and rules stay in the kernel while their service restarts.
-            is_felt = name not in (layout.ROUTES, layout.POD_NETWORK, layout.NETWORK_POLICY, layout.FIREWALL)
+            is_felt = name not in (
+                layout.ROUTES,
+                layout.POD_NETWORK,
+                layout.NETWORK_POLICY,
+                layout.RECOVERY,
+                layout.FIREWALL,
+            )
             plan.include(parts.compare(wanted[name], facts), facts, False, "restart" if is_felt else "quiet")
             plan.packages += [package for package in facts.missing_tools if package == _PACKAGES.get(name)]
         elif name in facts.parts:
@@ -160,6 +167,18 @@ def _wanted(context: HostContext, probe: Probe | None, render: Render) -> Iterat
             tunnel_port=peers.PORTS[peers.VXLAN],
             is_ipv4=built.provider != "addon",
         )
+    if host := context.control_plane:
+        fronts = filter(None, [host.virtual_ip and f"https://{host.virtual_ip}:{layout.API_PORT}", host.endpoint])
+        part = service(layout.RECOVERY, {"recover": 0o755}, python=context.facts.python, fronts=list(fronts))
+        units = [
+            File(
+                f"{layout.UNITS}/{name}",
+                render(f"kubelet/{name}.j2", folder=layout.CLUSTER_SERVICE_FILES),
+                restarts=True,
+            )
+            for name in ("muster-snapshot.service", "muster-snapshot.timer")
+        ]
+        yield replace(part, files=[*part.files, *units, *recovery.program()])
     if context.control_plane and (virtual_ip := context.control_plane.virtual_ip):
         network = next(each for each in context.facts.networks if routed.address_of(each) in context.spec.node_ips)
         own = routed.address_of(network)

@@ -30,6 +30,8 @@ class HostPlan:
     bootstrap: bool = False
     takeover: bool = False
     clear_pods: bool = False
+    renews_serving: bool = False
+    restarts_pods: bool = False
     #: What is done to the machine itself so that a kubelet and its pods can work, in a user's words.
     mends: list[str] = field(default_factory=list)
     swap_off: bool = False

@@ -120,7 +120,8 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
         runtime = choice.chosen(context.containerd, facts, None if stays else version, findings)
         context = replace(context, containerd=runtime)
     # kubeadm issues a control-plane kubelet's first certificate.
-    bootstrap = held.needs_bootstrap and not context.control_plane
+    is_superseded = not spec.client_files and context.is_superseded(facts.certificates.get(layout.CLIENT_PEM, ""))
+    bootstrap = (held.needs_bootstrap or is_superseded) and not context.control_plane
     plan = HostPlan(packages=preflight.tool_packages(facts), bootstrap=bootstrap)
     plan.config = config.build(
         spec,
@@ -222,8 +223,14 @@ def _include_joining(plan: HostPlan, context: HostContext) -> None:
     elif unregistered:
         plan.reasons["the node is not registered"] = "join"
     elif plan.bootstrap:
-        plan.reasons["its client certificate is missing or has expired"] = "restart"
-    if (unregistered or plan.bootstrap) and KUBELET not in plan.restart:
+        plan.reasons["it needs a new client certificate"] = "restart"
+    plan.renews_serving = context.is_superseded(facts.certificates.get(layout.SERVING_PEM, ""))
+    plan.restarts_pods = bool(context.notes) and context.has_missed_the_cas
+    if plan.renews_serving:
+        plan.reasons["it needs a new serving certificate"] = "restart"
+    if plan.restarts_pods:
+        plan.reasons["its pods must restart, since they trust no CA that the cluster has"] = "restart"
+    if (unregistered or plan.bootstrap or plan.renews_serving) and KUBELET not in plan.restart:
         plan.restart.append(KUBELET)
     if facts.foreign:
         plan.reasons["takeover"] = "drain"

@@ -125,7 +125,8 @@ def connection(context: HostContext) -> Iterator[str]:
         yield f"The host's clock is {abs(api['skew'])} s {side} the API server's. Set up time synchronisation."
     has_kubelet = bool(context.notes or facts.foreign)
     bootstraps = not context.spec.client_files
-    if has_kubelet and bootstraps and api.get("refused") and credentials.has_current_certificate(facts, context.now):
+    is_refused = api.get("refused") and not context.is_superseded_in_its_cluster
+    if has_kubelet and bootstraps and is_refused and credentials.has_current_certificate(facts, context.now):
         yield (
             f"The API server at {context.server} refuses this node's valid certificate, so the node belongs to "
             "another cluster. Check the kubeconfig's context. To move the node, run kubelet_state: absent first."

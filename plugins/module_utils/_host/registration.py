@@ -133,7 +133,7 @@ class Registration:
         """The host's certificate, if it is still valid and for the addresses that the node will have."""
         held = certificates.certificate(self.context.facts.certificates.get(layout.SERVING_PEM, ""))
         fits = held and set(self.plan.notes["node_ips"]) <= set(held.sans) <= set(self._known_names)
-        return held if held and fits and held.expires > time.time() else None
+        return held if held and fits and held.expires > time.time() and not self.plan.renews_serving else None
 
     def _sound_requests(self, cluster: Cluster) -> list[Object]:
         sound = []
@@ -164,6 +164,7 @@ class Registration:
         born = cluster.get(path("nodes", self.name))["metadata"]["creationTimestamp"]
         for csr in serving.requests(cluster).get(self.name, []):
             current = csr["metadata"]["creationTimestamp"] >= born
-            if current and not serving.objection(csr, self.name, self._known_names) and (found := serving.issued(csr)):
+            found = current and not serving.objection(csr, self.name, self._known_names) and serving.issued(csr)
+            if found and not certificates.is_superseded(found.issuer, self.context.signer or self.context.ca or ""):
                 return found
         return None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .._clients.kubernetes import Cluster, if_permitted
-from .._cluster import history, unprovided
+from .._cluster import history, unprovided, users
 from .._cluster.lock import Holder, Lock, Locked
 from .._cluster.nodes import list_nodes
 from .._cluster.records import Records
@@ -60,7 +60,7 @@ def show_status(cluster: Cluster, report: Reporter, *, in_full: bool = False) ->
         _section(
             "nodes", ("NODE", "STATUS", "POOL", "VERSION", "NOTES"), list(_node_rows(records, pools, nodes)), most
         ),
-        "\n".join([*_pool_notes(records, pools, cluster.now()), *unprovided.notes(cluster)]),
+        "\n".join([*_pool_notes(records, pools, cluster.now()), *unprovided.notes(cluster), *users.notes(cluster)]),
         _section("jobs", ("JOB", "STATUS", "NAMESPACE", "POOL", "NODE", "RC", "NOTES"), job_rows, most),
         schedule_rows
         and _section(

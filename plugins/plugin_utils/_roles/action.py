@@ -150,6 +150,8 @@ class NodeAction(ActionBase):
             enable=plan.enable,
             takeover=plan.takeover,
             clear_pods=plan.clear_pods,
+            renews_serving=plan.renews_serving,
+            restarts_pods=plan.restarts_pods,
             swap_off=plan.swap_off,
             restart_kube_proxy=plan.restart_kube_proxy,
             set_aside=plan.set_aside,

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils._agent import layout
 from ...module_utils._agent.control_plane import requests
@@ -18,7 +23,9 @@ from ...module_utils._control_plane.execution.host_plan import HostPlanner, Host
 from ...module_utils._control_plane.execution.run import ClusterRun
 from ...module_utils._control_plane.operations.base import Operation
 from ...module_utils._control_plane.planning.changes import Change
+from ...module_utils._control_plane.rotation import Rotation
 from ...module_utils._control_plane.snapshot import Candidate
+from ...module_utils._errors import MusterError
 from ...module_utils._host import plan
 from ...module_utils._host.containerd.spec import ContainerdSpec
 from ...module_utils._host.kubelet.spec import REMOVED_VARIABLES, KubeletSpec
@@ -29,6 +36,7 @@ from .._action import end_with_parent
 from .._connection import cluster_run
 from .._run_files import SealedFile, cluster_state
 from .action import NodeAction, blobs_of
+from .ssh import uncompressed
 from .supplies import ControllerSupplies
 from .templates import render
 
@@ -80,6 +88,7 @@ class ControlPlaneAction(NodeAction):
         seen = self.seen
         address = seen.observation["address"] if seen.observation else ""
         context = Context(str(self.controller.holder), address, seen.node_name, seen.runtime)
+        context = replace(context, administrator=kubeconfig.administrators_name())
         if not (self.state.round.exists() and self.operation.plans_hosts):
             return context
         operation, cluster, work = self.operation, self.operation.cluster, self.state.work.get(self.host)
@@ -111,9 +120,7 @@ class ControlPlaneAction(NodeAction):
 
     def keep_kubeconfig(self, reply: Reply) -> bool:
         if admin := reply.get("kubeconfig"):
-            kubeconfig.keep(
-                self.controller, kubeconfig.for_user(admin, self.controller.declaration, self.context.address)
-            )
+            kubeconfig.keep(self.controller, kubeconfig.for_user(self.controller, admin, self.context.address))
         return bool(admin)
 
     def look_again(self) -> Facts:
@@ -134,16 +141,50 @@ class ControlPlaneAction(NodeAction):
         """containerd's config depends on the release that the package brought, and the kubelet's files on the CA."""
         if self.work.node.packages:
             return self.plan_again()
-        return self.work if self.operation.cluster.ca else self.plan_again(self.work.context.facts)
+        is_known = self.operation.cluster.ca and not self.work.change.rotates
+        return self.work if is_known else self.plan_again(self.work.context.facts)
 
     def plan_again(self, facts: Facts | None = None) -> HostWork:
         """From a fresh look at the host, unless `facts` are given."""
         work, findings, before = self.work, Findings(), self.work.context.facts
         facts = replace(facts or self.look_again(), membership=before.membership, has_etcd_data=before.has_etcd_data)
-        planned = self.plan(work.change, facts, self.operation.cluster.ca or self.keys.read()[layout.CA], findings)
+        ca = self.rotated_files.get(layout.CA) or self.operation.cluster.ca_of(self.seen) or self.keys.read()[layout.CA]
+        planned = self.plan(work.change, facts, ca, findings)
         findings.stop_at_problems()
         self.state.work[self.host] = planned
         return planned
+
+    @property
+    def rotated_files(self) -> dict[str, str]:
+        """Those that the host is to have at its next stage of the rotation, if it goes on to that."""
+        if not self.work.change.rotates:
+            return {}
+        reached = self.operation.cluster.stage_of(self.seen)
+        return Rotation(**self.keys.read()).files_at(self.operation.target.rotation, reached)
+
+    @property
+    def remote_folder(self) -> str:
+        """The ssh user's, for as long as this task lasts."""
+        return str(self._connection._shell.tmpdir or self._make_tmp_path()).rstrip("/")
+
+    @contextlib.contextmanager
+    def offered(self, request: Request) -> Iterator[Callable[[Path], None]]:
+        """Has the host offer an archive. Yields what fetches that to a path."""
+        remote = self.ask(request)["path"]
+
+        def fetch(local: Path) -> None:
+            """As a stream. Ansible's `fetch` would hold it all in memory, because of `become`."""
+            try:
+                with uncompressed(self._connection, 1 << 30):
+                    self._connection.fetch_file(remote, str(local))
+            except AnsibleError as error:
+                raise MusterError(f"The backup could not be fetched into {local.parent}: {error.message}") from None
+
+        try:
+            yield fetch
+        finally:
+            with contextlib.suppress(MusterError, AnsibleConnectionFailure):
+                self.ask(requests.DiscardBackup())
 
     def prepare(self, *, has_quorum: bool = False, restoring: bool = False) -> Result:
         """Gives the host its certificates, its kubelet and the images of its static pods."""

@@ -17,7 +17,7 @@ from ...module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS, 
 from ...module_utils._clients.kubernetes import Cluster
 from ...module_utils._disruption import Disruption
 from ...module_utils._errors import InputError
-from ...module_utils._host import cluster_services, discovery, plan
+from ...module_utils._host import authorities, cluster_services, discovery, plan
 from ...module_utils._host.built import PROXY_URL, BuiltCluster
 from ...module_utils._host.containerd.spec import ContainerdSpec
 from ...module_utils._host.context import HostContext
@@ -68,18 +68,21 @@ class Surveyor:
             spec = KubeletSpec.parse(self.variables, self.pool)
         with findings.collected():
             containerd = ContainerdSpec.parse(self.variables)
-        cluster, server, ca, built = None, None, None, None
+        cluster, server, ca, built, signer = None, None, None, None, ""
         with findings.collected():
             if spec and not spec.standalone:
                 cluster, server, ca = self._reach(spec)
                 built = discovery.built(cluster) if cluster and spec.state == "present" else None
+            if cluster and built and not spec.ca_cert:
+                published = authorities.of(authorities.stored(cluster))
+                ca, signer = published.trusted or ca, published.signer
         if findings.problems or spec is None or containerd is None:
             # A pool still needs to know which node this is.
             survey.facts = self.look(FactsRequest(node_name=spec.hostname if spec else None)) if self.for_pool else None
             return
         survey.facts = facts = self.look(self._facts_request(spec, server, ca, built))
         spec = replace(spec, allow_upgrade=spec.allow_upgrade or self.for_pool)
-        context = HostContext(spec, containerd, facts, time.time(), server, ca, by_pool=bool(self.pool))
+        context = HostContext(spec, containerd, facts, time.time(), server, ca, by_pool=bool(self.pool), signer=signer)
         if cluster and (spec.state == "present" or not self.pool):
             context = replace(context, cluster=discovery.view(cluster, facts.node_name))
         if context.notes.get("pool") and context.node and not self.pool:

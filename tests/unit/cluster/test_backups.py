@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.kube.plugins.module_utils._control_plane import backups
+from ansible_collections.muster.kube.plugins.module_utils._control_plane import age, backups
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.spec import Backups
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.operations.restore import revision_bump
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError, MusterError
 from support import ROOT
@@ -88,8 +89,13 @@ def test_what_is_not_a_backup_of_ours_is_refused(read, content, words):
         read(content)
 
 
-def store(folder, second, kind="", keep=2, content=None):
-    return backups.store(lambda to: to.write_bytes(content or archive(time=second)), folder, "muster", kind, keep).name
+def store(folder, second, kind="", keep=2, content=None, **settings):
+    def fetch(to):
+        to.write_bytes(content or archive(time=second))
+
+    return backups.store(
+        fetch, folder, "muster", kind, Backups(keep=keep, **settings), folder.with_suffix(".plain")
+    ).name
 
 
 def test_only_the_oldest_of_one_kind_and_cluster_are_pruned(tmp_path):
@@ -141,3 +147,64 @@ def test_whichever_backups_are_restored_in_turn_no_resource_version_comes_again(
         restored = taken[pick % len(taken)] + revision_bump(taken[pick % len(taken)], now)
         assert revision < restored < 2**53
         revision = restored
+
+
+@pytest.fixture(params=["age", "ed25519", "rsa"])
+def key_pair(request, tmp_path_factory):
+    """The private key's file, and the public key."""
+    file = tmp_path_factory.mktemp("key") / "key"
+    if request.param == "age":
+        subprocess.run(["age-keygen", "-o", file], check=True, capture_output=True)
+        return file, subprocess.check_output(["age-keygen", "-y", file], text=True)
+    subprocess.run(["ssh-keygen", "-q", "-N", "", "-t", request.param, "-f", file], check=True)
+    return file, file.with_suffix(".pub").read_text()
+
+
+def test_an_encrypted_backup_opens_with_the_real_age_and_leaves_nothing_in_clear(tmp_path, key_pair):
+    private, public = key_pair
+    folder, encrypt_to = tmp_path / "backups", Backups.parse({"encrypt_to": public}, "backup").encrypt_to
+    store(folder, 1)
+    names = [store(folder, second, encrypt_to=encrypt_to) for second in (2, 3, 4)]
+    assert {path.name for path in tmp_path.rglob("*")} == {"backups", ".gitignore", *names[1:]}
+    assert subprocess.check_output(["age", "-d", "-i", private, folder / names[-1]]) == archive(time=4)
+    age.decrypt(folder / names[-1], tmp_path / "plain", private.read_text())
+    assert (tmp_path / "plain").read_bytes() == archive(time=4)
+
+
+def test_a_wrong_key_and_a_damaged_archive_are_told_apart(tmp_path, key_pair):
+    private, public = key_pair
+    file = tmp_path / store(tmp_path, 1, encrypt_to=(public.strip(),))
+    other = subprocess.run(["age-keygen"], check=True, capture_output=True, text=True).stdout
+    for key, words in ((other, "is not a key that"), (public, "is no private key")):
+        with pytest.raises(InputError, match=f"muster_backup_key: {words}"):
+            age.decrypt(file, tmp_path / "plain", key)
+    whole = file.read_bytes()
+    for damaged in (whole[:-1], whole[:-99] + bytes([whole[-99] ^ 1]) + whole[-98:], whole[:30]):
+        file.write_bytes(damaged)
+        with pytest.raises(InputError, match=r"muster_backup: .* is not a whole backup"):
+            age.decrypt(file, tmp_path / "plain", private.read_text())
+
+
+@pytest.mark.parametrize(
+    ("written", "words"),
+    [
+        ({"copy": "send.yml"}, "backup.copy: would send the cluster's keys away in clear"),
+        ({"encrypt_to": "~/.ssh/id_ed25519.pub"}, r"encrypt_to\[0\]: is no public key"),
+        ({"encrypt_to": "# nobody"}, "is no public key"),
+        ({"encrypt_to": "AGE-SECRET-KEY-1ABC"}, "holds a private key"),
+    ],
+)
+def test_settings_that_would_leak_or_lose_a_backup_are_refused(written, words):
+    with pytest.raises(MusterError, match=words) as error:
+        Backups.parse(written, "backup")
+    assert "ABC" not in str(error.value)
+
+
+def test_the_latest_is_the_newest_of_the_controllers_and_the_hosts(tmp_path):
+    own, names = store(tmp_path, 5), [f"muster-19700101T00000{second}Z.tar.gz" for second in (3, 7)]
+    stranger = "muster-2-19800101T000000Z.tar.gz"
+    assert backups.choose("latest", "muster", tmp_path, {"a": [names[0], stranger]}) == ("", own)
+    assert backups.choose("latest", "muster", tmp_path, {"a": names[:1], "b": names[1:]}) == ("b", names[1])
+    assert backups.choose(names[0], "muster", tmp_path, {"a": names[:1], "b": names[1:]}) == ("a", names[0])
+    with pytest.raises(InputError, match=f"Name one of these: {own}"):
+        backups.choose(names[0], "muster", tmp_path, {})

@@ -310,8 +310,8 @@ def test_no_host_keeps_a_copy_of_a_shared_setting_that_has_failed():
 
 def test_a_cluster_whose_etcd_has_an_alarm_is_not_as_declared_and_can_still_be_backed_up():
     site = built()
-    site.alarms = ["NOSPACE"]
-    with pytest.raises(MusterError, match="the alarm NOSPACE"):
+    site.alarms = ["CORRUPT"]
+    with pytest.raises(MusterError, match="the alarm CORRUPT"):
         site.run()
     site.run("backup")
     assert site.archives

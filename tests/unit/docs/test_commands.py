@@ -12,7 +12,7 @@ from support.documentation import PAGES
 
 SHOWN = [(page, command) for page in PAGES for command in commands(page)]
 #: These run the tests, so a test can only ask make what they would do.
-SUITES = r"make (-j2 )?(test|test-\w+|lint|bench)\b.*"
+SUITES = r"make (-j2 )?(test|test-\w+|lint|bench|conformance)\b.*"
 
 
 def shown(pattern):

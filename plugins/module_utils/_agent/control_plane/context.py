@@ -31,6 +31,8 @@ class Context:
     fixed: dict[str, Any] = field(default_factory=dict)
     adopted: dict[str, Any] = field(default_factory=dict)
     restored: int = 0
+    #: The user name in a kubeconfig that is issued for this controller.
+    administrator: str = ""
     #: kubeadm's configuration, by kind.
     documents: dict[str, Any] = field(default_factory=dict)
     #: The files that the API server's flags name, by path.

@@ -8,6 +8,7 @@ import hashlib
 import http.client
 import json
 import os
+import re
 import ssl
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -53,7 +54,13 @@ class Status:
     leader: str = ""
     revision: int = 0
     size: int = 0
-    alarms: list[str] = field(default_factory=list)
+    size_in_use: int = 0
+    #: The id of a member and the name of an alarm, for each that is raised.
+    raised: list[tuple[str, str]] = field(default_factory=list)
+
+    @property
+    def alarms(self) -> list[str]:
+        return sorted({name for _member, name in self.raised})
 
 
 @contextlib.contextmanager
@@ -77,7 +84,7 @@ def _reply(
         connection.close()
 
 
-def _call(address: str, path: str, body: Mapping[str, Any] | None = None, timeout: float = 10) -> dict[str, Any]:
+def call(address: str, path: str, body: Mapping[str, Any] | None = None, timeout: float = 10) -> dict[str, Any]:
     with _reply(address, path, body, timeout) as reply:
         return dict(json.loads(reply.read()))
 
@@ -85,34 +92,34 @@ def _call(address: str, path: str, body: Mapping[str, Any] | None = None, timeou
 def is_healthy(address: str) -> bool:
     """It has a leader, and can read through a quorum. A full database shows among the alarms."""
     try:
-        return _call(address, "/health?exclude=NOSPACE", timeout=5).get("health") == "true"
+        return call(address, "/health?exclude=NOSPACE", timeout=5).get("health") == "true"
     except EtcdError:
         return False
 
 
 def status(address: str) -> Status:
-    said = _call(address, "/v3/maintenance/status", {})
-    alarms = sorted({error.rpartition("alarm:")[2].strip() for error in said.get("errors", []) if "alarm:" in error})
-    header = said["header"]
-    return Status(header["cluster_id"], said.get("leader", ""), int(header["revision"]), int(said["dbSize"]), alarms)
+    said = call(address, "/v3/maintenance/status", {})
+    raised = re.findall(r"(?:memberID:\s*(\d+)\s+)?alarm:\s*(\w+)", ";".join(said.get("errors", ())))
+    header, sizes = said["header"], (int(said["dbSize"]), int(said["dbSizeInUse"]))
+    return Status(header["cluster_id"], said.get("leader", ""), int(header["revision"]), *sizes, raised=raised)
 
 
 def cluster_version(address: str) -> str:
     """Such as 3.5.0. It rises once every member runs the next minor, and from then on none can go back."""
-    return str(_call(address, "/version")["etcdcluster"])
+    return str(call(address, "/version")["etcdcluster"])
 
 
 def members(address: str, *, linearizable: bool = True) -> list[ListedMember]:
     return [
         ListedMember(str(each["ID"]), each.get("name", ""), each["peerURLs"][0], bool(each.get("isLearner")))
-        for each in _call(address, "/v3/cluster/member/list", {"linearizable": linearizable})["members"]
+        for each in call(address, "/v3/cluster/member/list", {"linearizable": linearizable})["members"]
     ]
 
 
 def node_names(address: str) -> list[str]:
     """From etcd's own keys, since a backup must not need an API server."""
     start, end = (base64.b64encode(key).decode() for key in (b"/registry/minions/", b"/registry/minions0"))
-    found = _call(address, "/v3/kv/range", {"key": start, "range_end": end, "keys_only": True, "serializable": True})
+    found = call(address, "/v3/kv/range", {"key": start, "range_end": end, "keys_only": True, "serializable": True})
     return [base64.b64decode(each["key"]).decode().rpartition("/")[2] for each in found.get("kvs", [])]
 
 
@@ -147,7 +154,7 @@ class Etcd:
         raise EtcdError(f"no healthy etcd member answers at {', '.join(self._addresses)}")
 
     def _ask(self, action: str, **body: Any) -> dict[str, Any]:
-        return _call(self._healthy(), f"/v3/cluster/member/{action}", body)
+        return call(self._healthy(), f"/v3/cluster/member/{action}", body)
 
     def members(self) -> list[ListedMember]:
         return members(self._healthy())
@@ -168,7 +175,7 @@ class Etcd:
             leader, voters = status(self._healthy()).leader, [each for each in cluster.members() if not each.learner]
             if any(each.id == leader and each.address == address for each in voters):
                 for heir in (each for each in voters if each.address in self._addresses and is_healthy(each.address)):
-                    _call(address, "/v3/maintenance/transfer-leadership", {"targetID": heir.id})
+                    call(address, "/v3/maintenance/transfer-leadership", {"targetID": heir.id})
                     return
 
         self.patiently(move)

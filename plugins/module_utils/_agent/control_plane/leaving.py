@@ -48,6 +48,11 @@ def stop_for_a_restore(context: Context) -> None:
     record.save()
 
 
+def set_corrupt_data_aside(context: Context) -> None:
+    _pods(context).remove(*reversed(COMPONENTS))
+    snapshots.set_aside(MemberRecord.load().fixed["etcd_data"], snapshots.CORRUPT)
+
+
 def blank(context: Context, warn: Callable[[str], None], *, keep_data: bool, everything: bool) -> None:
     """The record goes last, so that a run that is killed finds the host again."""
     with locked():
@@ -64,10 +69,11 @@ def blank(context: Context, warn: Callable[[str], None], *, keep_data: bool, eve
     data = record.fixed["etcd_data"]
     if keep_data:
         snapshots.set_aside(data)
-    kept = system.matching(f"/{snapshots.KEPT}*", data) if everything else []
+    kept = [name for why in snapshots.KEPT for name in system.matching(f"/{why}*", data)] if everything else []
     # The kubelet role has saved the files of kubeadm's that it replaced, such as the CA's certificate.
     originals = layout.ORIGINALS + pki.CONFIG
-    for folder in (f"{data}/member", *(data + name for name in kept), layout.API_SERVER_FILES, layout.PKI, originals):
+    secret = (layout.API_SERVER_FILES, layout.PKI, originals, *(() if keep_data else (layout.SNAPSHOTS,)))
+    for folder in (f"{data}/member", *(data + name for name in kept), *secret):
         if os.path.exists(folder):
             shutil.rmtree(folder)
     pki.clear()

@@ -53,10 +53,11 @@ class LocalApi:
     pem: bytes = field(default=b"", repr=False)
     token: str = field(default="", repr=False)
     timeout: float = 10
+    port: int = layout.API_PORT
 
     @classmethod
-    def as_administrator(cls, address: str, timeout: float = 10) -> LocalApi:
-        return cls(address, credentials(ADMIN_KUBECONFIG), timeout=timeout)
+    def as_administrator(cls, address: str, timeout: float = 10, port: int = layout.API_PORT) -> LocalApi:
+        return cls(address, credentials(ADMIN_KUBECONFIG), timeout=timeout, port=port)
 
     @cached_property
     def _context(self) -> ssl.SSLContext:
@@ -73,9 +74,7 @@ class LocalApi:
         headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
         headers.update({"Authorization": f"Bearer {self.token}"} if self.token else {})
         try:
-            opened = http.client.HTTPSConnection(
-                self.address, layout.API_PORT, timeout=self.timeout, context=self._context
-            )
+            opened = http.client.HTTPSConnection(self.address, self.port, timeout=self.timeout, context=self._context)
             with contextlib.closing(opened) as connection:
                 connection.request(method, path, None if body is None else json.dumps(body), headers)
                 reply = connection.getresponse()

@@ -11,7 +11,7 @@ import time
 from ..._errors import MusterError
 from .. import files, layout, system
 from ..containers.runtime import Runtime
-from . import etcd, image_tags, manifests, snapshots
+from . import etcd, image_tags, manifests, rotating, snapshots, upkeep
 from .context import API_SERVER, COMPONENTS, ETCD, Context
 from .etcd import Etcd, EtcdError
 from .etcd_data import has_etcd_data
@@ -110,7 +110,8 @@ class ControlPlaneMember:
     def _server_manifests(self) -> dict[str, str]:
         rendered = Kubeadm(self._context.documents).render("control-plane", "all")
         running = {name: manifests.read(name) or self._record.manifests.get(name, "") for name in rendered}
-        return {name: manifests.with_time_to_start(text, running[name]) for name, text in rendered.items()}
+        texts = {name: rotating.with_the_signing_ca(text) for name, text in rendered.items()}
+        return {name: manifests.with_time_to_start(text, running[name]) for name, text in texts.items()}
 
     def start_servers(self) -> None:
         """For a new member."""
@@ -122,10 +123,10 @@ class ControlPlaneMember:
     def wanted(self, *, anew: bool) -> dict[str, str]:
         """The manifests for a member in service. Unless they are made `anew`, the last good ones stay."""
         if not anew:
-            return dict(self._record.manifests)
+            return {name: rotating.with_the_signing_ca(text) for name, text in self._record.manifests.items()}
         return {ETCD: self._etcd_manifest(), **self._server_manifests()}
 
-    def change(self, wanted: dict[str, str], *, is_a_new_step: bool) -> None:
+    def change(self, wanted: dict[str, str], *, is_a_new_step: bool, restarts_etcd: bool) -> None:
         """For a member in service. The manifests that it had are kept until `confirm` or `revert`.
 
         Of the steps of an upgrade, or of turning encryption on, only the last can ever be undone.
@@ -134,13 +135,15 @@ class ControlPlaneMember:
         if is_a_new_step or not record.last_good:
             record.last_good = {"applied": record.applied, "manifests": dict(record.manifests)}
         record.save()
-        self._roll(wanted)
+        self._roll(wanted, restarts_etcd=restarts_etcd)
         self._note_applied()
 
-    def _roll(self, wanted: dict[str, str]) -> None:
+    def _roll(self, wanted: dict[str, str], *, restarts_etcd: bool) -> None:
+        """etcd reads its CAs only as it starts."""
         record = self._record
         # The kubelet waits 10 s or more to start a static pod that it gets before it has seen the old one end.
         stopping = {name for name in COMPONENTS if self._others and wanted[name] != manifests.read(name)}
+        stopping |= {ETCD} if restarts_etcd else set()
         # Its clients then go to the other API servers, and do not hang on one that has lost its etcd.
         stopping |= {API_SERVER} if ETCD in stopping else set()
         self._pods().stop(SERVERS if record.restart_due else stopping - {ETCD})
@@ -156,6 +159,11 @@ class ControlPlaneMember:
         if record.restart_due:
             _restart_kubelet()
             record.restart_due = False
+
+    def raise_quota(self, quota: int) -> None:
+        """Only etcd restarts, since an API server that cannot write does not start."""
+        self._pods().change({ETCD: upkeep.with_quota(manifests.read(ETCD), quota)})
+        self._note_etcd()
 
     def pause(self) -> None:
         """For a change of the kubelet's release. That would restart all four at once, a few seconds after it starts."""
@@ -225,6 +233,10 @@ class ControlPlaneMember:
         good = dict(record.last_good["manifests"])
         if not self._can_run(good[ETCD]):
             good[ETCD] = record.manifests[ETCD]
-        self._roll(good)
+        if keys := record.last_good.get("keys"):
+            record.restart_due = True
+            record.save()
+            rotating.write(keys)
+        self._roll(good, restarts_etcd=bool(keys))
         record.applied, record.manifests, record.last_good = record.last_good["applied"], good, None
         record.save()

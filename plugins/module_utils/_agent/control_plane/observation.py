@@ -21,6 +21,7 @@ from .member_record import MemberRecord
 
 _PORTS = dict(zip(COMPONENTS[1:], (layout.API_PORT, 10257, 10259)))
 _CERTIFICATE = r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----"
+_USUAL_QUOTA = 2 << 30
 #: An election, or a server that has only just restarted, is over within this many seconds.
 PATIENCE = 30
 
@@ -48,6 +49,7 @@ def observe() -> Observation | None:
     address = record.address if record else manifests.flag(texts[API_SERVER], "advertise-address")
     if not address:
         return None
+    quota = manifests.flag(texts[ETCD], "quota-backend-bytes")
     with ThreadPoolExecutor() as workers:
         healthy = workers.map(lambda name: _is_of_use(name, address), COMPONENTS)
         members, status = _members(address)
@@ -58,7 +60,10 @@ def observe() -> Observation | None:
             members=members,
             cluster_id=status.cluster_id,
             alarms=status.alarms,
+            corrupt=_corrupt(address, status),
             size=status.size,
+            size_in_use=status.size_in_use,
+            quota=(int(quota) if quota.isdecimal() else 0) or _USUAL_QUOTA,
             certificates=_certificates(),
         )
 
@@ -76,6 +81,12 @@ def _members(address: str) -> tuple[list[EtcdMember], etcd.Status]:
         status = etcd.status(address)
         return list(workers.map(describe, etcd.members(address, linearizable=etcd.is_healthy(address)))), status
     return [], etcd.Status()
+
+
+def _corrupt(address: str, status: etcd.Status) -> list[str]:
+    named = [member for member, alarm in status.raised if alarm == "CORRUPT"]
+    known = {each.id: each.address for each in etcd.members(address, linearizable=False)} if named else {}
+    return [known.get(member, "") for member in named]
 
 
 def _certificates() -> dict[str, str]:

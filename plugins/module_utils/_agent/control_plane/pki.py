@@ -33,6 +33,10 @@ _OWN = (
 AUTHORITIES = tuple(f"{layout.PKI}/{name}.crt" for name in _AUTHORITIES)
 CERTIFICATES = (*AUTHORITIES, *(f"{layout.PKI}/{name}.crt" for name in _OWN))
 KUBECONFIGS = (ADMIN_KUBECONFIG, f"{CONFIG}/controller-manager.conf", f"{CONFIG}/scheduler.conf")
+OWN_FILES = (*(f"{layout.PKI}/{name}.{end}" for name in _OWN for end in ("crt", "key")), *KUBECONFIGS)
+_SERVING_KEY = f"{layout.SERVING_CA.removesuffix('.crt')}.key"
+#: Shared too, where they exist.
+_OPTIONAL = (layout.ENCRYPTION, layout.ROTATION, layout.SIGNING_CA, layout.SERVING_CA, _SERVING_KEY)
 _RELOAD_TIMEOUT = 70
 #: Flags whose files are each host's own.
 _NOT_SHARED = ("audit-log-path", "log-file", "tls-cert-file", "tls-private-key-file")
@@ -79,13 +83,14 @@ def shared(documents: Mapping[str, Any]) -> dict[str, str]:
     found = {path: system.read(path) for path in _SHARED}
     for path in (path for path, text in found.items() if not text):
         raise MusterError(f"{path} is missing. Copy it from another control-plane host, or restore it from a backup.")
-    more = [*_named_files(documents), *filter(os.path.exists, [layout.ENCRYPTION])]
+    more = [*_named_files(documents), *filter(os.path.exists, _OPTIONAL)]
     return {**found, **{path: system.read(path) for path in more}}
 
 
 def receive(record: MemberRecord, texts: Mapping[str, str]) -> None:
-    """A host that has the cluster's keys already gets only the files that it lacks."""
-    afresh = not record.ca or record.restoring
+    """A host that has the cluster's keys already gets only the files that it lacks, unless it has missed a rotation."""
+    is_behind = bool(texts) and texts.get(layout.ROTATION, "") != system.read(layout.ROTATION)
+    afresh = not record.ca or record.restoring or is_behind
     if afresh:
         clear()
     for path, text in texts.items():
@@ -98,9 +103,7 @@ def receive(record: MemberRecord, texts: Mapping[str, str]) -> None:
 
 def clear() -> None:
     """An earlier run may have been killed halfway through another set of keys."""
-    own = (f"{layout.PKI}/{name}.{end}" for name in _OWN for end in ("crt", "key"))
-    encryption = (layout.ENCRYPTION, layout.DECRYPTION)
-    for path in (*_SHARED, *own, *encryption, *KUBECONFIGS, SUPER_ADMIN_KUBECONFIG, layout.CLIENT_PEM):
+    for path in (*_SHARED, *_OPTIONAL, *OWN_FILES, layout.DECRYPTION, SUPER_ADMIN_KUBECONFIG, layout.CLIENT_PEM):
         files.discard(path)
 
 
@@ -108,7 +111,8 @@ def _note_shared(record: MemberRecord) -> None:
     for path in _SHARED:
         with open(path, "rb") as file:
             os.fsync(file.fileno())
-    record.ca = hashlib.sha256(system.read(layout.CA).encode()).hexdigest()
+    rotation = json.loads(system.read(layout.ROTATION) or "{}")
+    record.ca = rotation.get("identity") or hashlib.sha256(system.read(layout.CA).encode()).hexdigest()
     record.save()
 
 
@@ -130,12 +134,29 @@ def issue(record: MemberRecord, kubeadm: Kubeadm, names: list[object], endpoint:
     _issue_kubeconfigs(kubeadm, missing)
 
 
+def reissue(record: MemberRecord, kubeadm: Kubeadm) -> None:
+    """All of the host's own, from the CAs that sign now."""
+    _issue_certificates(kubeadm, list(_OWN))
+    _await_reload(record.address)
+    _issue_kubeconfigs(kubeadm, [*KUBECONFIGS, layout.CLIENT_PEM])
+    files.discard(SUPER_ADMIN_KUBECONFIG)
+
+
 def _issue_certificates(kubeadm: Kubeadm, names: list[str]) -> None:
+    """Halfway through a rotation, pods may not know the new CA yet, so the API server's comes from the old one."""
+    apart = [name for name in names if name == "apiserver" and os.path.exists(layout.SERVING_CA)]
+    if others := [name for name in names if name not in apart]:
+        _issue_from({}, kubeadm, others)
+    if apart:
+        _issue_from({layout.CA: layout.SERVING_CA, f"{layout.PKI}/ca.key": _SERVING_KEY}, kubeadm, apart)
+
+
+def _issue_from(stand_ins: Mapping[str, str], kubeadm: Kubeadm, names: list[str]) -> None:
     """Made elsewhere and then moved, so that a server which restarts meanwhile is never without one."""
     with tempfile.TemporaryDirectory(dir="/run") as scratch:
         os.mkdir(f"{scratch}/etcd")
         for path in _SHARED:
-            os.symlink(path, scratch + path[len(layout.PKI) :])
+            os.symlink(stand_ins.get(path, path), scratch + path[len(layout.PKI) :])
         kubeadm.with_settings(certificatesDir=scratch).phase("certs", "all")
         for name in names:
             for end in ("key", "crt"):
@@ -155,7 +176,7 @@ def _issue_kubeconfigs(kubeadm: Kubeadm, paths: list[str]) -> None:
         with tempfile.TemporaryDirectory(dir="/run") as scratch:
             kubeadm.phase("kubeconfig", "all", f"--kubeconfig-dir={scratch}")
             for path in set(paths) & set(KUBECONFIGS):
-                write_private(path, system.read(f"{scratch}/{os.path.basename(path)}"))
+                write_private(path, _with_every_ca(system.read(f"{scratch}/{os.path.basename(path)}")))
             if layout.CLIENT_PEM in paths:
                 _give_kubelet(system.read(f"{scratch}/kubelet.conf"))
 
@@ -164,14 +185,28 @@ def renew(record: MemberRecord, kubeadm: Kubeadm) -> None:
     """All but the CAs. etcd reads its new ones for each connection; the other servers and the kubelet must restart."""
     record.restart_due = True
     record.save()
-    kubeadm.run("certs", "renew", "all")
-    _issue_kubeconfigs(kubeadm, [layout.CLIENT_PEM])
+    if os.path.exists(layout.SIGNING_CA):
+        reissue(record, kubeadm)
+    else:
+        kubeadm.run("certs", "renew", "all")
+        _issue_kubeconfigs(kubeadm, [layout.CLIENT_PEM])
 
 
-def fresh_admin_kubeconfig(kubeadm: Kubeadm) -> str:
-    with tempfile.TemporaryDirectory(dir="/run") as scratch:
-        kubeadm.phase("kubeconfig", "admin", f"--kubeconfig-dir={scratch}")
-        return system.read(f"{scratch}/admin.conf")
+def _with_every_ca(kubeconfig: str) -> str:
+    """kubeadm puts in only the first."""
+    encoded = base64.b64encode(system.read(layout.CA).encode()).decode()
+    return re.sub(r"(?<=certificate-authority-data: )\S+", encoded, kubeconfig)
+
+
+def have_kubeconfigs_trust_the_cas() -> None:
+    for path in KUBECONFIGS:
+        write_private(path, _with_every_ca(system.read(path)))
+
+
+def administrators_kubeconfig(documents: Mapping[str, Any], name: str) -> str:
+    period = documents["ClusterConfiguration"].get("certificateValidityPeriod", "8760h")
+    flags = (f"--client-name={name}", "--org=kubeadm:cluster-admins", f"--validity-period={period}")
+    return _with_every_ca(Kubeadm(documents).run("kubeconfig", "user", *flags))
 
 
 def _give_kubelet(kubeconfig: str) -> None:

@@ -16,7 +16,20 @@ from ..containers import images
 from ..containers.runtime import Runtime
 from ..model import HostChange
 from ..record import HostRecord, locked
-from . import enrolment, leaving, local_api, manifests, observation, pki, run_lock, snapshots, trials
+from . import (
+    enrolment,
+    leaving,
+    local_api,
+    manifests,
+    observation,
+    pki,
+    recovery,
+    rotating,
+    run_lock,
+    snapshots,
+    trials,
+    upkeep,
+)
 from .context import API_SERVER, COMPONENTS, Context
 from .etcd_data import has_etcd_data
 from .kubeadm import Kubeadm
@@ -121,8 +134,9 @@ class AdminKubeconfig(Request):
         if local_api.get(context.address, "/api/v1/namespaces/kube-system/configmaps/kubeadm-config") is None:
             return {}
         record = MemberRecord.find()
-        text = pki.fresh_admin_kubeconfig(Kubeadm(record.applied)) if record else system.read(pki.ADMIN_KUBECONFIG)
-        return {"kubeconfig": text}
+        if record is None:
+            return {"kubeconfig": system.read(pki.ADMIN_KUBECONFIG)}
+        return {"kubeconfig": pki.administrators_kubeconfig(record.applied, context.administrator)}
 
 
 @dataclass(frozen=True)
@@ -198,6 +212,30 @@ class TryImages(Request):
         record = HostRecord.load()
         images.bring(Runtime(context.endpoint), record, context.change, record.containerd.get("snapshotter"))
         return {"refused": trials.refused_flags(context, self.commands)}
+
+
+@dataclass(frozen=True)
+class TakeKeys(Request):
+    """Those of a rotation's stage."""
+
+    is_locked = True
+    texts: dict[str, str] = field(repr=False)
+    reissues: bool
+    restarts: bool
+
+    def run(self, context: Context) -> None:
+        record, kubeadm = MemberRecord.load(), Kubeadm(context.documents)
+        rotating.take(record, kubeadm, self.texts, reissues=self.reissues, restarts=self.restarts)
+
+
+@dataclass(frozen=True)
+class NoteStage(Request):
+    is_locked = True
+    stage: int
+    is_last: bool = False
+
+    def run(self, context: Context) -> None:
+        rotating.note(self.stage, is_last=self.is_last)
 
 
 @dataclass(frozen=True)
@@ -310,6 +348,7 @@ class ChangePods(Request):
     is_a_new_step: bool
     #: None where there is no quorum to keep.
     ready: Ready | None
+    restarts_etcd: bool
 
     def run(self, context: Context) -> None:
         member = ControlPlaneMember(context)
@@ -317,7 +356,7 @@ class ChangePods(Request):
         differs = any(manifests.read(name) != text for name, text in wanted.items())
         if self.ready is not None and (differs or MemberRecord.load().restart_due):
             CheckQuorum(self.ready).run(context)
-        member.change(wanted, is_a_new_step=self.is_a_new_step)
+        member.change(wanted, is_a_new_step=self.is_a_new_step, restarts_etcd=self.restarts_etcd)
 
 
 class AwaitPods(Request):
@@ -403,7 +442,10 @@ class Upload(Request):
         if self.upgrades_dns:
             kubeadm.phase("addon", "coredns")
         printed = {name: kubeadm.phase("addon", name, "--print-manifest") for name in self.addons}
-        return {"manifests": printed, "kubeconfig": system.read(pki.ADMIN_KUBECONFIG)}
+        return {
+            "manifests": printed,
+            "kubeconfig": pki.administrators_kubeconfig(context.documents, context.administrator),
+        }
 
 
 @dataclass(frozen=True)
@@ -416,7 +458,26 @@ class BackUp(Request):
             return snapshots.back_up(context, self.readers_folder)
 
 
+class ListSnapshots(Request):
+    is_read_only = True
+
+    def run(self, context: Context) -> Reply:
+        return {"names": [os.path.basename(path) for path in recovery.snapshots()]}
+
+
+@dataclass(frozen=True)
+class OfferSnapshot(Request):
+    is_read_only = True
+    name: str
+    readers_folder: str
+
+    def run(self, context: Context) -> Reply:
+        return snapshots.offer(self.name, self.readers_folder)
+
+
 class DiscardBackup(Request):
+    is_read_only = True
+
     def run(self, context: Context) -> None:
         snapshots.discard_archives()
 
@@ -452,3 +513,52 @@ class EndRestore(Request):
             if record := MemberRecord.find():
                 record.restoring = False
                 record.save()
+
+
+class Compact(Request):
+    is_locked = True
+
+    def run(self, context: Context) -> None:
+        upkeep.compact(context.address)
+
+
+@dataclass(frozen=True)
+class Defragment(Request):
+    is_locked = True
+    #: None where etcd takes no writes in any case.
+    ready: Ready | None
+
+    def run(self, context: Context) -> None:
+        if self.ready is not None:
+            CheckQuorum(self.ready).run(context)
+        upkeep.defragment(context.address, [each for each in context.members.values() if each != context.address])
+
+
+@dataclass(frozen=True)
+class RaiseQuota(Request):
+    is_locked = True
+    quota: int
+
+    def run(self, context: Context) -> None:
+        ControlPlaneMember(context).raise_quota(self.quota)
+
+
+class SetDataAside(Request):
+    is_locked = True
+
+    def run(self, context: Context) -> None:
+        leaving.set_corrupt_data_aside(context)
+
+
+@dataclass(frozen=True)
+class Disarm(Request):
+    is_locked = True
+    alarm: str
+    #: For NOSPACE: the quota, and the addresses of the members that must be within it.
+    quota: int
+    addresses: list[str]
+
+    def run(self, context: Context) -> None:
+        if self.quota:
+            upkeep.refuse_if_still_full(self.addresses, self.quota)
+        upkeep.disarm(context.address, self.alarm)

@@ -1,11 +1,9 @@
-"""Writes a backup's archive from this host's etcd, and makes etcd's data from one."""
+"""Tries a backup and offers it to the controller, and makes etcd's data from one."""
 
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import io
-import json
 import os
 import shutil
 import tarfile
@@ -15,20 +13,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._errors import MusterError
-from .. import files, system
+from .. import files, layout, system
 from ..containers.runtime import Runtime
-from . import etcd, image_tags, manifests, one_off, pki
-from .context import API_SERVER, ETCD, Context
+from . import archive, etcd, image_tags, one_off
+from .archive import SNAPSHOT
+from .context import Context
 from .etcd_data import has_etcd_data
 from .member_record import MemberRecord
 
-FORMAT = 1
-#: An archive's entries. The host's files lie under FILES by their paths.
-INDEX, SNAPSHOT, FILES = "backup.json", "etcd.db", "files"
 #: Where an archive waits to be fetched. The ssh user may not be root, and must be able to read it.
 _OUTBOX = "/var/tmp/muster-backup-"
-#: In etcd's directory, where data is kept that a restore has replaced.
-KEPT = "before-restore-"
+#: In etcd's directory, how the folders begin that keep data which a restore has replaced, or which was corrupt.
+REPLACED, CORRUPT = KEPT = ("before-restore-", "corrupt-")
 
 
 @contextlib.contextmanager
@@ -61,51 +57,39 @@ def _check_room(folder: str, size: int) -> None:
 
 def back_up(context: Context, readers_folder: str) -> dict[str, Any]:
     """Returns where the archive is."""
-    record, status = MemberRecord.load(), etcd.status(context.address)
-    data = record.fixed["etcd_data"]
-    running = {name: manifests.read(name) or record.manifests[name] for name in (ETCD, API_SERVER)}
+    record = MemberRecord.load()
+    data, size = record.fixed["etcd_data"], etcd.status(context.address).size
     discard_archives()
     for folder in (data, os.path.dirname(_OUTBOX)):
-        _check_room(folder, status.size)
-    texts = pki.shared(record.applied)
-    with _scratch(data) as folder:
-        digest = etcd.save_snapshot(context.address, f"{folder}/{SNAPSHOT}")
-        _unpack(context, manifests.image(running[ETCD]), folder)
-        shutil.rmtree(f"{folder}/restored")
-        index = {
-            "format": FORMAT,
-            **{key: getattr(record, key) for key in ("cluster", "ca", "members", "fixed", "adopted")},
-            "time": int(time.time()),
-            "version": manifests.tag(running[API_SERVER]),
-            "etcd_version": manifests.tag(running[ETCD]),
-            "revision": status.revision,
-            "nodes": etcd.node_names(context.address),
-            "kubeadm": record.applied,
-            "sha256": {
-                SNAPSHOT: digest,
-                **{FILES + path: hashlib.sha256(text.encode()).hexdigest() for path, text in texts.items()},
-            },
-        }
-        entries = {INDEX: json.dumps(index, indent=2), **{FILES + path: text for path, text in texts.items()}}
-        archive = f"{tempfile.mkdtemp(prefix=_OUTBOX)}/backup.tar.gz"
-        try:
-            _pack(archive, entries, f"{folder}/{SNAPSHOT}")
-        except OSError:
-            discard_archives()
-            raise
-    reader = os.stat(readers_folder).st_uid
-    for path in (archive, os.path.dirname(archive)):
-        os.chown(path, reader, -1)
-    return {"path": archive}
+        _check_room(folder, size)
+
+    def try_it(image: str) -> None:
+        _unpack(context, image, scratch)
+        shutil.rmtree(f"{scratch}/restored")
+
+    with _scratch(data) as scratch, _offered(readers_folder) as path:
+        archive.write(record, scratch, path, try_it)
+    return {"path": path}
 
 
-def _pack(path: str, texts: dict[str, str], snapshot: str) -> None:
-    with tarfile.open(path, "x:gz", compresslevel=1) as archive:
-        for name, text in texts.items():
-            entry = tarfile.TarInfo(name)
-            entry.size, entry.mode, entry.mtime = len(text.encode()), 0o600, int(time.time())
-            archive.addfile(entry, io.BytesIO(text.encode()))
-        archive.add(snapshot, SNAPSHOT)
+def offer(name: str, readers_folder: str) -> dict[str, Any]:
+    """The same for one of the host's own snapshots."""
+    discard_archives()
+    with _offered(readers_folder) as path:
+        shutil.copyfile(f"{layout.SNAPSHOTS}/{name}", path)
+    return {"path": path}
+
+
+@contextlib.contextmanager
+def _offered(readers_folder: str) -> Iterator[str]:
+    folder = tempfile.mkdtemp(prefix=_OUTBOX)
+    try:
+        yield f"{folder}/backup.tar.gz"
+    except (OSError, MusterError):
+        discard_archives()
+        raise
+    for path in (f"{folder}/backup.tar.gz", folder):
+        os.chown(path, os.stat(readers_folder).st_uid, -1)
 
 
 def discard_archives() -> None:
@@ -113,9 +97,9 @@ def discard_archives() -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def set_aside(data: str) -> None:
+def set_aside(data: str, why: str = REPLACED) -> None:
     if os.path.isdir(f"{data}/member"):
-        kept = tempfile.mkdtemp(prefix=f"{KEPT}{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-", dir=data)
+        kept = tempfile.mkdtemp(prefix=f"{why}{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-", dir=data)
         os.rename(f"{data}/member", f"{kept}/member")
 
 
@@ -125,8 +109,8 @@ def restore(context: Context, image: str, path: str, digest: str, bump: int) -> 
     if has_etcd_data(data):
         raise MusterError(f"{data} has been given data since the restore stopped etcd. Run the restore again.")
     with _scratch(data) as folder:
-        with tarfile.open(path) as archive:
-            source = archive.extractfile(SNAPSHOT) or io.BytesIO()
+        with tarfile.open(path) as opened:
+            source = opened.extractfile(SNAPSHOT) or io.BytesIO()
             files.write(f"{folder}/{SNAPSHOT}", source, 0o600, digest)
         files.discard(path)
         _unpack(

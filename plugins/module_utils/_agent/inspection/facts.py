@@ -17,7 +17,7 @@ from ..._errors import MusterError
 from .. import layout, system
 from ..checks import probe, service_rules
 from ..containers.runtime import Runtime
-from ..control_plane import etcd_data, member_record, observation, run_lock
+from ..control_plane import etcd_data, member_record, observation, rotating, run_lock
 from ..model import Facts, FactsRequest, HostAddress, Seen
 from ..record import HostRecord, locked
 from . import firewalls, foreign, machine, swap
@@ -83,6 +83,7 @@ def _gather(request: FactsRequest, record: HostRecord) -> Facts:
         control_plane=any(map(os.path.exists, _CONTROL_PLANE)),
         membership=membership,
         observation=observation.observe(),
+        rotation=rotating.held() if membership else None,
         has_etcd_data=etcd_data.has_etcd_data(membership["fixed"]["etcd_data"] if membership else request.etcd_data),
         lock_holder=run_lock.holder(),
         parts=record.parts,

@@ -10,6 +10,7 @@ from typing import Literal
 
 from ..._addon.objects import dig
 from ..._agent import layout
+from ..._cluster import users
 from ..._host.parts import digest_of
 from ..._values import Version
 from .overrides import API_VERSIONS, Document, patched
@@ -23,7 +24,7 @@ LOOPBACK = ("127.0.0.1", "localhost")
 _ENCRYPTION_FLAG = "encryption-provider-config"
 AUDIT_LOG = "/var/log/kubernetes/audit/audit.log"
 #: It never logs a request's body, which may be a Secret.
-DEFAULT_AUDIT_POLICY = {
+DEFAULT_AUDIT_POLICY: Document = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
     "omitStages": ["RequestReceived"],
@@ -47,8 +48,7 @@ DEFAULT_AUDIT_POLICY = {
         {"level": "Metadata"},
     ],
 }
-
-
+_OF_THE_USERS = {"level": "Metadata", "userGroups": [f"system:serviceaccounts:{users.NAMESPACE}"]}
 _OUR_DEFAULTS = {
     "kubelet-certificate-authority": layout.CA,
     "service-account-extend-token-expiration": "false",
@@ -72,7 +72,11 @@ class KubeadmConfig:
     @property
     def _texts(self) -> dict[str, str]:
         """By the API server's flag."""
-        policy = (self.audit_policy or json.dumps(DEFAULT_AUDIT_POLICY, indent=2)) if self.spec.audit else None
+        rules = list(DEFAULT_AUDIT_POLICY["rules"])
+        # Before the rule that leaves out what service accounts read.
+        rules[3:3] = [_OF_THE_USERS] if self.spec.users else []
+        usual = json.dumps({**DEFAULT_AUDIT_POLICY, "rules": rules}, indent=2)
+        policy = (self.audit_policy or usual) if self.spec.audit else None
         texts = {"audit-policy-file": policy, "oidc-ca-file": self.oidc_ca}
         return {flag: text for flag, text in texts.items() if text}
 
@@ -200,8 +204,12 @@ def etcd_tag_of(documents: Mapping[str, Document]) -> str:
     return str(dig(documents, "ClusterConfiguration", "etcd", "local", "imageTag") or "")
 
 
+def encryption_file(documents: Mapping[str, Document]) -> str | None:
+    return dict(flags_of(documents)).get(_ENCRYPTION_FLAG)
+
+
 def encryption_of(documents: Mapping[str, Document]) -> Encryption:
-    file = dict(flags_of(documents)).get(_ENCRYPTION_FLAG)
+    file = encryption_file(documents)
     return "off" if not file else "read" if file == layout.DECRYPTION else "write"
 
 

@@ -23,9 +23,11 @@ from ..._labels import CONTROL_PLANE_LABEL, Taint, is_dns_label, is_dns_name, pa
 from ..._pool.options import policy
 from ..._pool.options.spec import PoolSpec, parse_pool_labels, parse_state
 from ..._values import Version
+from .. import age
 from . import overrides
 from .built_in_addons import BUILT_IN, NETWORK_POLICY
 from .network import Dns, Network, ipv4_address
+from .users import User, parse_users
 
 OPTION = "muster_cluster"
 #: Holds a folder for each cluster, beside the inventory. Ansible reads all but dot folders there as inventory.
@@ -41,7 +43,7 @@ KUBE_PROXY, DNS = SYSTEM_ADDONS = ("muster-kube-proxy", "muster-dns")
 _KEYS = (
     *("name", "version", "control_plane", "endpoint", "extra_sans", "virtual_ip", "network", "dns", "addons", "oidc"),
     *("encrypt_secrets", "audit", "image_repository", "kubeadm_binary", "kubeadm_config"),
-    *("adopt", "backup", "renew_before", "state", *BUILT_IN),
+    *("adopt", "backup", "renew_before", "users", "state", *BUILT_IN),
 )
 #: These mean what they do for a pool.
 _POLICY_KEYS = (
@@ -86,13 +88,20 @@ class Backups:
     keep: int = 14
     #: How old the newest may get before the reconciler takes another.
     every: int | None = None
+    #: Public keys.
+    encrypt_to: tuple[str, ...] = ()
+    #: A task file.
+    copy: str = ""
 
     @classmethod
     def parse(cls, value: object, option: str) -> Backups:
-        read = _reader(value, option, ("directory", "keep", "every"), required=())
+        read = _reader(value, option, ("directory", "keep", "every", "encrypt_to", "copy"), required=())
         keep = read("keep", lambda given, where: values.integer(given, where, minimum=1), cls.keep)
-        backups = cls(read("directory", line, ""), keep, read.optional("every", policy.timeout))
+        sent = read("encrypt_to", age.parse_recipients, cls.encrypt_to), read("copy", line, "")
+        backups = cls(read("directory", line, ""), keep, read.optional("every", policy.timeout), *sent)
         read.stop_at_problems()
+        if backups.copy and not backups.encrypt_to:
+            raise InputError(f"{option}.copy", "would send the cluster's keys away in clear. Set encrypt_to too.")
         return backups
 
 
@@ -200,6 +209,7 @@ class ClusterSpec:
     backups: Backups
     #: None leaves it to each certificate's lifetime.
     renew_before: int | None
+    users: list[User]
     present: bool
     #: The options as they were written, since an adopted cluster has other defaults.
     written: dict[str, Any] = field(repr=False, compare=False)
@@ -235,6 +245,7 @@ class ClusterSpec:
             adopt=read("adopt", values.boolean, False),
             backups=read("backup", Backups.parse, Backups()),
             renew_before=read.optional("renew_before", values.duration),
+            users=read("users", parse_users, []),
             present=read("state", parse_state, "present") == "present",
             written=given_options(value, OPTION),
         )
@@ -277,6 +288,10 @@ def default_kubeconfig(name: str) -> str:
 
 def default_backups(name: str) -> str:
     return f"{HOME}/{name}/backups"
+
+
+def users_folder(name: str) -> str:
+    return f"{HOME}/{name}/users"
 
 
 def _version(value: object, option: str) -> Version:

@@ -27,6 +27,7 @@ from ..config import addressing
 from ..config.spec import OPTION, ClusterSpec
 from ..operations.base import Operation
 from ..planning.changes import Change, NodeChange
+from ..rotation import Stage
 from .kubeadm_binary import find_kubeadm
 
 CRI_SOCKET = "kubeadm.alpha.kubernetes.io/cri-socket"
@@ -59,7 +60,7 @@ class HostPlanner:
     def _context(self, facts: Facts, ca: str | None, api: Cluster | None, version: Version | None) -> HostContext:
         """`version` is the kubelet's. None keeps the one that it has."""
         cluster, host, release = self.operation.cluster, self.change.host, self.change.release
-        context = HostContext(self.kubelet, self.containerd, facts, time.time())
+        target, context = self.operation.target, HostContext(self.kubelet, self.containerd, facts, time.time())
         version = version or context.installed_version or release
         images = [max(version, release, key=lambda each: each.order)]
         own = as_control_plane(self.kubelet, cluster.spec, version, self.operation.addresses[host.host], images)
@@ -77,7 +78,9 @@ class HostPlanner:
                 self.change.documents["KubeletConfiguration"],
                 cluster.spec.virtual_ip,
                 list(addressing.of_workers(cluster.snapshot.first_workers, cluster.built).values()),
+                cluster.spec.endpoint.url if cluster.spec.endpoint else None,
             ),
+            signer=rotation["new_ca"] if (rotation := cluster.rotation) and target.rotation >= Stage.SERVE else "",
         )
         return discovery.with_network(cluster_services.in_built_cluster(context, cluster.built, self.findings), api)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from ..._agent import layout
 from ..._clients.kubernetes import ApiError, Cluster, Object, path
 from ..._clock import Deadline
 from ..._cluster.nodes import in_parallel
@@ -13,11 +14,14 @@ from ..._host import discovery
 from ..._host.registration import Registration
 from ..._module import Reporter, Result
 from ..._pool.options.spec import PoolSpec
-from ..in_cluster import records, restored
+from ..in_cluster import records, restored, rotating
+from ..in_cluster.users import Users
 from ..operations.restore import Stopped
+from ..operations.rotate import Rotate
 from ..planning import steps
 from .host_plan import CRI_SOCKET, HostWork
 from .run import ClusterRun
+from .turns import TIME_ON_HOSTS
 
 
 def take(run: ClusterRun, number: int, declared_pool: Callable[[str], PoolSpec | None]) -> Result:
@@ -28,14 +32,35 @@ def take(run: ClusterRun, number: int, declared_pool: Callable[[str], PoolSpec |
     elif isinstance(step, steps.BeginUpgrade):
         records.note(run.cluster, step.entries)
     elif isinstance(step, steps.RewriteAll):
-        run.report.progress(f"Secrets that are now encrypted: {_rewrite_secrets(run.cluster)}")
+        run.report.progress(f"Secrets that are written anew: {_rewrite_secrets(run.cluster)}")
     elif isinstance(step, steps.CorrectRecords) and isinstance(run.operation.cluster, Stopped):
         restored.correct_records(run.cluster, run.operation.cluster, declared_pool, run.report)
     elif isinstance(step, steps.RemoveKubeconfig):
         run.declaration.kubeconfig.unlink(missing_ok=True)
+    elif isinstance(run.operation, Rotate) and run.operation.rotation:
+        _rotate(run, step, run.operation.rotation["number"])
     else:
         raise AssertionError(f"{step} is not a step for the controller")
     return {"changed": True}
+
+
+def _rotate(run: ClusterRun, step: steps.Step, number: int) -> None:
+    cluster = run.operation.cluster
+    if isinstance(step, steps.PublishAuthorities):
+        rotating.publish(run.cluster, step.authorities)
+    elif isinstance(step, steps.RenewClients):
+        Users(run).ensure()
+        rotating.renew_clients(
+            run.cluster, number, cluster.policy.drain, run.report, lambda: run.lease.renew(TIME_ON_HOSTS)
+        )
+    elif isinstance(step, steps.NoteMoved):
+        rotating.note(run.cluster, moved=str(number))
+    elif isinstance(step, steps.ForgetOldAuthorities) and (view := cluster.lead.observation):
+        front_proxy = view["certificates"][f"{layout.PKI}/front-proxy-ca.crt"]
+        rotating.forget_the_old_authorities(run.cluster, cluster.lead.ca, f"{front_proxy}\n")
+        Users(run).ensure()
+    else:
+        raise AssertionError(f"{step} is not a step of a rotation")
 
 
 def _register(cluster: Cluster, work: HostWork, report: Reporter) -> None:

@@ -13,12 +13,14 @@ from ..._module import Result
 from ..._run.waves.wave_tasks import refuse_to_go_on
 from .. import kubeconfig, observe, projection, reaching
 from ..config.spec import OPTION
+from ..in_cluster.users import Users
 from ..operations.base import Changes, Operation
 from ..operations.build import Build
 from ..operations.leave_alone import LeaveAlone
+from ..operations.rotate import Pause
 from ..planning.comparing import changes_for
 from ..planning.plan import Plan, plan_for
-from ..planning.steps import BackUp, Lock, PointWorkers, Turn
+from ..planning.steps import BackUp, EndRotation, Lock, PointWorkers, Turn
 from ..private_files import check_writable
 from . import turns
 from .run import ClusterRun
@@ -40,6 +42,7 @@ def decide(run: ClusterRun, supplies: Supplies) -> None:
 def plan(run: ClusterRun) -> Result:
     run.stop_at_problems()
     operation, declared = run.operation, run.declaration
+    revoked = _revoke_users(run)
     changes = {**changes_for(operation), **{host: work.change for host, work in run.state.work.items()}}
     planned = plan_for(operation, changes)
     if any(isinstance(step, BackUp) for step in planned.steps):
@@ -51,8 +54,8 @@ def plan(run: ClusterRun) -> Result:
         lines = planned.lines
         if operation.plans_hosts and not planned.waits:
             lines += kubeconfig.update(run, now=is_real and not planned.steps, shown=progress.plans)
-        is_stuck = operation.is_last and operation.cluster.has_api and not declared.scope.extra_work
-        progress.obstacle = operation.cluster.obstacle if is_stuck else ""
+        progress.obstacle = operation.obstacle
+        _call_for_the_pools(progress, operation)
         progress.plays["after_pools"] = progress.plays["candidates"] if progress.obstacle else []
         _show(run, progress, changes, planned, lines)
         _refuse_going_in_circles(progress, operation, lines)
@@ -64,7 +67,35 @@ def plan(run: ClusterRun) -> Result:
             progress.plays["workers"] = [host for e in planned.steps if isinstance(e, PointWorkers) for host in e.hosts]
         else:
             return {}
-    return {"changed": bool(lines or (planned.steps and not is_real))}
+    return {**revoked, "changed": bool(lines or (planned.steps and not is_real) or revoked.get("changed"))}
+
+
+def _revoke_users(run: ClusterRun) -> Result:
+    """As soon as there is an API, so that no window and no failure of the control plane holds it up."""
+    with run.state.progress.edit() as progress:
+        scope = run.declaration.scope
+        if progress.has_revoked or not (progress.has_api and (scope.builds or scope.rotates or scope.restores)):
+            return {}
+        progress.has_revoked = True
+    return Users(run).revoke(after_a_restore=scope.restores)
+
+
+def _call_for_the_pools(progress: Progress, operation: Operation) -> None:
+    """A rotation goes on after them, unless they have just been tried for the very same thing."""
+    is_new = all(each[:1] != [operation.title] for each in progress.plans)
+    progress.calls_for_the_pools |= (
+        operation.calls_for_the_pools and is_new and not operation.cluster.declared.check_mode
+    )
+    if operation.is_last and not progress.calls_for_the_pools:
+        progress.plays.update(to_rotate=[], rotating=[])
+
+
+def insist_on_the_rotation(run: ClusterRun) -> None:
+    progress = run.state.progress.read()
+    if any(isinstance(step, EndRotation) for step in progress.done):
+        run.report.progress("The keys are rotated. Other controllers fetch a new kubeconfig in their next run.")
+    elif not (run.declaration.check_mode or isinstance(run.operation, Pause)):
+        raise MusterError(progress.obstacle or "The rotation is unfinished, for the reason above. Run it again.")
 
 
 def _refuse_going_in_circles(progress: Progress, operation: Operation, lines: list[str]) -> None:

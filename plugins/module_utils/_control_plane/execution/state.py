@@ -46,6 +46,12 @@ class Progress:
     obstacle: str = ""
     #: Why the control plane is not well, where that is no reason to stop. The run goes on to the pools, and then fails.
     failure: str = ""
+    #: The pools are to run next, in a playbook that otherwise leaves them alone.
+    calls_for_the_pools: bool = False
+    #: The users that are no longer declared have been revoked.
+    has_revoked: bool = False
+    #: The last backup that this run has taken.
+    backup: str = ""
     #: The node of each host that has yet to pass the checks.
     unproven: dict[str, str] = field(default_factory=dict)
 
@@ -72,6 +78,9 @@ class ClusterState:
         self.first_workers: Parts[Candidate] = Parts(directory / "first-workers")
         self.paths: Parts[PathRequest] = Parts(directory / "paths")
         self.heard: Parts[dict[str, Any]] = Parts(directory / "heard")
+        #: For a restore: the names of each host's own snapshots, and the archive in clear if it is not so elsewhere.
+        self.snapshots: Parts[list[str]] = Parts(directory / "snapshots")
+        self.archive = directory / "backup.tar.gz"
         #: What a run that writes nothing uses in place of the user's kubeconfig, encrypted.
         self.unsaved_kubeconfig: StateFile[bytes] = StateFile(directory / "kubeconfig")
         self.round: StateFile[Round] = StateFile(directory / "round" / "round")

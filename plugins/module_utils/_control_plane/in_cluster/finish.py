@@ -20,6 +20,7 @@ from ..config.built_in_addons import NETWORK_POLICY
 from ..execution.run import ClusterRun
 from . import addons, coredns, kube_proxy
 from .coredns import READY_TIMEOUT
+from .users import Users
 
 
 def apply_early_addons(run: ClusterRun) -> Result:
@@ -106,7 +107,12 @@ def apply_addons(run: ClusterRun, render: Render) -> Result:
         late = anywhere
     result = addons.apply(run.cluster, late, declared.check_mode, run.report, wait=True)
     pointed = not declared.check_mode and kubeconfig.insist_on_the_endpoint(run)
-    return {**result, "changed": moved or pointed or result["changed"]}
+    # Last, since an add-on may make their roles and namespaces.
+    users = Users(run).ensure()
+    return {
+        "changed": moved or pointed or result["changed"] or users["changed"],
+        "diff": result["diff"] + users["diff"],
+    }
 
 
 def _has_workers(cluster: Cluster) -> bool:

@@ -16,6 +16,7 @@ from ..planning import preflight
 from ..planning.changes import Change
 from ..planning.control_plane import IN_SERVICE, ControlPlane
 from ..planning.steps import BackUp, Note, Step
+from ..rotation import Stage
 from ..snapshot import Candidate
 
 #: By host.
@@ -37,6 +38,8 @@ class Target:
     upgrades_kubelets: bool = False
     #: The certificates that are due are renewed.
     renews: bool = False
+    #: The stage of the rotation that they go on to.
+    rotation: Stage = Stage.BEGUN
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,17 @@ class Operation:
     def changes_node(self, host: Candidate) -> bool:
         """Most operations leave a working kubelet alone, so that its node is drained once, at the end."""
         return not host.in_service or (self.target.edits and not (host.facts and host.facts.healthy))
+
+    @property
+    def calls_for_the_pools(self) -> bool:
+        """In a playbook that otherwise leaves them alone."""
+        return False
+
+    @property
+    def obstacle(self) -> str:
+        """Why the control plane can go no further until the pools have run."""
+        cluster = self.cluster
+        return cluster.obstacle if self.is_last and cluster.has_api and not cluster.declared.scope.extra_work else ""
 
     @property
     def releases(self) -> list[Version]:
@@ -113,9 +127,9 @@ class Operation:
                 members.append(member)
         return PoolRecord(cluster.policy).with_members(members)
 
-    def back_up(self, *, before_a_change: bool = True) -> BackUp:
+    def back_up(self, *, before_a_change: bool = True, kind: type[BackUp] = BackUp) -> BackUp:
         line = f"take a backup into {self.cluster.declared.backups}"
-        return BackUp([self.cluster.roster.lead], [line], before_a_change)
+        return kind([self.cluster.roster.lead], [line], before_a_change)
 
 
 def refuse_while_down(cluster: ControlPlane, title: str) -> None:

@@ -64,3 +64,4 @@ class Build(WithoutApi):
         yield from self.repairing(changes)
         yield from starting(self.new_hosts, first)
         yield from sharing(self, changes)
+        yield self.back_up(before_a_change=False)

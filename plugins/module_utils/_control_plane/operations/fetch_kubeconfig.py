@@ -1,4 +1,4 @@
-"""Gives this controller a kubeconfig, if it has none or that is about to expire."""
+"""Gives this controller a kubeconfig, if it has none or that is about to expire, or a rotation has superseded it."""
 
 from __future__ import annotations
 
@@ -13,8 +13,11 @@ class FetchKubeconfig(Operation):
     @classmethod
     def due(cls, cluster: ControlPlane) -> Operation | None:
         snapshot, found = cluster.snapshot, cluster.snapshot.kubeconfig
-        is_due = not found or (found.expiry and found.expiry.is_due(cluster.spec.renew_before, snapshot.now))
-        if is_due and cluster.lead.serves and cluster.lead.in_service and not snapshot.did(FetchCredential):
+        expires = not found or (found.expiry and found.expiry.is_due(cluster.spec.renew_before, snapshot.now))
+        # A rotation supersedes it more than once.
+        is_due = (expires and not snapshot.did(FetchCredential)) or (found and found.is_superseded(cluster.lead.ca))
+        is_fresh = any(isinstance(step, FetchCredential) for step in snapshot.done[-1:])
+        if is_due and cluster.lead.serves and cluster.lead.in_service and not is_fresh:
             return cls(cluster, "renew the kubeconfig" if found else "")
         return None
 

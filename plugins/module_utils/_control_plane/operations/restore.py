@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from ... import _certificates as certificates
 from ..._agent.model import Membership
 from ..._errors import InputError, MusterError
 from ..._host.reading import Problems
@@ -81,6 +82,15 @@ class Stopped(ControlPlane):
         """Those that are its nodes."""
         return [each for each in self.snapshot.workers if each.trusts & self.archive.trusts]
 
+    @cached_property
+    def rotated_workers(self) -> set[str]:
+        """Those that trust other CAs than the archive has. They need more than a restart."""
+        wanted = set(certificates.blocks(self.archive.ca_text))
+        is_rotated = {
+            each.host: certificates.is_rotated("".join((*each.authorities, *wanted))) for each in self.workers
+        }
+        return {each.host for each in self.workers if is_rotated[each.host] and set(each.authorities) != wanted}
+
     @property
     def known(self) -> dict[str, str]:
         """The address of each host that was ever a member."""
@@ -121,6 +131,10 @@ class Restore(Build):
     def locked_hosts(self) -> list[str]:
         return [host for host, each in self.cluster.hosts.items() if each.record]
 
+    @property
+    def calls_for_the_pools(self) -> bool:
+        return bool(self.cluster.rotated_workers)
+
     def steps(self, changes: Changes) -> Steps:
         cluster, workers = self.cluster, [each.host for each in self.cluster.workers]
         yield from _warnings(cluster)
@@ -133,7 +147,7 @@ class Restore(Build):
         yield from sharing(self, changes)
         yield steps.CorrectRecords()
         # A kubelet keeps what it knew of the cluster, and registers only as it starts.
-        yield steps.RestartWorkers(workers)
+        yield steps.RestartWorkers([host for host in workers if host not in cluster.rotated_workers])
         yield steps.EndRestore(self.locked_hosts)
 
 
@@ -172,7 +186,16 @@ def _refuse_for_the_workers(cluster: Stopped) -> None:
 
 
 def _warnings(cluster: Stopped) -> Steps:
-    workers = cluster.snapshot.workers
+    workers, kubeconfig, archive = cluster.snapshot.workers, cluster.snapshot.kubeconfig, cluster.archive
+    is_later = any(
+        each.rotation and each.rotation["number"] > archive.rotation for each in cluster.snapshot.hosts.values()
+    )
+    if is_later or cluster.rotated_workers or (kubeconfig and kubeconfig.is_superseded(archive.ca_text)):
+        yield Note(
+            f"{archive.path} is from before a rotation, so this brings the old keys back, and with them every "
+            "kubeconfig and token that they issued. Run muster.kube.rotate afterwards.",
+            is_warning=True,
+        )
     for each in (each for each in workers if each.unseen):
         yield Note(
             f"{each.host} cannot be reached. If it is a node, run the kubelet role there before it starts.", True
@@ -184,6 +207,6 @@ def _warnings(cluster: Stopped) -> Steps:
     if cluster.lost:
         yield Note(
             f"{listed(cluster.lost)} may still hold the old etcd. No node will talk to it, but wipe it before it "
-            "starts again, since it would claim virtual_ip and answer at endpoint.",
+            "starts again: it stands down only once it has found the restored cluster.",
             is_warning=True,
         )

@@ -44,6 +44,8 @@ class Change:
     anew: bool = False
     #: All of `reasons` are settings of kube-proxy or CoreDNS, which the host only keeps a copy of.
     is_of_the_addons: bool = False
+    #: It goes on to the target's stage of the rotation.
+    rotates: bool = False
     #: The certificate that is due first.
     due: Expiry | None = None
     node: NodeChange = field(default_factory=NodeChange)

@@ -12,6 +12,7 @@ from ..config.kubeadm_config import encryption_of, etcd_tag_of, flags_of, rehost
 from ..config.overrides import Document, differences, patched
 from ..config.spec import OPTION
 from ..operations.base import Operation
+from ..rotation import Stage
 from ..snapshot import Candidate
 from . import renewal, upgrade
 from .changes import Change, NodeChange
@@ -115,5 +116,8 @@ def _with_reasons(operation: Operation, change: Change, record: Membership) -> C
     reasons = [*([f"{listed(differing, 4)} changed"] if differing else []), *restarting]
     if not reasons and applied != change.documents:
         reasons = ["kubeadm's configuration changed"]
+    if cluster.stage_of(host) < operation.target.rotation:
+        restarts = anew or bool(restarting) or operation.target.rotation != Stage.SERVE
+        return replace(change, reasons=[operation.title, *reasons], restarts=restarts, anew=anew, rotates=True)
     change = replace(change, is_of_the_addons=not restarting and all(p.startswith(("dns", "proxy")) for p in differing))
     return replace(change, reasons=reasons, restarts=anew or bool(restarting), anew=anew, due=due)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from ..._agent import layout
+from ..._agent.model import HeldRotation
 from ..._errors import InputError
 from ..._host.built import BuiltCluster
 from ..._pool.model import Member, Node
@@ -20,6 +21,7 @@ from ..config import addressing, adoption
 from ..config.kubeadm_config import KubeadmConfig
 from ..config.spec import OPTION, ClusterSpec
 from ..declaration import Declaration
+from ..rotation import Stage
 from ..snapshot import Api, Candidate, Snapshot
 from . import roster as rosters
 from . import upgrade
@@ -106,6 +108,27 @@ class ControlPlane:
     def ca(self) -> str | None:
         """None for a cluster that has no keys yet."""
         return self.lead.facts.certificates.get(layout.CA, "") if self.lead.facts and self.lead.membership else None
+
+    def ca_of(self, host: Candidate) -> str | None:
+        """During a rotation each host has the CAs of its own stage."""
+        return host.ca if self.rotation and host.in_service and host.ca else self.ca
+
+    @cached_property
+    def rotation(self) -> HeldRotation | None:
+        """The one that is unfinished, with the stage that all members have reached."""
+        held = [each.rotation for each in self.in_service]
+        newest = max((each["number"] for each in held if each), default=0)
+        stages = [each["stage"] if each and each["number"] == newest else Stage.BEGUN for each in held]
+        for each in held:
+            if each and each["number"] == newest and each["stage"] < Stage.ENDED:
+                return {**each, "stage": min(stages)}
+        return None
+
+    def holds_the_rotation(self, host: Candidate) -> bool:
+        return bool(self.rotation and host.rotation and host.rotation["number"] == self.rotation["number"])
+
+    def stage_of(self, host: Candidate) -> int:
+        return host.rotation["stage"] if host.rotation and self.holds_the_rotation(host) else Stage.BEGUN
 
     @property
     def has_api(self) -> bool:

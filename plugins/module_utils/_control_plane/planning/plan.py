@@ -9,7 +9,20 @@ from ..._values import listed
 from ..config.spec import OPTION
 from ..operations.base import Changes, Operation, Steps
 from . import renewal
-from .steps import PLAYS, Lock, Note, OnController, Prepare, Register, SaveRecords, Share, Step, Turn
+from .steps import (
+    PLAYS,
+    BackUp,
+    CopyBackup,
+    Lock,
+    Note,
+    OnController,
+    Prepare,
+    Register,
+    SaveRecords,
+    Share,
+    Step,
+    Turn,
+)
 from .turns import refuse_losing_the_quorum
 
 
@@ -39,6 +52,7 @@ def plan_for(operation: Operation, changes: Changes) -> Plan:
     for step in (each for each in found if isinstance(each, Step) and (each.hosts or isinstance(each, OnController))):
         if not (step.once and any(type(each) is type(step) for each in (*cluster.snapshot.done, *steps))):
             steps.append(step)
+            steps += [CopyBackup()] if isinstance(step, BackUp) and cluster.declared.copy_tasks else []
     steps += _registration(operation, changes, Plan(steps))
     for turn in [step for step in steps if isinstance(step, Turn) and step.takes_down][:1]:
         refuse_losing_the_quorum(operation, turn, [each.host.observation for each in changes.values()])
@@ -77,6 +91,8 @@ def _warnings(operation: Operation, changes: Changes) -> Iterator[str]:
     cluster, away = operation.cluster, operation.cluster.declared.in_maintenance
     if down := [host for host in cluster.roster.down if host not in (operation.leaving, *away)]:
         yield f"The control plane is without {listed(down)}, which cannot be reached. ({cluster.why_unseen(down)})"
+    if cluster.rotation and not cluster.declared.scope.rotates:
+        yield "A rotation is unfinished, so the old keys may still be accepted. Run muster.kube.rotate."
     for host, each in changes.items():
         if not (each.host.serves or each.summary or host in away):
             yield f"The API server of {host} is not ready. See its log under /var/log/pods there."

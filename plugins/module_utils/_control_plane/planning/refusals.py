@@ -35,9 +35,9 @@ def refuse_by_the_hosts(cluster: ControlPlane) -> None:
             "changed. Bring them up, and the cluster returns by itself. If they are lost for good, run "
             f"muster.kube.restore; see docs/recovery.md. ({'; '.join(lost)})"
         )
-    if alarms := cluster.roster.etcd and cluster.members.alarms:
+    if alarms := cluster.members.alarms:
         raise MusterError(
-            f"etcd has raised the alarm {listed(alarms)}, so it takes no writes, and nothing was changed. See "
+            f"etcd has raised the alarm {listed(alarms)}, so it takes no writes, and no run can mend that here. See "
             "docs/recovery.md."
         )
     refuse_undoing_encryption(cluster)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, get_args
 
+from ..._host.authorities import Authorities
 from ..._pool.model import Step as NodeStep
 
 #: A restore visits the workers in plays of their own, so that they cost its other steps no time.
@@ -61,6 +62,16 @@ class FetchCredential(Step):
 class BackUp(Step):
     title, once = "Take a backup, and check that it can be restored", True
     before_a_change: bool = True
+
+
+class BackUpAgain(BackUp):
+    once = False
+
+
+class CopyBackup(OnController):
+    """The user's own tasks."""
+
+    title = "Send the backup elsewhere"
 
 
 class TryUpgrade(Step):
@@ -191,3 +202,57 @@ class Blank(Step):
 
 class RemoveKubeconfig(OnController):
     title = "Remove the kubeconfig"
+
+
+class MakeKeys(Step):
+    title = "Make the new keys, or fetch those of the unfinished rotation"
+
+
+@dataclass(frozen=True)
+class PublishAuthorities(OnController):
+    title = "Tell the nodes which CAs to trust"
+    authorities: Authorities = field(default_factory=Authorities)
+
+
+class RenewClients(OnController):
+    title = "Issue new tokens, and restart the pods that use the API"
+
+
+class NoteMoved(OnController):
+    title = "Note that the cluster's clients have the new keys"
+
+
+class ForgetOldAuthorities(OnController):
+    title = "Take the old CAs out of what the cluster hands out"
+
+
+class EndRotation(Step):
+    title = "Forget the old keys"
+
+
+class Compact(Step):
+    title = "Compact etcd"
+
+
+@dataclass(frozen=True)
+class Defragment(Step):
+    title = "Defragment a member of etcd"
+    checks_the_quorum: bool = True
+
+
+@dataclass(frozen=True)
+class RaiseQuota(Step):
+    title = "Restart etcd with a larger quota"
+    quota: int = 0
+
+
+class SetDataAside(Step):
+    title = "Stop the corrupt member, and keep its data aside"
+
+
+@dataclass(frozen=True)
+class Disarm(Step):
+    title = "Lift etcd's alarm"
+    alarm: str = ""
+    #: That each member's database must be within.
+    quota: int = 0

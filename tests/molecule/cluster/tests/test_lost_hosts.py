@@ -31,7 +31,7 @@ def writer(site, lab):
 
 
 def restore(site, **more):
-    return {"muster_backup": site.backups()[0], **CONFIRMED, **more}
+    return {"muster_backup": site.backups()[-1], **CONFIRMED, **more}
 
 
 def the_archive_of_another_cluster_of_the_same_name_is_refused(site, lab, tmp_path):

@@ -64,7 +64,7 @@ def a_backup_is_one_private_file_and_older_ones_are_pruned(site):
     shown = "".join(site.run("muster.kube.backup", "-vvvv").succeeds().output for _ in range(3))
     made = [path for path in site.backups() if path not in own]
     assert [stat.S_IMODE(path.stat().st_mode) for path in made] == [0o600, 0o600]
-    assert set(own) <= set(site.backups())
+    assert {path for path in own if "before-change" in path.name} == set(own) & set(site.backups()) != set()
     assert "PRIVATE KEY" not in shown
     assert set(site.on(OTHERS, "ls -d /var/tmp/muster-backup-* /var/lib/etcd/*").values()) == {"/var/lib/etcd/member"}
 
@@ -103,9 +103,7 @@ def a_restore_returns_to_its_backup_and_makes_the_pools_agree_with_the_hosts(sit
         status = example("docs/recovery.md", "ansible-playbook -i inventory muster.kube.status")
         assert "CERTIFICATE EXPIRES" in as_the_runbook_says(site, f"{status} || true")
         command = example("docs/recovery.md", "ansible-playbook -i inventory muster.kube.restore")
-        as_the_runbook_says(
-            site, re.sub(r"prod-\S+", restore["muster_backup"].name, command).replace("=prod", "=muster")
-        )
+        as_the_runbook_says(site, command.replace("latest", restore["muster_backup"].name).replace("=prod", "=muster"))
 
         lost = writer.lost()
         assert lost

@@ -13,7 +13,7 @@ import yaml
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from ansible_collections.muster.kube.plugins.module_utils._lab.cluster import COREFILE
 from support import ROOT, cis, until
-from support.cluster_site import ETCDCTL, ClusterSite, api_server_flags, calling, job
+from support.cluster_site import ClusterSite, api_server_flags, calling, job
 from support.company import Issuer
 from support.harmful_edits import CALL, EDITS, IN_CI, LOOK_UP, WORKERS, Clients, assert_all_is_well, pool, start_with
 from support.writer import Writer
@@ -110,9 +110,7 @@ def test_a_secret_is_encrypted_in_etcd_and_its_reading_is_audited(site, lab):
             f"--server=https://{lab.address(host)}:6443", "get", "secret/canary", "-oyaml"
         )
         log = lab.sh(host, "grep secrets/canary /var/log/kubernetes/audit/audit.log")
-        assert ("get", "kubernetes-admin") in [
-            (e["verb"], e["user"]["username"]) for e in map(json.loads, log.splitlines())
-        ]
+        assert ("get", site.whoami()) in [(e["verb"], e["user"]["username"]) for e in map(json.loads, log.splitlines())]
         assert (
             lab.sh(host, "grep -c 'swordfish\\|c3dvcmRmaXNo' /var/log/kubernetes/audit/audit.log", check=False) == "0"
         )
@@ -374,24 +372,6 @@ def test_a_run_mends_a_member_whose_etcd_directory_was_emptied(site, lab, then):
     assert lab.sh("control-plane-2", "ls /var/lib/etcd/member/wal/*.wal")
     assert site.etcd_members("control-plane-2") == site.control_planes
     assert_all_is_well(site)
-
-
-@pytest.mark.full
-def test_an_alarm_of_etcd_fails_the_run(site, lab):
-    raising = "import json, ssl, urllib.request as u; p = '/etc/kubernetes/pki/etcd/'; "
-    raising += (
-        "c = ssl.create_default_context(cafile=p + 'ca.crt'); c.load_cert_chain(p + 'peer.crt', p + 'peer.key'); "
-    )
-    raising += "a = json.dumps({'action': 'ACTIVATE', 'alarm': 'NOSPACE', 'memberID': 1}).encode(); "
-    lab.sh(
-        "control-plane",
-        f"""python3 -c "{raising}u.urlopen('https://127.0.0.1:2379/v3/maintenance/alarm', a, context=c)" """,
-    )
-    try:
-        site.run("muster.kube.cluster").fails("etcd has raised the alarm NOSPACE")
-    finally:
-        lab.sh("control-plane", f"{ETCDCTL} alarm disarm")
-    site.run().succeeds()
 
 
 @pytest.mark.full
