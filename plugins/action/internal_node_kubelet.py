@@ -11,10 +11,10 @@ from ..module_utils._agent import layout
 from ..module_utils._agent.model import ADDRESS, CheckRequest, Facts, FactsRequest, HostChange
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster import tokens
+from ..module_utils._cluster.built import BuiltCluster
 from ..module_utils._control_plane.snapshot import Candidate
 from ..module_utils._errors import MusterError
 from ..module_utils._host import checks, foresight
-from ..module_utils._host.built import BuiltCluster
 from ..module_utils._host.containerd.spec import ContainerdSpec
 from ..module_utils._host.context import HostContext
 from ..module_utils._host.kubelet import files as kubelet_files

@@ -25,7 +25,8 @@ from ..module_utils._control_plane.operations.restore import revision_bump
 from ..module_utils._control_plane.operations.rotate import Rotate
 from ..module_utils._control_plane.planning import steps, upgrade
 from ..module_utils._control_plane.planning.comparing import declared_documents
-from ..module_utils._control_plane.rotation import Rotation, Stage
+from ..module_utils._control_plane.planning.stages import Stage
+from ..module_utils._control_plane.rotation import Rotation
 from ..module_utils._errors import MusterError
 from ..module_utils._host import cluster_services, parts
 from ..module_utils._host.model import HostPlan

@@ -15,9 +15,9 @@ from ..module_utils._control_plane.config.kubeadm_config import PROXY_ENDPOINT
 from ..module_utils._control_plane.in_cluster import kube_proxy, pod_network, records, shared
 from ..module_utils._control_plane.in_cluster.rollouts import Canary
 from ..module_utils._control_plane.planning.dns import LOCAL
+from ..module_utils._control_plane.planning.stages import Stage
 from ..module_utils._control_plane.planning.steps import Share, Turn
 from ..module_utils._control_plane.planning.turns import record_after_a_build
-from ..module_utils._control_plane.rotation import Stage
 from ..module_utils._errors import MusterError
 from ..module_utils._host import checks
 from ..module_utils._host.model import NETWORK_MOVE

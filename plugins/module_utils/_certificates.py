@@ -10,12 +10,10 @@ from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any
 
 from ._errors import InputError
+from ._lineage import SUCCEEDS
 
 if TYPE_CHECKING:
     from cryptography import x509
-
-#: In the name of a CA that a rotation has made, before the digest of the first CA of its line.
-_SUCCEEDS = "muster.kube "
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,7 @@ def key_of(cert_pem: str, key_pem: str, option: str) -> str:
 
 
 def _line_of(block: str) -> str:
-    named = re.search(rf"{_SUCCEEDS}([0-9a-f]{{32}})", found.whole_name) if (found := certificate(block)) else None
+    named = re.search(rf"{SUCCEEDS}([0-9a-f]{{32}})", found.whole_name) if (found := certificate(block)) else None
     return named[1] if named else hashlib.sha256(block.encode()).hexdigest()[:32]
 
 
@@ -107,14 +105,9 @@ def lineage(text: str) -> frozenset[str]:
     return frozenset(map(_line_of, blocks(text)))
 
 
-def is_rotated(text: str) -> bool:
-    return any(found and _SUCCEEDS in found.whole_name for found in map(certificate, blocks(text)))
-
-
-def is_superseded(issuer: str, authorities: str) -> bool:
-    """Whether a rotation, or a restore from before one, has put these CAs in the issuer's place."""
-    names = [found.whole_name for found in map(certificate, blocks(authorities)) if found]
-    return issuer not in names and any(_SUCCEEDS in name for name in (issuer, *names))
+def names(text: str) -> list[str]:
+    """The whole name of each certificate."""
+    return [found.whole_name for found in map(certificate, blocks(text)) if found]
 
 
 def _key_like(key_pem: str) -> Any:
@@ -149,7 +142,7 @@ def successor(ca_pem: str, key_pem: str) -> tuple[str, str]:
         raise InputError("muster_rotate", "a CA's certificate cannot be read. Restore it from a backup.")
     parts = {
         x509.NameOID.COMMON_NAME: "".join(old.names[:1]) or "kubernetes",
-        x509.NameOID.ORGANIZATIONAL_UNIT_NAME: _SUCCEEDS + _line_of(first),
+        x509.NameOID.ORGANIZATIONAL_UNIT_NAME: SUCCEEDS + _line_of(first),
         x509.NameOID.SERIAL_NUMBER: os.urandom(8).hex(),
     }
     name = x509.Name([x509.NameAttribute(*each) for each in parts.items()])

@@ -17,6 +17,8 @@ CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
 #: In a job's pod: the container that holds it until its artifacts are fetched, and the volume of its files.
 COLLECTOR, FILES_VOLUME = "muster-collector", "muster-files"
 SYSTEM_NAMESPACE = "muster-system"
+#: Holds the accounts of muster_cluster.users.
+USERS_NAMESPACE = "muster-users"
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 _WORD = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..module_utils import _values as values
-from ..module_utils._control_plane import rotation
+from ..module_utils._control_plane import age
 from ..module_utils._control_plane.config.spec import CONTROL_PLANE, OPTION, ClusterSpec, default_backups, users_folder
 from ..module_utils._control_plane.declaration import Declaration, Scope
 from ..module_utils._control_plane.in_cluster import addons
+from ..module_utils._control_plane.planning import stages
 from ..module_utils._control_plane.private_files import check_writable, local_path
 from ..module_utils._errors import InputError
 from ..module_utils._host.kubelet.credentials import authority
@@ -88,6 +89,7 @@ class DeclarationReader:
             )
         if spec.users and spec.present and scope.changes_hosts and not scope.heals_only:
             check_writable(declaration.users, f"{OPTION}.users")
+        age.check_recipients(spec.backups.encrypt_to if not scope.shows_only else (), f"{OPTION}.backup.encrypt_to")
         if spec.backups.copy and not scope.shows_only:
             tasks = self.action.inventory.hook_file(spec.backups.copy, f"{OPTION}.backup.copy")
             declaration = replace(declaration, copy_tasks=tasks)
@@ -145,14 +147,14 @@ class DeclarationReader:
     def _keys(self, declaration: Declaration) -> list[str]:
         option = "muster_rotate"
         written = values.sequence(self.action.variables.anywhere(option), option, commas=True)
-        named = {values.choice(each, option, (*rotation.KINDS, "all")) for each in written}
+        named = {values.choice(each, option, (*stages.KINDS, "all")) for each in written}
         if not (declaration.confirmed or self.check_mode):
             raise InputError(
                 "muster_confirm",
                 "a rotation restarts the control plane and the pods that use the API, and ends every kubeconfig and "
                 f"token that was issued before. If that is meant, run with -e muster_confirm={declaration.spec.name}.",
             )
-        return [] if "all" in named else [kind for kind in rotation.KINDS if kind in named]
+        return [] if "all" in named else [kind for kind in stages.KINDS if kind in named]
 
     def _with_files(self, declaration: Declaration) -> Declaration:
         spec, policy = declaration.spec, declaration.spec.control_plane.policy

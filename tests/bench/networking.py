@@ -18,7 +18,7 @@ from support.cluster_site import ClusterSite
 from support.lab import RunningLab
 from support.pod_traffic import Mesh
 
-POD_SUBNET, PEERS, SECONDS = "10.240.0.0/12", 1000, 2
+POD_SUBNET, PEERS, SECONDS = "10.240.0.0/12", 1000, 0.5
 
 
 def _pods_process(lab, name):
@@ -88,11 +88,12 @@ def network(_lab, scratch):
         site.run(env=SETTINGS).succeeds()
         mesh = mesh or Mesh(site)
         mesh.await_whole(lab.workers)
-        pairs = [[_gigabits(lab, mesh, between_pods=each) for each in (True, False)] for _ in range(2 * ROUNDS + 1)]
+        pairs = [[_gigabits(lab, mesh, between_pods=each) for each in (True, False)] for _ in range(10 * ROUNDS + 11)]
         pods, hosts = map(statistics.median, zip(*pairs, strict=True))
-        rates[provider] = pods / hosts
+        # The machine's speed drifts, so each figure is compared with the one right after it.
+        rates[provider] = statistics.median(one / other for one, other in pairs)
         figures = f"{pods:.1f} Gbit/s, {hosts:.1f} Gbit/s"
-        yield Row(f"pod to pod, `{provider}`", "host to host", figures, f"{pods / hosts:.0%} of it", "", True)
+        yield Row(f"pod to pod, `{provider}`", "host to host", figures, f"{rates[provider]:.0%} of it", "", True)
     share = rates["vxlan"] / rates["routed"]
     yield Row("pod to pod, `vxlan`", "`routed`", "", f"{share:.0%} of it", "at least 80%", share >= 0.8)
     site.kubectl("delete", "daemonset/mesh")

@@ -10,7 +10,8 @@ from ansible_collections.muster.kube.plugins.module_utils import _certificates a
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
 from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane import pki
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.planning import steps
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.rotation import Rotation, Stage, key_file
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.planning.stages import Stage
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.rotation import Rotation, key_file
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.snapshot import Worker
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._host.authorities import Authorities
@@ -35,9 +36,11 @@ def signer(keys, path=layout.CA):
     return certificates.blocks(keys[path])[0]
 
 
-@cache
+names_of = cache(certificates.names)
+
+
 def name_of(ca):
-    return certificates.certificate(ca).whole_name
+    return names_of(ca)[0]
 
 
 @cache
@@ -105,13 +108,13 @@ class RotatingSite(Site):
         if stored := json.loads(keys.get(layout.ROTATION) or "{}"):
             cas = {f"{each}_ca": stored[each].get(layout.CA, "") for each in ("old", "new")}
             rotation = {key: stored[key] for key in ("number", "kinds", "stage")} | cas
-        return replace(seen, facts=replace(seen.facts, rotation=rotation, certificates={layout.CA: keys[layout.CA]}))
+        facts = replace(seen.facts, rotation=rotation, certificates={layout.CA: keys[layout.CA]})
+        successor = "".join(names_of(rotation["new_ca"])) if rotation else ""
+        return replace(seen, facts=facts, authorities=names_of(keys[layout.CA]), successor=successor)
 
     def _look_at_the_workers(self):
         return [
-            Worker(
-                name, True, "", name, frozenset(), "", "", "", certificates.blocks(e.trusts), [name_of(e.proof)], True
-            )
+            Worker(name, True, "", name, frozenset(), "", "", "", names_of(e.trusts), [name_of(e.proof)], True)
             if e.is_up
             else Worker(name, True, "no route", "", frozenset(), "", "", "")
             for name, e in self.workers.items()
@@ -128,7 +131,7 @@ class RotatingSite(Site):
 
     def _take_a_kubeconfig(self, host):
         keys = self.held[host].keys
-        self.kubeconfig = replace(self.kubeconfig, ca=keys[layout.CA], issuer=name_of(signer(keys)))
+        self.kubeconfig = replace(self.kubeconfig, authorities=names_of(keys[layout.CA]), issuer=name_of(signer(keys)))
 
     def _take(self, step, host):
         keys = self.held[host or self.members[0]].keys if self.held else {}
@@ -205,12 +208,8 @@ class RotatingSite(Site):
             yield from [] if is_trusted and worker.proof in keys[layout.CA] else [name]
         yield from [] if one.serving in self.pods.trusts and self.pods.proof in keys[SA_PUBLIC] else ["the pods"]
         yield from [] if self.secrets in secret_keys(keys) else ["the Secrets"]
-        is_trusted = one.serving in self.kubeconfig.ca
-        yield from (
-            []
-            if is_trusted and self.kubeconfig.issuer in map(name_of, certificates.blocks(keys[layout.CA]))
-            else ["the kubeconfig"]
-        )
+        is_trusted = name_of(one.serving) in self.kubeconfig.authorities
+        yield from ([] if is_trusted and self.kubeconfig.issuer in names_of(keys[layout.CA]) else ["the kubeconfig"])
 
     def first_keys_left(self):
         """The paths of those that a host or a worker still holds, in any file."""

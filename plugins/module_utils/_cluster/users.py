@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._clients.kubernetes import Cluster, Object, if_permitted, path
-from .._labels import PREFIX
+from .._labels import PREFIX, USERS_NAMESPACE
 
-NAMESPACE = "muster-users"
 #: The label on a user's account and bindings, and the annotation that says what the account may do.
 USER, ACCESS = f"{PREFIX}user", f"{PREFIX}access"
 
 
 def accounts(cluster: Cluster) -> dict[str, Object]:
     with if_permitted():
-        found = cluster.list(path("serviceaccounts", namespace=NAMESPACE), labels=USER).items
+        found = cluster.list(path("serviceaccounts", namespace=USERS_NAMESPACE), labels=USER).items
         return {each["metadata"]["name"]: each for each in found}
     return {}
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import _values as values
 from .._errors import InputError, MusterError
 
 SUFFIX = ".age"
@@ -29,21 +28,14 @@ def _recipient(text: str) -> Any:
     return (_library().ssh if text.startswith("ssh-") else _library().x25519).Recipient.from_str(text)
 
 
-def parse_recipients(value: object, option: str) -> tuple[str, ...]:
-    """An error never repeats the text, which may be a private key."""
-    lines = [line.strip() for item in values.sequence(value, option) for line in values.text(item, option).splitlines()]
-    if any("PRIVATE KEY" in line or "AGE-SECRET-KEY" in line.upper() for line in lines):
-        raise InputError(option, "holds a private key. Give the public one, and keep the private one elsewhere.")
-    keys = tuple(line for line in lines if line and not line.startswith("#"))
-    for number, key in enumerate(keys or ("",)):
+def check_recipients(keys: Sequence[str], option: str) -> None:
+    for number, key in enumerate(keys):
         try:
             _recipient(key)
         except _library().RecipientError:
             raise InputError(
-                f"{option}[{number}]",
-                "is no public key of age. Give the text of one that begins with age1, ssh-ed25519 or ssh-rsa.",
+                f"{option}[{number}]", "is damaged, or of a kind that age does not take. Copy it again."
             ) from None
-    return keys
 
 
 def encrypt(source: Path, target: Path, recipients: Sequence[str]) -> None:

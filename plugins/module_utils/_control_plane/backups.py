@@ -67,6 +67,7 @@ def read(plain: Path, option: str, known_as: Path | None = None) -> tuple[Backup
             ca_text=files[layout.CA],
             trusts=certificates.lineage(files[layout.CA]),
             rotation=json.loads(files.get(layout.ROTATION, "{}")).get("number", 0),
+            authorities=tuple(certificates.names(files[layout.CA])),
             file=plain,
             release=Version.parse(index["version"], option),
             snapshot_digest=index["sha256"][SNAPSHOT],

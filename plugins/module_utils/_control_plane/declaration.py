@@ -77,6 +77,8 @@ class BackupArchive:
     snapshot_digest: str
     #: The number of the last rotation before it.
     rotation: int = 0
+    #: The names of its CAs.
+    authorities: tuple[str, ...] = ()
     #: Where it can be read in clear.
     file: Path = Path()
 

@@ -67,7 +67,9 @@ def describe(run: ClusterRun) -> Kubeconfig | None:
     access, is_ours = found[0], found[1] is not None
     ca, own = access.ca or "", certificates.certificate(access.cert or "")
     expiry = _expiry(access) if is_ours else None
-    return Kubeconfig(certificates.lineage(ca), is_ours, expiry, access.server, ca, own.issuer if own else "")
+    return Kubeconfig(
+        certificates.lineage(ca), is_ours, expiry, access.server, certificates.names(ca), own.issuer if own else ""
+    )
 
 
 def expiry_of_the_file(declaration: Declaration) -> Expiry | None:
@@ -76,7 +78,9 @@ def expiry_of_the_file(declaration: Declaration) -> Expiry | None:
 
 
 def is_usable(run: ClusterRun, ca: str) -> bool:
-    return bool((found := describe(run)) and not (found.has_expired(time.time()) or found.is_superseded(ca)))
+    return bool(
+        (found := describe(run)) and not (found.has_expired(time.time()) or found.is_superseded(certificates.names(ca)))
+    )
 
 
 def keep(run: ClusterRun, document: dict[str, Any]) -> None:

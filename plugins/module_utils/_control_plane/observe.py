@@ -14,11 +14,11 @@ from .._agent import layout
 from .._agent.model import Facts
 from .._clients.kubernetes import Cluster
 from .._cluster import rolls, unprovided
+from .._cluster.built import read_record
 from .._cluster.nodes import list_nodes
 from .._cluster.volumes import read_local_volumes
 from .._errors import MusterError
 from .._host import authorities, discovery
-from .._host.built import read_record
 from .._host.kubelet.spec import KubeletSpec
 from .._host.supplies import Supplies
 from . import backups, kubeconfig
@@ -43,9 +43,16 @@ def candidate(host: str, facts: Facts, spec: KubeletSpec) -> Candidate:
             expiries.append(
                 Expiry(KUBELET if file == layout.CLIENT_PEM else name, found.starts, found.expires, found.is_ca)
             )
-    trusts = certificates.lineage(facts.certificates.get(layout.CA, ""))
-    return Candidate(
-        host, facts, "", spec.node_ips, facts.clock - time.time(), spec.endpoint, trusts=trusts, expiries=expiries
+    ca, new_ca = facts.certificates.get(layout.CA, ""), facts.rotation["new_ca"] if facts.rotation else ""
+    own = (
+        certificates.certificate(facts.certificates.get(each, "")) for each in (layout.CLIENT_PEM, layout.SERVING_PEM)
+    )
+    return replace(
+        Candidate(host, facts, "", spec.node_ips, facts.clock - time.time(), spec.endpoint, expiries=expiries),
+        trusts=certificates.lineage(ca),
+        authorities=certificates.names(ca),
+        issuers=[each.issuer for each in own if each],
+        successor="".join(certificates.names(new_ca)),
     )
 
 
@@ -161,7 +168,7 @@ def _with_the_api(run: ClusterRun, known: ControlPlane, *, knows_the_route: bool
         extra_work=rolls.resumed(cluster, run.declaration.extra_work),
     )
     if run.declaration.scope.rotates:
-        entries = authorities.stored(cluster)
+        entries = discovery.rotation_record(cluster)
         api = replace(api, authorities=authorities.of(entries), moved=int(entries.get("moved", 0)))
     snapshot = replace(known.snapshot, api=api, now=cluster.now())
     if ControlPlane(snapshot, run.declaration).members.leaving:

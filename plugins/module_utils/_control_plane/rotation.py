@@ -1,7 +1,4 @@
-"""The keys of a rotation, and the files that a control-plane host holds at each of its stages.
-
-Hosts whose stages differ by one can work together, which is what lets them go one at a time, and go back one stage.
-"""
+"""The keys of a rotation, and the files that a control-plane host holds at each of its stages."""
 
 from __future__ import annotations
 
@@ -10,37 +7,18 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from enum import IntEnum
 from typing import Any
 
 from .. import _certificates as certificates
 from .._agent import layout
 from .._agent.control_plane import pki
+from .planning.stages import CA, ENCRYPTION, SERVICE_ACCOUNTS, Stage, trusted
 
-CA, SERVICE_ACCOUNTS, ENCRYPTION = KINDS = ("ca", "service_accounts", "encryption")
 _SA_KEY, _SA_PUBLIC = f"{layout.PKI}/sa.key", f"{layout.PKI}/sa.pub"
-
-
-class Stage(IntEnum):
-    BEGUN = 0
-    #: The new keys are accepted beside the old.
-    TRUST = 1
-    #: They sign and encrypt, and the servers' own clients have new certificates.
-    SIGN = 2
-    #: The API servers and the kubelets serve with new certificates.
-    SERVE = 3
-    #: The old keys are no longer accepted.
-    DROP = 4
-    ENDED = 5
 
 
 def key_file(certificate: str) -> str:
     return f"{certificate.removesuffix('.crt')}.key"
-
-
-def trusted(old: str, new: str, stage: int) -> str:
-    """What a CA's file holds. kubeadm signs with the first."""
-    return old if stage < Stage.TRUST else old + new if stage < Stage.SIGN else new + old if stage < Stage.DROP else new
 
 
 @dataclass(frozen=True)

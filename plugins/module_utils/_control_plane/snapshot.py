@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from .. import _certificates as certificates
+from .. import _lineage as lineage
 from .._agent import layout
 from .._agent.control_plane import image_tags
 from .._agent.control_plane.context import API_SERVER
 from .._agent.model import Facts, HeldRotation, Membership, Observation
+from .._cluster.built import BuiltCluster
 from .._host.authorities import Authorities
-from .._host.built import BuiltCluster
 from .._pool.model import Node, PoolRecord
 from .._pool.planning.patching import ExtraWork
 from .._pool.volumes import LocalVolumes
@@ -68,6 +68,10 @@ class Candidate:
     #: The lineage of its CA, and when each of its own certificates expires.
     trusts: frozenset[str] = field(default=frozenset(), repr=False)
     expiries: Sequence[Expiry] = ()
+    #: The names of the CAs that it trusts, of its kubelet's certificates' issuers, and of a rotation's new CA.
+    authorities: Sequence[str] = ()
+    issuers: Sequence[str] = ()
+    successor: str = ""
     inspection: Inspection | None = None
     #: What is wrong with its variables, or would keep it from working.
     problems: Sequence[str] = ()
@@ -157,8 +161,8 @@ class Worker:
     cluster: str
     version: str
     pool: str
-    #: The CAs that it trusts, and the issuers of its own certificates.
-    authorities: Sequence[str] = field(default=(), repr=False)
+    #: As in Candidate.
+    authorities: Sequence[str] = ()
     issuers: Sequence[str] = ()
     #: Its kubelet runs on the files that it has.
     is_settled: bool = False
@@ -167,19 +171,10 @@ class Worker:
     def of(cls, seen: Candidate) -> Worker:
         notes, trusts = seen.notes, seen.trusts if seen.notes else frozenset()
         known = seen.built.get("name", ""), notes.get("version", ""), notes.get("pool", {}).get("name", "")
-        worker = cls(seen.host, seen.wanted, "" if seen.facts else seen.unseen, seen.node_name, trusts, *known)
-        if not (facts := seen.facts):
-            return worker
-        own = (
-            certificates.certificate(facts.certificates.get(each, ""))
-            for each in (layout.CLIENT_PEM, layout.SERVING_PEM)
-        )
-        return replace(
-            worker,
-            authorities=certificates.blocks(seen.ca),
-            issuers=[each.issuer for each in own if each],
-            is_settled=facts.healthy and not (facts.interrupted or facts.unconfirmed),
-        )
+        facts = seen.facts
+        is_settled = bool(facts and facts.healthy and not (facts.interrupted or facts.unconfirmed))
+        held = seen.authorities, seen.issuers, is_settled
+        return cls(seen.host, seen.wanted, "" if facts else seen.unseen, seen.node_name, trusts, *known, *held)
 
 
 @dataclass(frozen=True)
@@ -190,16 +185,15 @@ class Kubeconfig:
     #: Of its client certificate, if it is ours.
     expiry: Expiry | None = None
     server: str = ""
-    #: Its CAs as PEM text, and the issuer of its certificate.
-    ca: str = field(default="", repr=False)
+    #: The names of its CAs, and of its certificate's issuer.
+    authorities: Sequence[str] = ()
     issuer: str = ""
 
-    def is_superseded(self, ca: str) -> bool:
-        """By a rotation, or by a restore from before one. `ca` is the cluster's, and its first one signs."""
-        now = certificates.blocks(ca)
-        if not (self.is_ours and self.ca and now and certificates.is_rotated(self.ca + ca)):
+    def is_superseded(self, now: Sequence[str]) -> bool:
+        """By a rotation, or by a restore from before one. `now` names the cluster's CAs, of which the first signs."""
+        if not (self.is_ours and self.authorities and now):
             return False
-        return set(certificates.blocks(self.ca)) != set(now) or certificates.is_superseded(self.issuer, now[0])
+        return lineage.differ(self.authorities, now) or lineage.is_superseded(self.issuer, now[:1])
 
     def has_expired(self, now: float) -> bool:
         return bool(self.expiry and self.expiry.expires <= now)

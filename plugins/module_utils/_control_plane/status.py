@@ -14,7 +14,7 @@ from .._values import listed
 from . import backups, kubeconfig, observe
 from .execution.run import ClusterRun
 from .planning import renewal, roster
-from .rotation import Stage
+from .planning.stages import Stage
 from .snapshot import Candidate
 
 

@@ -13,10 +13,10 @@ from ipaddress import IPv4Address
 
 from .._agent import layout
 from .._agent.model import Probe
+from .._cluster.built import PROXY_URL, BuiltCluster
 from .._pod_network import peers
 from .._values import listed
 from . import addresses, firewall, parts, recovery, routed, tunnel
-from .built import PROXY_URL, BuiltCluster
 from .context import HostContext
 from .model import HostPlan
 from .parts import File, Render, WantedPart

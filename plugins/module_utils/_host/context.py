@@ -5,11 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import _certificates as certificates
-from .._agent import layout
 from .._agent.model import Facts
+from .._cluster.built import BuiltCluster
 from .._values import Version
-from .built import BuiltCluster
 from .containerd.spec import ContainerdSpec
 from .kubelet.spec import KubeletSpec
 
@@ -56,26 +54,6 @@ class HostContext:
     control_plane: ControlPlaneHost | None = None
     #: During a rotation, the one of the CAs that must have issued the node's certificates.
     signer: str = field(default="", repr=False)
-
-    def is_superseded(self, pem: str) -> bool:
-        """Whether a certificate of the node's is from before a rotation, or from after the restored backup."""
-        held = certificates.certificate(pem)
-        return bool(held and self.ca and certificates.is_superseded(held.issuer, self.signer or self.ca))
-
-    @property
-    def _is_this_clusters(self) -> bool:
-        own = self.facts.certificates.get(layout.CA, "")
-        return bool(certificates.lineage(own) & certificates.lineage(self.ca or ""))
-
-    @property
-    def is_superseded_in_its_cluster(self) -> bool:
-        return self.is_superseded(self.facts.certificates.get(layout.CLIENT_PEM, "")) and self._is_this_clusters
-
-    @property
-    def has_missed_the_cas(self) -> bool:
-        """The node is this cluster's, and trusts none of the CAs that the cluster has now."""
-        own = certificates.blocks(self.facts.certificates.get(layout.CA, ""))
-        return set(own).isdisjoint(certificates.blocks(self.ca or "")) and self._is_this_clusters
 
     @property
     def notes(self) -> dict[str, Any]:

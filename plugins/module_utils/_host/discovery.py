@@ -9,10 +9,11 @@ from typing import Any
 from .._agent.model import Facts
 from .._clients.kubernetes import Cluster, Object, if_permitted, path
 from .._cluster import tokens
+from .._cluster.built import RECORD, UPGRADING_FROM, BuiltCluster, read_record
 from .._errors import MusterError
 from .._labels import SYSTEM_NAMESPACE
 from .._values import Version
-from .built import RECORD, UPGRADING_FROM, BuiltCluster, read_record
+from . import authorities
 from .context import ClusterView, HostContext
 from .preflight import machine_id
 
@@ -50,6 +51,13 @@ def stored_record(cluster: Cluster) -> Object | None:
     with if_permitted():
         return cluster.find(path("configmaps", RECORD, namespace=SYSTEM_NAMESPACE))
     return None
+
+
+def rotation_record(cluster: Cluster) -> dict[str, str]:
+    with if_permitted():
+        found = cluster.find(path("configmaps", authorities.RECORD, namespace=SYSTEM_NAMESPACE))
+        return dict(found["data"]) if found else {}
+    return {}
 
 
 def release(cluster: Cluster) -> Version:

@@ -20,6 +20,7 @@ from .context import HostContext
 from .kubelet import binary, config, credentials, removals
 from .kubelet import files as kubelet_files
 from .kubelet.spec import POOL_MARKS
+from .kubelet.superseded import holds_superseded, trusts_no_current_ca
 from .model import NETWORK_MOVE, HostPlan, files_changed
 from .parts import Render
 from .reading import Findings
@@ -120,7 +121,7 @@ def _present(context: HostContext, supplies: Supplies, render: Render, findings:
         runtime = choice.chosen(context.containerd, facts, None if stays else version, findings)
         context = replace(context, containerd=runtime)
     # kubeadm issues a control-plane kubelet's first certificate.
-    is_superseded = not spec.client_files and context.is_superseded(facts.certificates.get(layout.CLIENT_PEM, ""))
+    is_superseded = not spec.client_files and holds_superseded(layout.CLIENT_PEM, context)
     bootstrap = (held.needs_bootstrap or is_superseded) and not context.control_plane
     plan = HostPlan(packages=preflight.tool_packages(facts), bootstrap=bootstrap)
     plan.config = config.build(
@@ -224,8 +225,8 @@ def _include_joining(plan: HostPlan, context: HostContext) -> None:
         plan.reasons["the node is not registered"] = "join"
     elif plan.bootstrap:
         plan.reasons["it needs a new client certificate"] = "restart"
-    plan.renews_serving = context.is_superseded(facts.certificates.get(layout.SERVING_PEM, ""))
-    plan.restarts_pods = bool(context.notes) and context.has_missed_the_cas
+    plan.renews_serving = holds_superseded(layout.SERVING_PEM, context)
+    plan.restarts_pods = bool(context.notes) and trusts_no_current_ca(context)
     if plan.renews_serving:
         plan.reasons["it needs a new serving certificate"] = "restart"
     if plan.restarts_pods:

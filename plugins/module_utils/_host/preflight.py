@@ -13,6 +13,7 @@ from .._labels import CONTROL_PLANE_LABEL
 from .._values import Version
 from .context import HostContext
 from .kubelet import credentials, flags
+from .kubelet.superseded import holds_superseded, is_this_clusters
 
 WORKERS_ONLY = "This is a control-plane host, and the role manages workers only. Take it out of the play."
 _PACKAGES = {
@@ -125,7 +126,7 @@ def connection(context: HostContext) -> Iterator[str]:
         yield f"The host's clock is {abs(api['skew'])} s {side} the API server's. Set up time synchronisation."
     has_kubelet = bool(context.notes or facts.foreign)
     bootstraps = not context.spec.client_files
-    is_refused = api.get("refused") and not context.is_superseded_in_its_cluster
+    is_refused = api.get("refused") and not (holds_superseded(layout.CLIENT_PEM, context) and is_this_clusters(context))
     if has_kubelet and bootstraps and is_refused and credentials.has_current_certificate(facts, context.now):
         yield (
             f"The API server at {context.server} refuses this node's valid certificate, so the node belongs to "

@@ -10,12 +10,13 @@ from .._agent import layout
 from .._clients.kubernetes import ApiError, Cluster, Object, if_permitted, path
 from .._clock import Deadline
 from .._cluster import serving, tokens
+from .._cluster.built import PROXY_LISTS
 from .._cluster.volumes import read_local_volumes
 from .._errors import InputError, MusterError
 from .._pool.model import Node
-from .built import PROXY_LISTS
 from .context import HostContext
 from .kubelet import marks
+from .kubelet.superseded import is_superseded
 from .model import HostPlan
 from .preflight import machine_id
 
@@ -165,6 +166,6 @@ class Registration:
         for csr in serving.requests(cluster).get(self.name, []):
             current = csr["metadata"]["creationTimestamp"] >= born
             found = current and not serving.objection(csr, self.name, self._known_names) and serving.issued(csr)
-            if found and not certificates.is_superseded(found.issuer, self.context.signer or self.context.ca or ""):
+            if found and not is_superseded(found, self.context):
                 return found
         return None

@@ -8,9 +8,9 @@ from typing import Any
 
 from .._agent.layout import BRIDGE, ROUTED_CONFIG
 from .._agent.model import Facts, HostAddress
+from .._cluster.built import BuiltCluster
 from .._errors import InputError
 from .._pod_network import peers
-from .built import BuiltCluster
 from .context import HostContext
 
 PLUGINS = ("bridge", "host-local", "portmap")

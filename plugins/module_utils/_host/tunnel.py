@@ -9,10 +9,10 @@ from pathlib import Path
 
 from .._agent import layout
 from .._agent.model import HostAddress, Probe
+from .._cluster.built import BuiltCluster
 from .._errors import InputError
 from .._pod_network import peers
 from . import addresses, routed
-from .built import BuiltCluster
 from .context import HostContext
 from .parts import File
 

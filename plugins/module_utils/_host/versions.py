@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from .. import _releases as releases
+from .._cluster.built import UPSTREAM_IMAGES
 from .._errors import InputError
 from .._values import Version
-from .built import UPSTREAM_IMAGES
 
 MOST_MINORS_BEHIND = 3
 

@@ -15,10 +15,10 @@ from ...module_utils._agent import layout
 from ...module_utils._agent.model import Facts, FactsRequest, Probe
 from ...module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS, NoCredentials
 from ...module_utils._clients.kubernetes import Cluster
+from ...module_utils._cluster.built import PROXY_URL, BuiltCluster
 from ...module_utils._disruption import Disruption
 from ...module_utils._errors import InputError
 from ...module_utils._host import authorities, cluster_services, discovery, plan
-from ...module_utils._host.built import PROXY_URL, BuiltCluster
 from ...module_utils._host.containerd.spec import ContainerdSpec
 from ...module_utils._host.context import HostContext
 from ...module_utils._host.kubelet import credentials
@@ -74,7 +74,7 @@ class Surveyor:
                 cluster, server, ca = self._reach(spec)
                 built = discovery.built(cluster) if cluster and spec.state == "present" else None
             if cluster and built and not spec.ca_cert:
-                published = authorities.of(authorities.stored(cluster))
+                published = authorities.of(discovery.rotation_record(cluster))
                 ca, signer = published.trusted or ca, published.signer
         if findings.problems or spec is None or containerd is None:
             # A pool still needs to know which node this is.

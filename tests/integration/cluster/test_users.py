@@ -102,7 +102,7 @@ def test_a_restore_keeps_only_the_accounts_whose_kubeconfigs_are_the_current_one
 def test_a_bad_entry_is_refused_before_any_user_is_made(declare, cluster, written, words):
     with pytest.raises(MusterError, match=words):
         declare({"name": "first", "role": "view"}, {"name": "second", "role": "view", **written})
-    assert not cluster.find(path("serviceaccounts", "first", namespace=stored.NAMESPACE))
+    assert not cluster.find(path("serviceaccounts", "first", namespace="muster-users"))
 
 
 def test_a_kubeconfig_is_renewed_in_its_last_third_and_for_another_key_or_lifetime():

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
-from ansible_collections.muster.kube.plugins.module_utils._host.built import BuiltCluster, record_data
+from ansible_collections.muster.kube.plugins.module_utils._cluster.built import BuiltCluster, record_data
 from support.ansible import Run, environment, on_localhost
 from support.api_tier import RELEASE, free_ports
 from support.kapsule import FakeKapsule

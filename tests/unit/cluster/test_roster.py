@@ -6,6 +6,7 @@ import pytest
 from hypothesis import event, given
 from hypothesis import strategies as st
 
+from ansible_collections.muster.kube.plugins.module_utils._cluster.built import BuiltCluster
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.config import addressing
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.planning import preflight
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.planning.roster import (
@@ -17,7 +18,6 @@ from ansible_collections.muster.kube.plugins.module_utils._control_plane.plannin
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.snapshot import Candidate
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._host import routed
-from ansible_collections.muster.kube.plugins.module_utils._host.built import BuiltCluster
 from support.candidates import address, blank, down, in_etcd, member, network, spec
 
 WORKER = {"parts": {"kubelet": {"notes": {}}}}

@@ -8,6 +8,7 @@ from ansible_collections.muster.kube.plugins.module_utils import _certificates a
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.operations import rotate
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError, MusterError
+from ansible_collections.muster.kube.plugins.module_utils._lineage import is_superseded
 from support.control_plane_model import BrokenPromise
 from support.pki import Authority
 from support.rotation_model import RotatingSite
@@ -108,7 +109,7 @@ def test_a_cluster_is_known_by_its_cas_through_any_number_of_rotations():
     second = certificates.successor(first.cert, first.key)
     third = certificates.successor(*second)
     assert certificates.lineage(first.cert) == certificates.lineage(third[0]) != certificates.lineage(stranger.cert)
-    issuers = [certificates.certificate(each).whole_name for each in (first.cert, second[0], third[0])]
-    assert [certificates.is_superseded(each, second[0] + third[0]) for each in issuers] == [True, False, False]
-    assert certificates.is_superseded(issuers[1], first.cert)
-    assert not certificates.is_superseded("CN=an intermediate", first.cert)
+    names = certificates.names(first.cert + second[0] + third[0])
+    assert [is_superseded(each, names[1:]) for each in names] == [True, False, False]
+    assert is_superseded(names[1], names[:1])
+    assert not is_superseded("CN=an intermediate", names[:1])

@@ -11,7 +11,7 @@ from support import ROOT
 UTILS = ROOT / "plugins" / "module_utils"
 #: From the bottom. A package, or a file beside the packages, imports only from the layers below its own.
 LAYERS = [
-    "_cache _clock _disruption _errors _pod_network _secrets _terminal",
+    "_cache _clock _disruption _errors _lineage _pod_network _secrets _terminal",
     "_certificates _formats _processes _query _spelling _values",
     "_labels _locality _options _releases",
     "_marks",
@@ -24,7 +24,8 @@ LAYERS = [
 ]
 #: Of each package, the files that are pure. A folder stands for all of its files.
 PURE = {
-    "": "_disruption _errors _formats _labels _locality _marks _releases _secrets _spelling _terminal _values _pool",
+    "": """_disruption _errors _formats _labels _lineage _locality _marks _releases _secrets _spelling _terminal
+        _values _pool""",
     "_job": """files/helpers files/options following/diagnose following/patience following/proxies following/startup
         following/views manifests/clone manifests/injected manifests/manifest manifests/merge names options/cautions
         options/containers options/cron options/sensitive options/sets options/spec reporting/logtext reporting/outcome

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._agent import layout
+from ansible_collections.muster.kube.plugins.module_utils._cluster.built import BuiltCluster
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.execution.first_workers import refuse_unfit
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
-from ansible_collections.muster.kube.plugins.module_utils._host.built import BuiltCluster
 from ansible_collections.muster.kube.plugins.module_utils._host.cluster_services import in_built_cluster
 from ansible_collections.muster.kube.plugins.module_utils._host.context import ControlPlaneHost
 from ansible_collections.muster.kube.plugins.module_utils._host.plan import for_kubelet

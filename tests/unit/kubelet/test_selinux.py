@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._agent.inspection import machine
-from ansible_collections.muster.kube.plugins.module_utils._host.built import BuiltCluster
+from ansible_collections.muster.kube.plugins.module_utils._cluster.built import BuiltCluster
 from ansible_collections.muster.kube.plugins.module_utils._host.cluster_services import in_built_cluster
 from ansible_collections.muster.kube.plugins.module_utils._host.plan import for_kubelet
 from ansible_collections.muster.kube.plugins.module_utils._host.reading import Findings

@@ -84,7 +84,7 @@ def _members(address: str) -> tuple[list[EtcdMember], etcd.Status]:
 
 
 def _corrupt(address: str, status: etcd.Status) -> list[str]:
-    named = [member for member, alarm in status.raised if alarm == "CORRUPT"]
+    named = [member for member, alarm in status.raised if alarm == quorum.CORRUPT]
     known = {each.id: each.address for each in etcd.members(address, linearizable=False)} if named else {}
     return [known.get(member, "") for member in named]
 

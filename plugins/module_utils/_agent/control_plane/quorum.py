@@ -9,6 +9,8 @@ from typing import Literal
 from ..model import EtcdMember
 from .context import API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER
 
+#: etcd's alarms.
+NOSPACE, CORRUPT = "NOSPACE", "CORRUPT"
 #: A visit is anything that may take a host down for a while.
 Action = Literal["visit", "add", "remove"]
 

@@ -10,7 +10,6 @@ from . import etcd, observation
 from .context import API_SERVER
 from .etcd import EtcdError
 
-NOSPACE, CORRUPT = "NOSPACE", "CORRUPT"
 #: In seconds. Either may rewrite gigabytes.
 _TIMEOUT = 600
 

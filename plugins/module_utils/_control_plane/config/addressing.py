@@ -9,9 +9,9 @@ from typing import Any
 
 from ..._agent.layout import BRIDGE
 from ..._agent.model import Facts, HostAddress
+from ..._cluster.built import BuiltCluster
 from ..._errors import InputError, MusterError
 from ..._host import addresses, routed, tunnel
-from ..._host.built import BuiltCluster
 from ..._pod_network import peers
 from ..planning.roster import remembered
 from ..snapshot import Candidate

@@ -10,8 +10,8 @@ from typing import Literal
 
 from ..._addon.objects import dig
 from ..._agent import layout
-from ..._cluster import users
 from ..._host.parts import digest_of
+from ..._labels import USERS_NAMESPACE
 from ..._values import Version
 from .overrides import API_VERSIONS, Document, patched
 from .spec import ClusterSpec
@@ -48,7 +48,7 @@ DEFAULT_AUDIT_POLICY: Document = {
         {"level": "Metadata"},
     ],
 }
-_OF_THE_USERS = {"level": "Metadata", "userGroups": [f"system:serviceaccounts:{users.NAMESPACE}"]}
+_OF_THE_USERS = {"level": "Metadata", "userGroups": [f"system:serviceaccounts:{USERS_NAMESPACE}"]}
 _OUR_DEFAULTS = {
     "kubelet-certificate-authority": layout.CA,
     "service-account-extend-token-expiration": "false",

@@ -12,9 +12,9 @@ from ... import _values as values
 from ..._addon import spec as addon_spec
 from ..._addon.spec import AddonSpec
 from ..._agent import layout
+from ..._cluster.built import UPSTREAM_IMAGES
 from ..._errors import InputError
 from ..._host import reading, sources
-from ..._host.built import UPSTREAM_IMAGES
 from ..._host.kubelet.marks import Marks
 from ..._host.kubelet.spec import RELEASES
 from ..._host.reading import Reader, line
@@ -23,7 +23,6 @@ from ..._labels import CONTROL_PLANE_LABEL, Taint, is_dns_label, is_dns_name, pa
 from ..._pool.options import policy
 from ..._pool.options.spec import PoolSpec, parse_pool_labels, parse_state
 from ..._values import Version
-from .. import age
 from . import overrides
 from .built_in_addons import BUILT_IN, NETWORK_POLICY
 from .network import Dns, Network, ipv4_address
@@ -97,7 +96,7 @@ class Backups:
     def parse(cls, value: object, option: str) -> Backups:
         read = _reader(value, option, ("directory", "keep", "every", "encrypt_to", "copy"), required=())
         keep = read("keep", lambda given, where: values.integer(given, where, minimum=1), cls.keep)
-        sent = read("encrypt_to", age.parse_recipients, cls.encrypt_to), read("copy", line, "")
+        sent = read("encrypt_to", _public_keys, cls.encrypt_to), read("copy", line, "")
         backups = cls(read("directory", line, ""), keep, read.optional("every", policy.timeout), *sent)
         read.stop_at_problems()
         if backups.copy and not backups.encrypt_to:
@@ -292,6 +291,21 @@ def default_backups(name: str) -> str:
 
 def users_folder(name: str) -> str:
     return f"{HOME}/{name}/users"
+
+
+def _public_keys(value: object, option: str) -> tuple[str, ...]:
+    """An error never repeats the text, which may be a private key."""
+    lines = [each.strip() for item in values.sequence(value, option) for each in values.text(item, option).splitlines()]
+    if any("PRIVATE KEY" in each or "AGE-SECRET-KEY" in each.upper() for each in lines):
+        raise InputError(option, "holds a private key. Give the public one, and keep the private one elsewhere.")
+    keys = tuple(each for each in lines if each and not each.startswith("#"))
+    for number, key in enumerate(keys or ("",)):
+        if not key.startswith(("age1", "ssh-ed25519 ", "ssh-rsa ")):
+            raise InputError(
+                f"{option}[{number}]",
+                "is no public key. Give the text of one that begins with age1, ssh-ed25519 or ssh-rsa.",
+            )
+    return keys
 
 
 def _version(value: object, option: str) -> Version:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from ... import _certificates as certificates
 from ..._agent.model import Facts
 from ..._clients.kubernetes import Cluster
+from ..._cluster.built import PROXY_URL
 from ..._host import cluster_services, discovery, plan, seeding
-from ..._host.built import PROXY_URL
 from ..._host.containerd.spec import ContainerdSpec
 from ..._host.context import ControlPlaneHost, HostContext
 from ..._host.kubelet.spec import KubeletSpec
@@ -27,7 +27,7 @@ from ..config import addressing
 from ..config.spec import OPTION, ClusterSpec
 from ..operations.base import Operation
 from ..planning.changes import Change, NodeChange
-from ..rotation import Stage
+from ..planning.stages import Stage
 from .kubeadm_binary import find_kubeadm
 
 CRI_SOCKET = "kubeadm.alpha.kubernetes.io/cri-socket"

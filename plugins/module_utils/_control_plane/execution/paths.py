@@ -10,9 +10,9 @@ from typing import Any
 from ..._agent import layout
 from ..._agent.checks.paths import PathRequest
 from ..._agent.model import Facts
+from ..._cluster.built import BuiltCluster
 from ..._errors import MusterError
 from ..._host import routed
-from ..._host.built import BuiltCluster
 from ..._host.firewall import shutting
 from ..._host.reading import Problems
 from ..._pod_network import peers

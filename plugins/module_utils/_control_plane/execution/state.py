@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ..._agent.checks.paths import PathRequest
+from ..._cluster.built import BuiltCluster
 from ..._cluster.lock import Holder
-from ..._host.built import BuiltCluster
 from ..._run.state import Parts, StateFile
 from ..declaration import Declaration
 from ..operations.base import Operation

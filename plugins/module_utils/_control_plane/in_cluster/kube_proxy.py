@@ -11,11 +11,11 @@ from ..._agent import layout
 from ..._agent.control_plane.context import API_SERVER
 from ..._clients.kubernetes import STRATEGIC_PATCH, Cluster, Object
 from ..._clock import Deadline
+from ..._cluster.built import PROXY_URL
 from ..._cluster.nodes import find_nodes
 from ..._cluster.owners import is_ready
 from ..._errors import MusterError
 from ..._host import discovery
-from ..._host.built import PROXY_URL
 from ..._labels import PREFIX
 from ..._module import Reporter
 from ..._pool.model import Node

@@ -8,9 +8,9 @@ from dataclasses import replace
 from ..._clients.kubernetes import ApiError, Cluster, Object, path
 from ..._clients.system_namespace import create_in_system_namespace
 from ..._cluster import record_format, store
+from ..._cluster.built import PROXY_LISTS, RECORD, BuiltCluster, read_record, record_data
 from ..._cluster.nodes import edit_nodes, list_nodes
 from ..._host import discovery
-from ..._host.built import PROXY_LISTS, RECORD, BuiltCluster, read_record, record_data
 from ..._labels import CONTROL_PLANE_LABEL, SYSTEM_NAMESPACE
 from ..._pool.model import Node, PoolRecord
 from ..._pool.options.names import OWN

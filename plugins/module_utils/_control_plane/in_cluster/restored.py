@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 
 from ..._clients.kubernetes import Cluster, path
+from ..._cluster.built import PROXY_LISTS
 from ..._cluster.lock import LEASE
 from ..._cluster.nodes import edit_nodes, list_nodes
 from ..._cluster.records import Records
-from ..._host.built import PROXY_LISTS
 from ..._labels import CONTROL_PLANE_LABEL, SYSTEM_NAMESPACE
 from ..._module import Reporter
 from ..._pool.model import Member, PoolRecord

@@ -10,7 +10,7 @@ from dataclasses import asdict
 
 from ..._clients.kubernetes import Cluster, Object, path
 from ..._clock import format_time, parse_time
-from ..._host import authorities
+from ..._host import authorities, discovery
 from ..._host.authorities import Authorities
 from ..._module import Reporter
 from ..._pool.options.policy import DrainPolicy
@@ -23,7 +23,7 @@ _FOR_EXTENSIONS = path("configmaps", "extension-apiserver-authentication", names
 
 
 def note(cluster: Cluster, **entries: str) -> None:
-    records.put(cluster, authorities.RECORD, {"data": {**authorities.stored(cluster), **entries}})
+    records.put(cluster, authorities.RECORD, {"data": {**discovery.rotation_record(cluster), **entries}})
 
 
 def publish(cluster: Cluster, wanted: Authorities) -> None:
@@ -44,7 +44,7 @@ def renew_clients(
 ) -> None:
     """Once every API server signs with the new key. A rerun restarts no pod a second time."""
     key = f"signing-since-{number}"
-    if key not in (entries := authorities.stored(cluster)):
+    if key not in (entries := discovery.rotation_record(cluster)):
         note(cluster, **{key: (since := format_time(cluster.now() + 1))})
     else:
         since = entries[key]

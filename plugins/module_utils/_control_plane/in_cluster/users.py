@@ -12,8 +12,9 @@ from typing import Any
 from ..._clients.credentials.kubeconfig_yaml import parse
 from ..._clients.kubernetes import Object, path
 from ..._cluster import users as stored
-from ..._cluster.users import ACCESS, NAMESPACE, USER
+from ..._cluster.users import ACCESS, USER
 from ..._errors import InputError, MusterError
+from ..._labels import USERS_NAMESPACE
 from ..._module import Result
 from .. import kubeconfig
 from ..config.users import User
@@ -109,7 +110,7 @@ class Users:
         metadata = {"name": f"muster:user:{user.name}", "labels": {USER: user.name}}
         binding = {
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": user.role},
-            "subjects": [{"kind": "ServiceAccount", "name": user.name, "namespace": NAMESPACE}],
+            "subjects": [{"kind": "ServiceAccount", "name": user.name, "namespace": USERS_NAMESPACE}],
         }
         folders = [path("rolebindings", namespace=each) for each in user.namespaces] or [path("clusterrolebindings")]
         wanted, found = {f"{each}/{metadata['name']}": each for each in folders}, self._bindings(user.name)
@@ -118,12 +119,12 @@ class Users:
             return []
         if self._is_real:
             own = {"metadata": {**metadata, "name": user.name, "annotations": {ACCESS: user.access}}}
-            if not cluster.find(path("namespaces", NAMESPACE)):
-                cluster.create(path("namespaces"), {"metadata": {"name": NAMESPACE}})
+            if not cluster.find(path("namespaces", USERS_NAMESPACE)):
+                cluster.create(path("namespaces"), {"metadata": {"name": USERS_NAMESPACE}})
             if account:
                 cluster.patch(_account(user.name), own)
             else:
-                self._accounts[user.name] = cluster.create(path("serviceaccounts", namespace=NAMESPACE), own)
+                self._accounts[user.name] = cluster.create(path("serviceaccounts", namespace=USERS_NAMESPACE), own)
             for where in set(found) - right:
                 cluster.delete(where)
             for where in set(wanted) - right:
@@ -146,7 +147,7 @@ class Users:
         cluster, file, token = self.run.cluster, self._file(user.name), self._held(user.name)
         if user.name in self._accounts:
             # Nothing stores a token, so asking for one changes nothing.
-            fresh = tokens.mint(cluster, NAMESPACE, user.name, user.lifetime)
+            fresh = tokens.mint(cluster, USERS_NAMESPACE, user.name, user.lifetime)
             token = (
                 fresh if not token or is_to_be_renewed(tokens.read(token), tokens.read(fresh), cluster.now()) else token
             )
@@ -160,7 +161,7 @@ class Users:
 
 
 def _account(name: str) -> str:
-    return path("serviceaccounts", name, namespace=NAMESPACE)
+    return path("serviceaccounts", name, namespace=USERS_NAMESPACE)
 
 
 def _diff(name: str, before: str, after: str) -> dict[str, str]:

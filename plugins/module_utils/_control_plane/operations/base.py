@@ -15,8 +15,8 @@ from ..config.kubeadm_config import Encryption
 from ..planning import preflight
 from ..planning.changes import Change
 from ..planning.control_plane import IN_SERVICE, ControlPlane
+from ..planning.stages import Stage
 from ..planning.steps import BackUp, Note, Step
-from ..rotation import Stage
 from ..snapshot import Candidate
 
 #: By host.

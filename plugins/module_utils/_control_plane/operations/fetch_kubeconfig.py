@@ -15,7 +15,9 @@ class FetchKubeconfig(Operation):
         snapshot, found = cluster.snapshot, cluster.snapshot.kubeconfig
         expires = not found or (found.expiry and found.expiry.is_due(cluster.spec.renew_before, snapshot.now))
         # A rotation supersedes it more than once.
-        is_due = (expires and not snapshot.did(FetchCredential)) or (found and found.is_superseded(cluster.lead.ca))
+        is_due = (expires and not snapshot.did(FetchCredential)) or (
+            found and found.is_superseded(cluster.lead.authorities)
+        )
         is_fresh = any(isinstance(step, FetchCredential) for step in snapshot.done[-1:])
         if is_due and cluster.lead.serves and cluster.lead.in_service and not is_fresh:
             return cls(cluster, "renew the kubeconfig" if found else "")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ... import _certificates as certificates
+from ... import _lineage as lineage
 from ..._agent.model import Membership
 from ..._errors import InputError, MusterError
 from ..._host.reading import Problems
@@ -85,11 +85,7 @@ class Stopped(ControlPlane):
     @cached_property
     def rotated_workers(self) -> set[str]:
         """Those that trust other CAs than the archive has. They need more than a restart."""
-        wanted = set(certificates.blocks(self.archive.ca_text))
-        is_rotated = {
-            each.host: certificates.is_rotated("".join((*each.authorities, *wanted))) for each in self.workers
-        }
-        return {each.host for each in self.workers if is_rotated[each.host] and set(each.authorities) != wanted}
+        return {each.host for each in self.workers if lineage.differ(each.authorities, self.archive.authorities)}
 
     @property
     def known(self) -> dict[str, str]:
@@ -190,7 +186,7 @@ def _warnings(cluster: Stopped) -> Steps:
     is_later = any(
         each.rotation and each.rotation["number"] > archive.rotation for each in cluster.snapshot.hosts.values()
     )
-    if is_later or cluster.rotated_workers or (kubeconfig and kubeconfig.is_superseded(archive.ca_text)):
+    if is_later or cluster.rotated_workers or (kubeconfig and kubeconfig.is_superseded(archive.authorities)):
         yield Note(
             f"{archive.path} is from before a rotation, so this brings the old keys back, and with them every "
             "kubeconfig and token that they issued. Run muster.kube.rotate afterwards.",

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ... import _certificates as certificates
 from ..._agent import layout
 from ..._agent.model import HeldRotation
 from ..._errors import InputError, MusterError
@@ -14,9 +13,9 @@ from ..._values import listed
 from ..config.kubeadm_config import encryption_file
 from ..planning import steps
 from ..planning.control_plane import ControlPlane
+from ..planning.stages import CA, ENCRYPTION, KINDS, SERVICE_ACCOUNTS, Stage, trusted
 from ..planning.steps import Note
 from ..planning.turns import rolling
-from ..rotation import CA, ENCRYPTION, KINDS, SERVICE_ACCOUNTS, Stage, trusted
 from ..snapshot import Candidate, Worker
 from .base import Changes, Operation, Steps, Target, refuse_while_down
 
@@ -129,7 +128,7 @@ def _remaining(cluster: ControlPlane, rotation: HeldRotation) -> Iterator[Rotate
             yield TakeStage(cluster, _TITLES[next_stage], target, needs_window=True, needs_everyone=True)
 
     def nodes_take(title: str, wanted: Authorities) -> Iterator[Rotate]:
-        lack = _lack(cluster, rotation, title, lambda worker: _has(worker, wanted))
+        lack = _lack(cluster, rotation, title)
         if lack or (has_ca and wanted != cluster.api.authorities):
             yield AwaitNodes(
                 cluster, f"have the nodes {title}", is_last=bool(lack), wanted=wanted if has_ca else None, lack=lack
@@ -152,23 +151,24 @@ def _remaining(cluster: ControlPlane, rotation: HeldRotation) -> Iterator[Rotate
     yield End(cluster, "end the rotation", is_last=True)
 
 
-def _has(worker: Worker, wanted: Authorities) -> bool:
-    is_reissued = not any(certificates.is_superseded(each, wanted.signer or wanted.trusted) for each in worker.issuers)
-    return worker.is_settled and is_reissued and set(worker.authorities) == set(certificates.blocks(wanted.trusted))
+def _has_kept_up(worker: Worker, stage: int, successor: str) -> bool:
+    is_reissued = stage < Stage.SERVE or set(worker.issuers) <= {successor}
+    trusts = successor in worker.authorities and (stage < Stage.DROP or len(worker.authorities) == 1)
+    return worker.is_settled and is_reissued and trusts
 
 
-def _lack(cluster: ControlPlane, rotation: HeldRotation, title: str, has_it: Callable[[Worker], bool]) -> str:
+def _lack(cluster: ControlPlane, rotation: HeldRotation, title: str) -> str:
     """A node is judged by what its host holds. It may be running pods with old tokens while it is cut off."""
     kinds, members = set(rotation["kinds"]), {each.node_name for each in cluster.in_service}
     workers = {each.node_name: each for each in cluster.snapshot.workers if not each.unseen}
-    causes = {}
+    causes, successor = {}, max(each.successor for each in cluster.in_service)
     for name, node in sorted(cluster.api.nodes.items()) if kinds & {CA, SERVICE_ACCOUNTS} else ():
         if name in members or CA not in kinds:
             causes[name] = "" if node.ready else "is not Ready"
         elif name not in workers:
             causes[name] = "cannot be reached, or is no host of the inventory"
         else:
-            causes[name] = "" if has_it(workers[name]) else "has not done so"
+            causes[name] = "" if _has_kept_up(workers[name], rotation["stage"], successor) else "has not done so"
     behind = listed(f"{name} {cause}" for name, cause in causes.items() if cause)
     stays = "The old keys stay in force" if rotation["stage"] < Stage.DROP else "The rotation cannot end"
     return behind and (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ... import _releases
 from ..._agent.control_plane import image_tags
 from ..._agent.control_plane.context import ETCD
-from ..._host.built import UPGRADING_FROM
+from ..._cluster.built import UPGRADING_FROM
 from ..config.kubeadm_config import etcd_tag_of
 from ..planning import sharing, upgrade
 from ..planning.control_plane import ControlPlane

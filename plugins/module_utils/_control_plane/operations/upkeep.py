@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..._agent.control_plane.context import ETCD
-from ..._agent.control_plane.upkeep import CORRUPT, NOSPACE
+from ..._agent.control_plane.quorum import CORRUPT, NOSPACE
 from ..._values import listed
 from ..config.kubeadm_config import flags_of
 from ..planning import steps

@@ -12,10 +12,10 @@ from ..config.kubeadm_config import encryption_of, etcd_tag_of, flags_of, rehost
 from ..config.overrides import Document, differences, patched
 from ..config.spec import OPTION
 from ..operations.base import Operation
-from ..rotation import Stage
 from ..snapshot import Candidate
 from . import renewal, upgrade
 from .changes import Change, NodeChange
+from .stages import Stage
 from .steps import Turn
 
 #: The documents from which kubeadm makes a host's certificates and static pods.

@@ -11,8 +11,8 @@ from typing import Any
 
 from ..._agent import layout
 from ..._agent.model import HeldRotation
+from ..._cluster.built import BuiltCluster
 from ..._errors import InputError
-from ..._host.built import BuiltCluster
 from ..._pool.model import Member, Node
 from ..._pool.options.spec import PoolSpec
 from ..._pool.options.windows import is_open
@@ -21,12 +21,12 @@ from ..config import addressing, adoption
 from ..config.kubeadm_config import KubeadmConfig
 from ..config.spec import OPTION, ClusterSpec
 from ..declaration import Declaration
-from ..rotation import Stage
 from ..snapshot import Api, Candidate, Snapshot
 from . import roster as rosters
 from . import upgrade
 from .members import Members
 from .roster import Roster
+from .stages import Stage
 
 #: Member.applied for a host that has last good files. What it runs is known from the host itself.
 IN_SERVICE = "control-plane"

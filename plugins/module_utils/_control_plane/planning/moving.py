@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network
 
+from ..._cluster.built import BuiltCluster
 from ..._errors import InputError
 from ..._host import routed
-from ..._host.built import BuiltCluster
 from ..._pod_network import peers
 from ..._pool.model import Node
 from ..config.spec import OPTION

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..._host.built import RESTORED, UPGRADING_FROM, record_data
+from ..._cluster.built import RESTORED, UPGRADING_FROM, record_data
 from ..._host.parts import digest_of
 from ..._values import listed
 from ..config.overrides import Document

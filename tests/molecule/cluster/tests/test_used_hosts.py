@@ -8,8 +8,8 @@ from ipaddress import ip_address, ip_network
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
+from ansible_collections.muster.kube.plugins.module_utils._cluster.built import BuiltCluster
 from ansible_collections.muster.kube.plugins.module_utils._host import firewall
-from ansible_collections.muster.kube.plugins.module_utils._host.built import BuiltCluster
 from ansible_collections.muster.kube.plugins.module_utils._host.context import ControlPlaneHost
 from ansible_collections.muster.kube.plugins.module_utils._host.model import HostPlan
 from ansible_collections.muster.kube.plugins.module_utils._host.reading import Findings
