@@ -59,14 +59,11 @@ class BuiltCluster:
         return image.replace(UPSTREAM_IMAGES, self.image_repository, 1)
 
     def as_json(self) -> dict[str, Any]:
-        left_out = (RESTORED, *(() if self.policy else ("policy",)))
-        return {key: value for key, value in asdict(self).items() if key not in left_out}
+        return {key: value for key, value in asdict(self).items() if key != RESTORED}
 
 
 def record_data(built: BuiltCluster) -> dict[str, str]:
-    """In the oldest format that holds it, so that a cluster which uses nothing new is not written again."""
-    written = 4 if built.policy else 3 if built.has_tunnels else 2
-    return {"format": str(written), "cluster": json.dumps(built.as_json(), sort_keys=True)}
+    return {"format": str(FORMAT), "cluster": json.dumps(built.as_json(), sort_keys=True)}
 
 
 def read_record(config_map: Mapping[str, Any]) -> BuiltCluster:

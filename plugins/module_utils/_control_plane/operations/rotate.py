@@ -79,7 +79,7 @@ class AwaitNodes(Rotate):
 
     @property
     def calls_for_the_pools(self) -> bool:
-        return bool(self.wanted)
+        return bool(self.wanted and self.lack)
 
     def steps(self, changes: Changes) -> Steps:
         if self.wanted and self.wanted != self.cluster.api.authorities:
