@@ -3,23 +3,7 @@ import pytest
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster
 from ansible_collections.muster.kube.plugins.modules import node_pool
 from support.ansible import call
-from support.pool_cluster import Nodes, Pods
 from support.pool_site import Site
-
-
-@pytest.fixture
-def nodes(cluster):
-    made = Nodes(cluster)
-    made.clear()
-    yield made
-    made.clear()
-
-
-@pytest.fixture
-def pods(cluster, namespace):
-    made = Pods(cluster, namespace)
-    yield made
-    made.clear()
 
 
 @pytest.fixture
