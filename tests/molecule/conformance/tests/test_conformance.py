@@ -20,6 +20,7 @@ pytestmark = pytest.mark.timeout(4 * 3600)
 LEFT_OUT = {
     "Sample API Server": "its image holds a program of another release",
     "Update Demo": "its images are made of pictures in Kubernetes' source",
+    "pod failure policy": "its pods are privileged",
 }
 SIDE_BY_SIDE = 10
 _ADMISSION = "/apis/admissionregistration.k8s.io/v1"
