@@ -44,6 +44,7 @@ ROWS = {
     building.build: lab(1, lab_control_planes=3, lab_blank=True),
     building.grow: lab(1, lab_control_planes=3, lab_blank=True),
     day_two.upgrade: lab(1, lab_control_planes=3, lab_blank=True),
+    day_two.rotation: lab(1, lab_control_planes=3, lab_blank=True),
     day_two.backup: lab(1, lab_blank=True),
     patching.patch: lab(4, lab_blank=True),
     checking.checks: lab(4, lab_blank=True),

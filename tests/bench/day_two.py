@@ -21,6 +21,14 @@ OLD, NEW = spec.RELEASES[-2:]
 BALLAST_MB = 500
 
 
+def _build_and_upgrade(site, samples):
+    site.blank(*site.control_planes)
+    site.run("muster.kube.cluster", env=SETTINGS).succeeds()
+    with samples.timing("upgrade"):
+        site.run("muster.kube.cluster", once={"version": NEW}, env=SETTINGS).wait(1800).succeeds()
+    assert site.api_servers(site.control_planes) == list(site.kubelets().values()) == [f"v{NEW}"] * 3
+
+
 def upgrade(lab, scratch):
     site, samples = ClusterSite(RunningLab(ours=True), scratch), Samples()
     hosts, cache = site.control_planes, site.lab.spec.cache
@@ -32,20 +40,22 @@ def upgrade(lab, scratch):
         with samples.timing("script"):
             run("bash", Path(__file__).with_name("upgrade.sh"), *files, *map(lab.address, hosts), timeout=1800)
         assert all(f"apiserver:v{NEW}" in said for said in site.on(hosts, "cat /etc/kubernetes/manifests/*").values())
-        site.blank(*hosts)
-        site.run("muster.kube.cluster", env=SETTINGS).succeeds()
-        with samples.timing("ours"):
-            site.run("muster.kube.cluster", once={"version": NEW}, env=SETTINGS).wait(1800).succeeds()
-        assert site.api_servers(hosts) == list(site.kubelets().values()) == [f"v{NEW}"] * 3
+        _build_and_upgrade(site, samples)
+    work = "upgrade 3 control-plane hosts by one minor"
+    yield within(work, "a script of ssh and `kubeadm upgrade`", samples["upgrade"], samples["script"], 1.25)
+
+
+def rotation(_lab, scratch):
+    site, samples = ClusterSite(RunningLab(ours=True), scratch), Samples()
+    site.begin_at(OLD)
+    for _ in range(ROUNDS):
+        _build_and_upgrade(site, samples)
         authorities, confirmed = site.authorities(), {"muster_confirm": site.declared["name"]}
         with samples.timing("rotation"):
             site.run("muster.kube.rotate", once={"version": NEW}, env=SETTINGS, **confirmed).wait(1800).succeeds()
         assert site.authorities().isdisjoint(authorities)
-    work = "upgrade 3 control-plane hosts by one minor"
-    yield within(work, "a script of ssh and `kubeadm upgrade`", samples["ours"], samples["script"], 1.25)
-    yield within(
-        "rotate every key of 3 control-plane hosts", "our own upgrade", samples["rotation"], samples["ours"], 2
-    )
+    work = "rotate every key of 3 control-plane hosts"
+    yield within(work, "our own upgrade", samples["rotation"], samples["upgrade"], 2)
 
 
 def backup(_lab, scratch):
