@@ -35,18 +35,11 @@ def fill(site, megabytes, *, keep):
     """Says whether etcd took it all. Without `keep`, each write replaces the last."""
     cluster = site.cluster
     for number in range(megabytes):
-        name = f"ballast-{number if keep else 'x'}"
-        body = {
-            "metadata": {"name": name, "labels": {"ballast": ""}},
-            "binaryData": {"a": base64.b64encode(os.urandom(MB - 9999)).decode()},
-        }
+        metadata = {"labels": {"ballast": ""}} | ({"generateName": "ballast-"} if keep else {"name": "ballast"})
+        body = {"metadata": metadata, "binaryData": {"a": base64.b64encode(os.urandom(MB - 9999)).decode()}}
+        request = ("PUT", f"{CONFIG_MAPS}/ballast") if number and not keep else ("POST", CONFIG_MAPS)
         try:
-            cluster.request(
-                "PUT" if number and not keep else "POST",
-                f"{CONFIG_MAPS}/{name}" if number and not keep else CONFIG_MAPS,
-                body=body,
-                patience=0,
-            )
+            cluster.request(*request, body=body, patience=0)
         except ApiError as error:
             assert "database space exceeded" in str(error)
             return False
@@ -78,8 +71,13 @@ def test_the_reconciler_defragments_and_site_mends_a_full_etcd_with_no_write_los
 
 def test_data_that_really_is_too_large_is_named_and_a_larger_quota_mends_it(site):
     with Writer(site) as writer:
-        assert not fill(site, 200, keep=True)
-        site.run().fails("its data really is too large")
+        # The first time, defragmenting may win a little room.
+        for _ in range(3):
+            assert not fill(site, 200, keep=True)
+            if (run := site.run("muster.kube.cluster").wait()).rc:
+                break
+            print(f"The members hold {sizes(site)} MiB.")
+        run.fails("its data really is too large")
         site.declare(**quota(400))
         site.run().succeeds()
         assert writer.lost() == []
