@@ -12,6 +12,7 @@ from ansible_collections.muster.kube.plugins.module_utils._control_plane.in_clus
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.plugin_utils._roles.templates import render
 from support.candidates import blank, member, spec
+from support.control_plane_model import built
 
 
 @pytest.mark.parametrize(
@@ -105,3 +106,14 @@ def test_a_path_stays_text(tmp_path):
     (addon,) = built_in(tmp_path, storage={"path": folder})
     config = objects_of(addon)["ConfigMap"]
     assert json.loads(config["data"]["config.json"])["nodePathMap"][0]["paths"] == [folder]
+
+
+@pytest.mark.parametrize(
+    ("addresses", "owner"),
+    [("10.0.0.2-2", "b"), ("10.0.0.90-110", "virtual_ip"), ("10.244.9.0/29", "network.pod_subnet")],
+)
+def test_addresses_that_are_in_use_are_refused(addresses, owner):
+    site = built(virtual_ip="10.0.0.100")
+    site.declared["load_balancer"] = {"addresses": addresses}
+    with pytest.raises(MusterError, match=f"which belongs to {owner}\\. Name free addresses"):
+        site.run()
