@@ -24,8 +24,9 @@ from . import api_server, controllers, network, pod_check, progress, service_rul
 
 #: Says why it fails, or nothing.
 Check = Callable[[], str]
-#: The controllers may first have to wait for a Lease, and fill their caches.
-_TIMES_LONGER_FOR_CONTROLLERS = 3
+#: The controllers may first have to wait for a Lease, and fill their caches. After their API server has restarted,
+#: and again for a rollback, client-go may pause for 60 s before it watches again.
+_TIMES_LONGER_FOR_CONTROLLERS = 6
 #: In seconds: for a check that failed before, which the change may have mended, and for a server that is ready.
 _TIME_TO_RECOVER, _LONGEST_FOR_A_SERVER = 5, 20
 
