@@ -55,7 +55,7 @@ test-full: export MUSTER_TEST_MARKS := full or not full
 test-full: export MUSTER_TEST_ORDER := reversed
 test-full: test-api test-machines test-installed test-newest test-properties conformance  ## all tests, with the matrix, the VM and the big inputs
 
-conformance: toolchain  ## Kubernetes' conformance suite, on a cluster with every default
+conformance: toolchain  ## Kubernetes' conformance suite, on the README's cluster
 	$(AS_ROOT) env molecule test --no-command-borders -s conformance
 
 test-properties: toolchain  ## the property tests, with a fresh seed

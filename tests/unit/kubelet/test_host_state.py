@@ -1,5 +1,6 @@
 """What a host's own files hold in store for a kubelet: swap, firewalls, resolvers, cgroups and drop-ins."""
 
+import gzip
 from dataclasses import replace
 from pathlib import Path
 
@@ -294,3 +295,14 @@ def test_a_drop_in_is_reported_and_left_alone(planner, unit):
 def test_a_missing_module_names_its_package_for_the_running_kernel(planner, family, words):
     facts = replace(BLANK, family=family, kernel="6.12.0-55.el10.x86_64", unloadable_modules=["br_netfilter"])
     assert words in planner.plan(facts).problems
+
+
+@pytest.mark.parametrize(
+    ("option", "has_it"),
+    [("CONFIG_NFT_QUEUE=y", True), ("CONFIG_NFT_QUEUE=m", False), ("# CONFIG_NFT_QUEUE is not set", False)],
+)
+def test_a_kernel_with_no_modules_on_disk_has_nft_queue_only_if_that_is_built_in(tmp_path, monkeypatch, option, has_it):
+    monkeypatch.setattr(system, "attempt", lambda *_command: None)
+    (tmp_path / "proc").mkdir()
+    (tmp_path / "proc/config.gz").write_bytes(gzip.compress(f"CONFIG_NETFILTER_NETLINK_QUEUE=y\n{option}\n".encode()))
+    assert machine.has_nft_queue(str(tmp_path)) == has_it

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import gzip
 import os
 import re
 
@@ -55,7 +57,10 @@ def ssh_client(root: str = "") -> str | None:
     return None
 
 
-def has_nft_queue() -> bool:
+def has_nft_queue(root: str = "") -> bool:
     """A container, or a kernel with everything built in, has no modules for modprobe to find."""
-    is_there = any(map(os.path.exists, ("/sys/module/nft_queue", "/proc/net/netfilter/nfnetlink_queue")))
-    return is_there or system.attempt("modprobe", "--dry-run", "nft_queue") is not None
+    with contextlib.suppress(OSError), gzip.open(f"{root}/proc/config.gz") as options:
+        if b"CONFIG_NFT_QUEUE=y\n" in options:
+            return True
+    is_loaded = os.path.exists(f"{root}/sys/module/nft_queue")
+    return is_loaded or system.attempt("modprobe", "--dry-run", "nft_queue") is not None

@@ -1,4 +1,4 @@
-"""Kubernetes' own conformance suite, on a cluster with every default. MUSTER_TEST_FOCUS keeps it to some tests."""
+"""Kubernetes' own conformance suite, on the README's cluster. MUSTER_TEST_FOCUS keeps it to some tests."""
 
 import collections
 import json
