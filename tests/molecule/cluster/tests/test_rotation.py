@@ -184,8 +184,8 @@ def kill_in(site, phase, task, seconds):
 
 
 def test_killed_in_each_phase_or_stopped_by_a_node_that_is_off_a_rerun_finishes_it(site, lab, before):
-    kill_in(site, "accept the new keys beside the old", ": Apply the change", 4)
     (off,) = set(WORKERS) - {site.kubectl("get", "pods", "-lapp=caller", "-ojsonpath={.items[0].spec.nodeName}")}
+    kill_in(site, "accept the new keys beside the old", ": Apply the change", 4)
     lab.stop(off)
     site.run("muster.kube.rotate", **CONFIRMED).fails("The old keys stay in force", f"{off} cannot be reached")
     assert site.whoami(before.kubeconfigs[0]).startswith("muster:admin:")
