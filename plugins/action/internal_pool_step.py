@@ -7,6 +7,8 @@ from dataclasses import replace
 
 from ..module_utils._control_plane.config.spec import CONTROL_PLANE
 from ..module_utils._control_plane.declaration import SCOPES, Scope
+from ..module_utils._control_plane.planning.stages import UNFINISHED
+from ..module_utils._errors import MusterError
 from ..module_utils._module import Result
 from ..module_utils._pool.model import PLAYBOOK, RECONCILER
 from ..module_utils._run.declared import parse_declared
@@ -53,7 +55,12 @@ class ActionModule(PoolAction):
             return {}
         if check_mode and cluster_state().awaits_building:
             return run.foresee() if step == "declare" else {}
-        result = {"declare": run.declare, "plan": run.plan, "finish": run.finish}[step]()
+        try:
+            result = {"declare": run.declare, "plan": run.plan, "finish": run.finish}[step]()
+        except MusterError as error:
+            if SCOPES[settings.playbook].rotates:
+                raise MusterError(f"{UNFINISHED} {error}", **error.result) from None
+            raise
         if step == "finish":
             fail_if_kept_back(result, check_mode=check_mode)
         return result

@@ -9,6 +9,7 @@ from ..._values import listed
 from ..config.spec import OPTION
 from ..operations.base import Changes, Operation, Steps
 from . import renewal
+from .stages import UNFINISHED
 from .steps import (
     PLAYS,
     BackUp,
@@ -92,7 +93,7 @@ def _warnings(operation: Operation, changes: Changes) -> Iterator[str]:
     if down := [host for host in cluster.roster.down if host not in (operation.leaving, *away)]:
         yield f"The control plane is without {listed(down)}, which cannot be reached. ({cluster.why_unseen(down)})"
     if cluster.rotation and not cluster.declared.scope.rotates:
-        yield "A rotation is unfinished, so the old keys may still be accepted. Run muster.kube.rotate."
+        yield f"{UNFINISHED} Run muster.kube.rotate."
     for host, each in changes.items():
         if not (each.host.serves or each.summary or host in away):
             yield f"The API server of {host} is not ready. See its log under /var/log/pods there."

@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import IntEnum
 
 CA, SERVICE_ACCOUNTS, ENCRYPTION = KINDS = ("ca", "service_accounts", "encryption")
+UNFINISHED = "A rotation is unfinished, so the old keys may still be accepted."
 
 
 class Stage(IntEnum):

@@ -187,7 +187,7 @@ def test_killed_in_each_phase_or_stopped_by_a_node_that_is_off_a_rerun_finishes_
     (off,) = set(WORKERS) - {site.kubectl("get", "pods", "-lapp=caller", "-ojsonpath={.items[0].spec.nodeName}")}
     kill_in(site, "accept the new keys beside the old", ": Apply the change", 4)
     lab.stop(off)
-    site.run("muster.kube.rotate", **CONFIRMED).fails("The old keys stay in force", f"{off} cannot be reached")
+    site.run("muster.kube.rotate", **CONFIRMED).fails("old keys may still be accepted", f"{off}: unreachable")
     assert site.whoami(before.kubeconfigs[0]).startswith("muster:admin:")
     lab.start(off)
     until(lambda: lab.sh(off, "pgrep kubelet", check=False) and off in site.ready_nodes(), "the node is back")
