@@ -1,6 +1,7 @@
 """NetworkPolicy, and what else of the pod network needs a real kernel. Only the VM's can enforce a policy."""
 
 import re
+import shlex
 
 import pytest
 
@@ -16,6 +17,7 @@ pytestmark = pytest.mark.full
 HOST, POLICIES = "control-plane", path("networkpolicies", namespace="default")
 #: Software emulation is slow.
 PATIENCE = 900
+UNFILTER = "systemctl stop muster-network-policy; /etc/muster/keep-filtering stop"
 
 
 def test_a_cluster_from_before_the_enforcer_must_choose_once_it_has_a_policy(site, tmp_path):
@@ -50,6 +52,10 @@ def a_job_reaches_only_what_its_network_allows(site, lab, vm, mesh):
         lab.sh(HOST, f"ip address add {address}/32 dev lo")
         vm.sh(f"ip route add {address} via {lab.address(HOST)}")
     own_bridge = vm.sh("ip -6 -oneline address show dev cni0").split()[3].partition("/")[0]
+    vm.sh(UNFILTER)
+    connect = f"import socket; socket.create_connection(('{own_bridge}%eth0', 22), 30)"
+    vm.sh(f"nsenter --net --target $(pgrep -nf '^httpd') python3 -c {shlex.quote(connect)}")
+    vm.sh("systemctl start muster-network-policy")
     places = {
         "public": f"{public} 22",
         "link-local": f"{link_local} 22",
@@ -68,8 +74,11 @@ def a_job_reaches_only_what_its_network_allows(site, lab, vm, mesh):
     reached = {
         each["name"]: set(re.findall(rf"^{each['name']} +\| reaches (\S+)", output, re.MULTILINE)) for each in jobs
     }
-    assert reached == {"cluster": {*places, "dns"}, "internet": {"public", "dns"}, "none": set()}, output
+    # No policy covers IPv6, so the service above takes that from every pod.
+    uncut = {*places, "dns"} - {"own-node-by-ipv6"}
+    assert reached == {"cluster": uncut, "internet": {"public", "dns"}, "none": set()}, output
 
+    lab.sh(HOST, UNFILTER)
     unenforced = {"nodeName": HOST, "tolerations": [{"operator": "Exists"}]}
     refused = job("echo the command ran", network="none", pod_spec=unenforced, helper_image=IMAGE, start_timeout=20)
     run = site.run("muster.kube.jobs", muster_jobs=[refused]).fails("The job is not cut off")
