@@ -212,4 +212,4 @@ def test_the_latest_is_the_newest_of_the_controllers_and_the_hosts(tmp_path):
 
 def test_a_public_key_with_a_slip_in_it_is_refused():
     with pytest.raises(InputError, match=r"encrypt_to\[0\]: is damaged"):
-        age.check_recipients(["age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8q"], "encrypt_to")
+        age.check_recipients(["age1" + "q" * 58], "encrypt_to")
