@@ -41,4 +41,4 @@ def reason(due: Expiry, now: float) -> str:
 def ca_warnings(expiries: Iterable[Expiry], now: float) -> Iterator[str]:
     for each in expiries:
         if each.is_ca and each.expires - now < min(365 * DAY, (each.expires - each.starts) / 3):
-            yield (f"The CA '{each.name}' expires at {format_time(each.expires)}. Replace it with muster.kube.rotate.")
+            yield f"The CA '{each.name}' expires at {format_time(each.expires)}. Replace it with muster.kube.rotate."
