@@ -61,7 +61,7 @@ class Rotation:
             texts[layout.SIGNING_CA] = certificates.blocks(texts[layout.CA])[0] if stage < Stage.DROP else ""
             serves_as_before = stage == Stage.SIGN
             texts[layout.SERVING_CA] = old[layout.CA] if serves_as_before else ""
-            texts[key_file(layout.SERVING_CA)] = old[key_file(layout.CA)] if serves_as_before else ""
+            texts[pki.SERVING_KEY] = old[key_file(layout.CA)] if serves_as_before else ""
         if layout.ENCRYPTION in new:
             before, after = (_keys_of(each[layout.ENCRYPTION]) for each in (old, new))
             keys = before + after if stage < Stage.SIGN else after + before if stage < Stage.DROP else after

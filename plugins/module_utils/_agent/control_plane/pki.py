@@ -34,9 +34,9 @@ AUTHORITIES = tuple(f"{layout.PKI}/{name}.crt" for name in _AUTHORITIES)
 CERTIFICATES = (*AUTHORITIES, *(f"{layout.PKI}/{name}.crt" for name in _OWN))
 KUBECONFIGS = (ADMIN_KUBECONFIG, f"{CONFIG}/controller-manager.conf", f"{CONFIG}/scheduler.conf")
 OWN_FILES = (*(f"{layout.PKI}/{name}.{end}" for name in _OWN for end in ("crt", "key")), *KUBECONFIGS)
-_SERVING_KEY = f"{layout.SERVING_CA.removesuffix('.crt')}.key"
+SERVING_KEY = f"{layout.PKI}/ca-serving.key"
 #: Shared too, where they exist.
-_OPTIONAL = (layout.ENCRYPTION, layout.ROTATION, layout.SIGNING_CA, layout.SERVING_CA, _SERVING_KEY)
+_OPTIONAL = (layout.ENCRYPTION, layout.ROTATION, layout.SIGNING_CA, layout.SERVING_CA, SERVING_KEY)
 _RELOAD_TIMEOUT = 70
 #: Flags whose files are each host's own.
 _NOT_SHARED = ("audit-log-path", "log-file", "tls-cert-file", "tls-private-key-file")
@@ -148,7 +148,7 @@ def _issue_certificates(kubeadm: Kubeadm, names: list[str]) -> None:
     if others := [name for name in names if name not in apart]:
         _issue_from({}, kubeadm, others)
     if apart:
-        _issue_from({layout.CA: layout.SERVING_CA, f"{layout.PKI}/ca.key": _SERVING_KEY}, kubeadm, apart)
+        _issue_from({layout.CA: layout.SERVING_CA, f"{layout.PKI}/ca.key": SERVING_KEY}, kubeadm, apart)
 
 
 def _issue_from(stand_ins: Mapping[str, str], kubeadm: Kubeadm, names: list[str]) -> None:
@@ -192,10 +192,14 @@ def renew(record: MemberRecord, kubeadm: Kubeadm) -> None:
         _issue_kubeconfigs(kubeadm, [layout.CLIENT_PEM])
 
 
+def trusting(kubeconfig: str, ca: str) -> str:
+    """The text of one of kubeadm's kubeconfigs, with other CAs."""
+    return re.sub(r"(?<=certificate-authority-data: )\S+", base64.b64encode(ca.encode()).decode(), kubeconfig)
+
+
 def _with_every_ca(kubeconfig: str) -> str:
     """kubeadm puts in only the first."""
-    encoded = base64.b64encode(system.read(layout.CA).encode()).decode()
-    return re.sub(r"(?<=certificate-authority-data: )\S+", encoded, kubeconfig)
+    return trusting(kubeconfig, system.read(layout.CA))
 
 
 def have_kubeconfigs_trust_the_cas() -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import re
 from collections.abc import Callable
 from dataclasses import asdict
 
+from ..._agent.control_plane import pki
 from ..._clients.kubernetes import Cluster, Object, path
 from ..._clock import format_time, parse_time
 from ..._host import authorities, discovery
@@ -29,8 +29,7 @@ def note(cluster: Cluster, **entries: str) -> None:
 def publish(cluster: Cluster, wanted: Authorities) -> None:
     """cluster-info is what `kubeadm join` goes by."""
     if found := cluster.find(_CLUSTER_INFO):
-        encoded = base64.b64encode(wanted.trusted.encode()).decode()
-        text = re.sub(r"(?<=certificate-authority-data: )\S+", encoded, found["data"]["kubeconfig"])
+        text = pki.trusting(found["data"]["kubeconfig"], wanted.trusted)
         cluster.patch(_CLUSTER_INFO, {"data": {"kubeconfig": text}})
     note(cluster, **asdict(wanted))
 
