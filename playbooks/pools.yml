@@ -11,6 +11,19 @@
         playbook: "{{ __muster_playbook | default('pools') }}"
       run_once: true  # noqa: run-once[task]
 
+- name: List the machines that pools have created
+  ansible.builtin.import_playbook: internal/list_machines.yml
+
+- name: Check the pools with those machines, if there are any
+  hosts: "{{ query('muster.kube.internal_run', 'hosts_if', 'listed') }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Choose the machines to survey
+      muster.kube.internal_pool_step:
+        step: choose_hosts
+      run_once: true  # noqa: run-once[task]
+
 - name: Survey the machines, if any need it
   hosts: "{{ query('muster.kube.internal_run', 'hosts', 'survey') }}"
   gather_facts: false
@@ -46,6 +59,9 @@
       muster.kube.internal_pool_step:
         step: plan
 
+- name: Add a host for each machine that is to be created
+  ansible.builtin.import_playbook: internal/add_machines.yml
+
 - name: Take the waves
   ansible.builtin.import_playbook: internal/wave.yml
   vars:
@@ -58,7 +74,7 @@
     __muster_round: 1
 
 - name: Finish the pools
-  hosts: localhost:all
+  hosts: "{{ query('muster.kube.internal_run', 'everyone') }}"
   gather_facts: false
   strategy: linear
   tasks:

@@ -1,4 +1,9 @@
 ---
+- name: Find the machines that pools have created
+  ansible.builtin.import_playbook: internal/find_machines.yml
+  vars:
+    __muster_playbook: restore
+
 - name: Check the cluster
   ansible.builtin.import_playbook: internal/declare_cluster.yml
   vars:

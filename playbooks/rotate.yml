@@ -1,5 +1,10 @@
 ---
 # The control plane and the pools take turns. A rerun passes over what is done.
+- name: Find the machines that pools have created
+  ansible.builtin.import_playbook: internal/find_machines.yml
+  vars:
+    __muster_playbook: rotate
+
 - name: Check the cluster
   ansible.builtin.import_playbook: internal/declare_cluster.yml
   vars:

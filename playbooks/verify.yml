@@ -1,7 +1,12 @@
 ---
 # Runs the checks on every node. The controller's steps are in plays over "localhost:all" because --limit may hide localhost.
+- name: Find the machines that pools have created
+  ansible.builtin.import_playbook: internal/find_machines.yml
+  vars:
+    __muster_playbook: verify
+
 - name: Find the nodes
-  hosts: localhost:all
+  hosts: "{{ query('muster.kube.internal_run', 'everyone') }}"
   gather_facts: false
   strategy: linear
   tasks:

@@ -1,7 +1,7 @@
 ---
 # The controller's steps run once, in a play over "localhost:all" because --limit may hide localhost.
 - name: Check the cluster
-  hosts: localhost:all
+  hosts: "{{ query('muster.kube.internal_run', 'everyone') }}"
   gather_facts: false
   strategy: linear
   tasks:

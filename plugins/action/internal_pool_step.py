@@ -22,7 +22,7 @@ from ..plugin_utils._extra_work import extra_work, only
 from ..plugin_utils._job_paths import declared_jobs
 from ..plugin_utils._kept_back import fail_if_kept_back
 from ..plugin_utils._pool_action import PoolAction, display
-from ..plugin_utils._run_files import cluster_state, run_state
+from ..plugin_utils._run_files import cluster_state, machines_state, run_state
 
 
 def _is_called_for(scope: Scope, *, ends: bool) -> bool:
@@ -45,18 +45,19 @@ class ActionModule(PoolAction):
         if step == "declare":
             state.clear()
             state.settings.write(self._settings(SCOPES[self._task.args["playbook"]]))
+        if step in ("declare", "choose_hosts"):
             state.visible.write(list(self.inventory.visible))
         settings = state.settings.read()
         for provider in PROVIDERS.values():
             self.report.secrets.add(*provider.secrets(settings.muster_pools))
         connection = connection_options(settings.cluster, self.report.secrets)
-        run = PoolsRun(state, settings, connection, self.inventory, check_mode, self.report)
+        run = PoolsRun(state, machines_state(), settings, connection, self.inventory, check_mode, self.report)
         if cluster_state().is_gone or not _is_called_for(SCOPES[settings.playbook], ends=step == "finish"):
             return {}
         if check_mode and cluster_state().awaits_building:
             return run.foresee() if step == "declare" else {}
         try:
-            result = {"declare": run.declare, "plan": run.plan, "finish": run.finish}[step]()
+            result: Result = getattr(run, step)()
         except MusterError as error:
             if SCOPES[settings.playbook].rotates:
                 raise MusterError(f"{UNFINISHED} {error}", **error.result) from None
@@ -66,7 +67,7 @@ class ActionModule(PoolAction):
         return result
 
     def visible_hosts(self) -> Iterable[str]:
-        first = self._task.args["step"] in ("declare", "status")
+        first = self._task.args["step"] in ("declare", "choose_hosts", "status")
         return list(plain(self.task_vars["ansible_play_hosts"]) if first else run_state().visible.read())
 
     def _settings(self, scope: Scope) -> RunSettings:

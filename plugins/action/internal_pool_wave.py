@@ -32,23 +32,9 @@ class ActionModule(PoolAction):
             "begin_hook": lambda: tasks.begin_hook(args["task"], host),
             "end_hook": lambda: tasks.end_hook(args["task"], host),
             "end_round": lambda: tasks.end_round(args["task"]),
-            "note_failure": lambda: tasks.note_failure(args["task"], host, self._cause),
+            "note_failure": lambda: tasks.note_failure(args["task"], host, self.why_it_failed),
             "recover": tasks.recover,
             "close": tasks.close,
             "report": lambda: tasks.report_errors(host),
         }
         return steps[args["step"]]()
-
-    def _cause(self, host: str) -> str | None:
-        """Ansible keeps no result for a task whose host was unreachable."""
-        result, task = (
-            plain(self.inventory.definitions(host).get(f"ansible_failed_{name}")) or {} for name in ("result", "task")
-        )
-        if not result:
-            return None
-        if result.get("_ansible_no_log") or task.get("no_log"):
-            return "no_log hides why"
-        items = result["results"] if isinstance(result.get("results"), list) else []
-        result = next((item for item in items if isinstance(item, dict) and item.get("failed")), result)
-        said = str(result.get("stderr") or "").strip().rpartition("\n")[2]
-        return " ".join(filter(None, [str(result.get("msg") or ""), said])) or "see above"

@@ -16,6 +16,8 @@ description:
     C(version), C(labels), C(taints) and C(addresses) by type.
   - It also gets C(ansible_host) (its internal address), C(muster_node_type), C(muster_zone) and C(muster_region),
     unless an earlier source has given them.
+  - A machine that a pool has created is also in the group C(muster_pool_<name>). It has the address, user and port that
+    the pool's hooks gave, and ssh is held to its host key.
   - The source is a YAML file whose name ends in C(.yml) or C(.yaml).
 requirements:
   - kubernetes (the Python package)
@@ -61,6 +63,7 @@ from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster.info import inventory_hosts
 from ..module_utils._errors import MusterError
 from ..plugin_utils._action import plain
+from ..plugin_utils._machines import configured_ssh_args
 from ..plugin_utils._paths import with_located_credentials
 
 
@@ -76,7 +79,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         given = {name: plain(self.get_option(name)) for name in ("kubeconfig", "context")}
         try:
             hosts = inventory_hosts(
-                Cluster.connect(with_located_credentials(given, {"ansible_inventory_sources": [path]}))
+                Cluster.connect(with_located_credentials(given, {"ansible_inventory_sources": [path]})),
+                configured_ssh_args(),
             )
         except NoCredentials:
             # group_vars are read after the inventory's sources, so muster_kubeconfig is not known yet.

@@ -35,20 +35,22 @@ from typing import Any
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._control_plane.planning import steps
-from ..module_utils._pool.options.hooks import POWER
+from ..module_utils._pool.options.hooks import ON_DEMAND, POWER
 from ..module_utils._run.state import Play
 from ..module_utils._run.waves import phases
-from ..module_utils._run.waves.phases import TASKS, Hook, OnController, OnHosts
+from ..module_utils._run.waves.phases import TASKS, CreateHook, Hook, OnController, OnHosts
 from ..module_utils._run.waves.runner import role_settings_for
 from ..module_utils._run.waves.wave import Visit
-from ..plugin_utils._run_files import cluster_state, run_state, verify_state
+from ..plugin_utils._machines import for_add_host, remove_spent_hosts
+from ..plugin_utils._run_files import cluster_state, machines_state, run_state, verify_state
 
-_FILES = {OnController: "on_controller.yml", OnHosts: "on_hosts.yml", Hook: "hook.yml"}
+_FILES = {OnController: "on_controller.yml", OnHosts: "on_hosts.yml", Hook: "hook.yml", CreateHook: "create.yml"}
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **_options: Any) -> list[Any]:
-        self._state, self._host = run_state(), str((variables or {}).get("inventory_hostname"))
+        self._state, self._variables = run_state(), variables or {}
+        self._host = str(self._variables.get("inventory_hostname"))
         return list(getattr(self, f"_{terms[0]}")(*map(str, terms[1:])))
 
     def _play(self, name: str) -> Play:
@@ -56,6 +58,35 @@ class LookupModule(LookupBase):
 
     def _hosts(self, play: str) -> list[str]:
         return self._play(play).hosts or ["!all"]
+
+    def _everyone(self) -> list[str]:
+        """For the controller's steps, since --limit may hide localhost."""
+        remove_spent_hosts(self._variables.get("hostvars"))
+        return ["localhost", "all"]
+
+    def _hosts_if(self, condition: str) -> list[str]:
+        state = machines_state()
+        if condition == "listed":
+            return self._everyone() if state.requests else ["!all"]
+        return ["localhost", "all"] if state.to_add.exists() and state.to_add.read() else ["!all"]
+
+    def _hosts_to_list(self) -> list[str]:
+        return list(machines_state().requests) or ["!all"]
+
+    def _list_hook(self) -> list[dict[str, Any]]:
+        request = machines_state().requests[self._host]
+        hook = {"file": request.file, "timeout": request.timeout, "muster_step": request.muster_step}
+        return [hook] if request.file else []
+
+    def _hosts_to_add(self, which: str) -> list[dict[str, Any]]:
+        state = machines_state()
+        if which == "listed":
+            hosts = {name: pool for pool, found in state.listings.items() for name in found.machines}
+        elif which == "created":
+            hosts = {visit.host: visit.step.pool for visit in self._state.wave.read().visits if visit.login.address}
+        else:
+            hosts = state.to_add.read()
+        return for_add_host(hosts, self._variables)
 
     def _cluster_hosts(self, play: str) -> list[str]:
         progress = cluster_state().progress
@@ -123,19 +154,20 @@ class LookupModule(LookupBase):
     def _role_settings(self) -> list[dict[str, Any]]:
         return [role_settings_for(visit) for visit in self._state.wave.read().visits if visit.host == self._host]
 
-    def _muster_step(self, name: str) -> list[dict[str, str]]:
+    def _muster_step(self, name: str) -> list[dict[str, Any]]:
         task = TASKS[name]
         return [visit.muster_step(task.hook) for visit in self._own_visit(name) if isinstance(task, Hook)]
 
     def _hook(self, name: str) -> list[dict[str, Any]]:
         """Nothing, unless the hook has begun for this host."""
         task, wave = TASKS[name], self._state.wave.read()
+        begun = [visit for visit in wave.visits if visit.host == self._host == wave.hook_host]
         return [
             {
                 "file": visit.hook_files[task.hook],
                 "timeout": phases.hook_timeout(task, visit),
-                "is_local": task.hook in POWER,
+                "is_local": task.hook in (*POWER, *ON_DEMAND),
             }
-            for visit in wave.visits
-            if isinstance(task, Hook) and visit.host == self._host == wave.hook_host
+            for visit in (self._own_visit(name) if isinstance(task, CreateHook) else begun)
+            if isinstance(task, Hook) and task.hook in visit.hook_files
         ]

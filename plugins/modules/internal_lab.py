@@ -19,7 +19,10 @@ options:
     description: The part of the lab to work on.
     type: str
     required: true
-    choices: [host, binaries, image, cluster_images, upstream, machines, files, advice, down]
+    choices: [host, binaries, image, cluster_images, upstream, machines, files, advice, down, create, destroy, list]
+  muster_step:
+    description: For the last three steps, which are a pool's hooks, what the hook is told.
+    type: dict
 """
 
 EXAMPLES = r"""
@@ -44,15 +47,21 @@ hosts:
   returned: from the step V(files)
   type: list
   elements: dict
+machines:
+  description: The host variables of each machine that bears the pool's tags.
+  returned: from a pool's hooks
+  type: dict
 """
 
-from ..module_utils._lab import inventory, machines
+from ..module_utils._lab import inventory, machines, on_demand
 from ..module_utils._lab.spec import Lab
 from ..module_utils._lab.steps import STEPS
 from ..module_utils._module import Module, Params, Reporter, Result
 
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
+    if params["step"] in on_demand.HOOKS:
+        return on_demand.run_hook(Lab.parse(params["lab"]), params["step"], params["muster_step"])
     lab = machines.as_found(Lab.parse(params["lab"]))
     work = STEPS[params["step"]](lab)
     if work.changes and not check_mode:
@@ -69,7 +78,12 @@ def run(params: Params, check_mode: bool, report: Reporter) -> Result:
 
 
 MODULE = Module(
-    {"lab": {"type": "dict", "required": True}, "step": {"type": "str", "required": True, "choices": list(STEPS)}}, run
+    {
+        "lab": {"type": "dict", "required": True},
+        "step": {"type": "str", "required": True, "choices": [*STEPS, *on_demand.HOOKS]},
+        "muster_step": {"type": "dict"},
+    },
+    run,
 )
 
 

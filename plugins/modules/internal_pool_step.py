@@ -16,7 +16,7 @@ options:
     description: The part of the playbook to run.
     type: str
     required: true
-    choices: [declare, plan, finish, status]
+    choices: [declare, choose_hosts, plan, finish, status]
   playbook:
     description: For V(declare), the playbook that the user has run.
     type: str

@@ -95,7 +95,8 @@ class DeclarationReader:
             declaration = replace(declaration, copy_tasks=tasks)
         if declaration.reaches_the_workers:
             by_pool = machines_by_pool(variables.anywhere("muster_pools"), self.action.inventory)
-            declaration = replace(declaration, pooled=[host for hosts in by_pool.values() for host in hosts])
+            pooled = [host for hosts in (*by_pool.values(), self.action.inventory.created) for host in hosts]
+            declaration = replace(declaration, pooled=pooled)
         return self._with_files(declaration) if scope.changes_hosts else declaration
 
     def _check_the_pools(self, work: ExtraWork) -> bool:

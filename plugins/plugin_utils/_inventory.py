@@ -11,6 +11,7 @@ from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar, trust_as_template
 
 from ..module_utils._errors import InputError
+from ..module_utils._pool import created
 from ._action import plain
 from ._as_typed import check_as_typed
 from ._hooks import find_hook
@@ -24,6 +25,8 @@ class PlayInventory:
         self._task_vars, self._loader = task_vars, loader
         self._definitions: dict[str, dict[str, Any]] = {}
         self.names: list[str] = plain(self._groups["all"])
+        #: The machines that pools have created.
+        self.created = dict.fromkeys(plain(self._groups.get(created.GROUP, [])))
         #: The hosts that --limit leaves, in the play's order.
         self.visible = dict.fromkeys(visible)
 
@@ -35,9 +38,10 @@ class PlayInventory:
     def match(self, pattern: str) -> list[str]:
         lookup = trust_as_template("query('ansible.builtin.inventory_hostnames', pattern)")
         try:
-            return list(plain(self._templar.evaluate_expression(lookup, local_variables={"pattern": pattern})))
+            hosts = plain(self._templar.evaluate_expression(lookup, local_variables={"pattern": pattern}))
         except AnsibleError:
             return []
+        return [host for host in hosts if host not in self.created]
 
     def strays(self, pattern: str) -> list[str]:
         known = {*self.names, *self._groups}

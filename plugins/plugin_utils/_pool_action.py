@@ -15,7 +15,7 @@ from ..module_utils import _values as values
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster.lock import Holder
 from ..module_utils._module import Module, Reporter, Result
-from ._action import end_with_parent
+from ._action import end_with_parent, plain
 from ._connection import connection_options, named_cluster
 from ._inventory import PlayInventory
 from ._variables import PlaybookVariables
@@ -66,3 +66,17 @@ class PoolAction(ActionBase):
         """To the pools' cluster, for a task that no step of the pools playbook comes before."""
         cluster = named_cluster(self.variables.for_pools, self.task_vars)
         return Cluster.connect(connection_options(cluster, self.report.secrets))
+
+    def why_it_failed(self, host: str) -> str | None:
+        """Ansible keeps no result for a task whose host was unreachable."""
+        result, task = (
+            plain(self.inventory.definitions(host).get(f"ansible_failed_{name}")) or {} for name in ("result", "task")
+        )
+        if not result:
+            return None
+        if result.get("_ansible_no_log") or task.get("no_log"):
+            return "no_log hides why"
+        items = result["results"] if isinstance(result.get("results"), list) else []
+        result = next((item for item in items if isinstance(item, dict) and item.get("failed")), result)
+        said = str(result.get("stderr") or "").strip().rpartition("\n")[2]
+        return " ".join(filter(None, [str(result.get("msg") or ""), said])) or "see above"

@@ -11,10 +11,19 @@ from cryptography.fernet import Fernet
 
 from ..module_utils._control_plane.execution.state import ClusterState
 from ..module_utils._control_plane.verify import VerifyState
+from ..module_utils._run.listing import MachinesState
 from ..module_utils._run.state import RunState, StateFile
 
 # Ansible loads this before it forks, so every task has the key, and no disk. A killed run leaves nothing readable.
 _CIPHER = Fernet(Fernet.generate_key())
+
+
+def sealed(secrets: dict[str, Any]) -> bytes:
+    return _CIPHER.encrypt(json.dumps(secrets, default=str).encode())
+
+
+def unsealed(secrets: bytes) -> dict[str, Any]:
+    return dict(json.loads(_CIPHER.decrypt(secrets)))
 
 
 class SealedFile:
@@ -25,10 +34,10 @@ class SealedFile:
 
     def read(self) -> dict[str, Any]:
         """Empty until it is written."""
-        return dict(json.loads(_CIPHER.decrypt(self._file.read()))) if self._file.exists() else {}
+        return unsealed(self._file.read()) if self._file.exists() else {}
 
     def write(self, value: dict[str, Any]) -> None:
-        self._file.write(_CIPHER.encrypt(json.dumps(value).encode()))
+        self._file.write(sealed(value))
 
 
 def run_directory() -> Path:
@@ -40,6 +49,10 @@ def run_directory() -> Path:
 
 def run_state() -> RunState:
     return RunState(run_directory() / "pools")
+
+
+def machines_state() -> MachinesState:
+    return MachinesState(run_directory() / "machines")
 
 
 def verify_state() -> VerifyState:

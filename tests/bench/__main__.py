@@ -9,10 +9,22 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench import building, checking, day_two, job_files, jobs, joining, labelling, networking, patching, peer, rolling
+from bench import (
+    building,
+    checking,
+    creating,
+    day_two,
+    job_files,
+    jobs,
+    joining,
+    labelling,
+    networking,
+    patching,
+    rolling,
+)
 from bench.measure import HEADER, ROUNDS
 
-from support import ROOT
+from support import ROOT, other_collections
 from support.ansible import Run
 from support.api_tier import ApiTier
 from support.lab import RunningLab
@@ -51,6 +63,8 @@ ROWS = {
     networking.network: lab(2, lab_blank=True),
     joining.join: lab(3),
     joining.join_ten: lab(10),
+    creating.wake: lab(1, lab_blank=True),
+    creating.create_five: lab(5, lab_blank=True),
     job_files.files: lab(1),
     jobs.one_job: ApiTier,
     jobs.twenty_tasks: ApiTier,
@@ -67,7 +81,7 @@ def main(names):
     known = {row.__name__: row for row in ROWS}
     if unknown := set(names) - set(known):
         return f"There is no row {', '.join(unknown)}. Choose from: {' '.join(known)}"
-    peer.collections_path()
+    other_collections.collections_path()
     table = []
     for name in names or known:
         print(f"{name}, {ROUNDS} rounds", flush=True)

@@ -2,14 +2,14 @@
 
 import subprocess
 
-from bench import peer
 from bench.measure import play
 
+from support import other_collections
 from support.ansible import on_localhost
 
 
 def tasks(api, *task_list):
-    env = {"K8S_AUTH_KUBECONFIG": api.kubeconfig, "ANSIBLE_COLLECTIONS_PATH": peer.collections_path()}
+    env = {"K8S_AUTH_KUBECONFIG": api.kubeconfig, "ANSIBLE_COLLECTIONS_PATH": other_collections.collections_path()}
     return play(on_localhost(*task_list), env=env)
 
 

@@ -12,6 +12,7 @@ from ansible_collections.muster.kube.plugins.module_utils._pool.model import PLA
 from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import PoolSpec
 from ansible_collections.muster.kube.plugins.module_utils._pool.planning import marks
 from ansible_collections.muster.kube.plugins.module_utils._pool.planning.fleet import plan_fleet
+from ansible_collections.muster.kube.plugins.module_utils._pool.planning.on_demand import and_its_fallbacks
 from ansible_collections.muster.kube.plugins.module_utils._pool.planning.patching import ExtraWork, Updates
 from ansible_collections.muster.kube.plugins.module_utils._pool.volumes import LocalVolumes
 from ansible_collections.muster.kube.plugins.module_utils._run.waves.phases import Hook
@@ -52,7 +53,7 @@ class ModelCluster:
 
     def save(self, record):
         name = record.spec.name
-        if not record.spec.present and not record.members:
+        if record.is_obsolete:
             self._removed[name] = record
             self.rack.records.pop(name, None)
         elif record == self.rack.records.get(name):
@@ -94,6 +95,12 @@ class ModelCluster:
 
     def owners_on(self, names):
         return {name: set() for name in names}
+
+    def objection_to_losing(self, node):
+        return self.rack.volumes.objection([node], "abandon_volumes")
+
+    def host_key(self, machine):
+        return ""
 
     def refuse_losses(self, targets):
         pass
@@ -172,7 +179,7 @@ class Rack:
         with contextlib.suppress(Killed):
             for plan in fleet.plans.values():
                 self._store_and_mark(cluster, plan)
-            for wave in fleet.waves:
+            for wave in (each for planned in fleet.waves for each in and_its_fallbacks(planned)):
                 runner = WaveRunner.start(
                     wave, cluster, report, postponed=fleet.postponed, ignore_windows=ignore_windows, hook_files=files
                 )

@@ -9,6 +9,7 @@ from ansible_collections.muster.kube.plugins.module_utils._cluster.info import f
 from ansible_collections.muster.kube.plugins.module_utils._cluster.lock import Holder
 from ansible_collections.muster.kube.plugins.module_utils._module import Reporter
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import PLAYBOOK, Host
+from ansible_collections.muster.kube.plugins.module_utils._run.listing import MachinesState
 from ansible_collections.muster.kube.plugins.module_utils._run.pools import ROUNDS, PoolsRun
 from ansible_collections.muster.kube.plugins.module_utils._run.state import RunSettings, RunState
 from ansible_collections.muster.kube.plugins.module_utils._run.waves.phases import Hook
@@ -24,7 +25,7 @@ class Site:
     def __init__(self, api, nodes, monkeypatch, directory):
         self.api, self.nodes, self.inventory = api, nodes, Inventory(("m1", "m2", "m3"))
         self.kubeconfig, self._state = api.kubeconfig, RunState(directory / "run")
-        self._moves_left = None
+        self._moves_left, self._machines = None, MachinesState(directory / "machines")
         self.reset()
         send = Cluster._send
 
@@ -69,7 +70,7 @@ class Site:
         settings = RunSettings(scope, {"kubeconfig": str(self.kubeconfig)}, holder, list(pools), **settings)
         self.report = Reporter(self.lines.append)
         state.clear()
-        run = PoolsRun(state, settings, settings.cluster, self.inventory, False, self.report)
+        run = PoolsRun(state, self._machines, settings, settings.cluster, self.inventory, False, self.report)
         try:
             run.declare()
             for host, pool in state.survey_settings.items():

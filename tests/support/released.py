@@ -27,12 +27,5 @@ def collections_path(commit, directory):
     return directory
 
 
-def before_the_checks(site, hosts, directory):
-    """The environment for a run of that commit. It cannot read a host's record in the format that notes the checks."""
-    rewrite = "import json; f = '/var/lib/muster/node.json'; r = json.load(open(f)); r.pop('failed_before', 0)"
-    site.on(hosts, f"""python3 -c "{rewrite}; json.dump(r | {{'format': 2}}, open(f, 'w'))" """)
-    return {"ANSIBLE_COLLECTIONS_PATH": collections_path(BEFORE_THE_CHECKS, directory)}
-
-
 def documented_permissions(commit):
     return yaml.safe_load(_git("show", f"{commit}:docs/rbac.md").decode().split("```yaml")[1].split("```")[0])

@@ -8,8 +8,10 @@ from typing import Any
 
 from .._clients.kubernetes import Cluster
 from .._labels import POOL_LABEL
+from .._pool import created
 from .._pool.describe import describe
 from .._pool.options.spec import PICKERS
+from . import host_keys
 from .nodes import list_nodes
 from .records import Records
 
@@ -26,10 +28,10 @@ class InventoryHost:
     groups: list[str]
     variables: dict[str, Any]
     #: Variables that the user's own inventory knows better.
-    defaults: dict[str, str]
+    defaults: dict[str, Any]
 
 
-def inventory_hosts(cluster: Cluster) -> dict[str, InventoryHost]:
+def inventory_hosts(cluster: Cluster, ssh_args: str) -> dict[str, InventoryHost]:
     """Any node can give itself the pool label, so that counts only where a provider keeps the members."""
     records, hosts = Records(cluster), {}
     members = {m.node: (record.spec, m) for record in records.own.values() for m in record.members.values() if m.counts}
@@ -43,6 +45,10 @@ def inventory_hosts(cluster: Cluster) -> dict[str, InventoryHost]:
         defaults = {f"muster_{trait}": node.labels.get(key) for trait, key in PICKERS.items()}
         defaults["ansible_host"] = addresses.get("InternalIP") or addresses.get("ExternalIP")
         words = [("pool", pool), ("zone", defaults["muster_zone"]), *(("tag", tag) for tag in tags)]
+        groups = [f"{kind}_{word}" for kind, word in words if word]
+        if name in members and spec.on_demand:
+            groups += [created.GROUP, created.group_of(spec.name)]
+            defaults |= member.login.as_variables() | host_keys.ssh_variables(name, member.login.host_key, ssh_args)
         facts = {
             "name": name,
             "ready": node.ready,
@@ -53,7 +59,7 @@ def inventory_hosts(cluster: Cluster) -> dict[str, InventoryHost]:
             "addresses": addresses,
         }
         hosts[host] = InventoryHost(
-            [f"{kind}_{word}" for kind, word in words if word],
+            groups,
             {"muster_pool": pool, "muster_tags": tags, "muster_node": facts},
             {variable: value for variable, value in defaults.items() if value},
         )

@@ -47,7 +47,7 @@ def _membership(record: PoolRecord | None) -> object:
 
 def would_change(plan: PoolPlan, records: Records, nodes: Mapping[str, Node]) -> bool:
     stored = records.own.get(plan.record.spec.name)
-    emptied = not plan.record.spec.present and not plan.record.members
+    emptied = plan.record.is_obsolete
     return bool(_membership(stored) != _membership(plan.record) or emptied or plan.uncordon or unmarked(plan, nodes))
 
 

@@ -14,5 +14,5 @@ def _from_1(document: Document) -> Document:
     return {**document, "notes": {**document["notes"], "proven": None}}
 
 
-#: Formats 3 and 4 only add keys, each with a default.
-POOL_FORMATS = Formats({1: _from_1, 2: dict, 3: dict})
+#: Formats 3 to 5 only add keys, each with a default.
+POOL_FORMATS = Formats({1: _from_1, 2: dict, 3: dict, 4: dict})

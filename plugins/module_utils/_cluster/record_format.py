@@ -15,6 +15,7 @@ from .._clients.kubernetes import Object
 from .._errors import InputError
 from .._formats import Document
 from .._labels import parse_taints
+from .._pool.created import Backoff, Login
 from .._pool.model import PHASE_ORDER, Member, Owner, PoolRecord, PowerState, Shape, State
 from .._pool.options.names import OWN
 from .._pool.options.spec import OPTIONS, HostSettings, PoolSpec
@@ -46,6 +47,9 @@ def _notes(record: PoolRecord) -> Document:
         "shape": shape and {**vars(shape), "taints": list(map(str, shape.taints))},
         "proven": proven and proven.as_options(),
         "power": list(record.power.items()),
+        "cluster_tag": record.cluster_tag,
+        "backoff": record.backoff and astuple(record.backoff),
+        "watched_until": record.watched_until,
     }
 
 
@@ -55,6 +59,8 @@ def _rows(record: PoolRecord) -> list[Document]:
         state = {name: value for name, value in vars(member).items() if _MEMBER_DEFAULTS.get(name, key) != value}
         if member.owners:
             state["owners"] = list(map(astuple, member.owners))
+        if "login" in state:
+            state["login"] = astuple(member.login)
         rows.setdefault(key, {"name": key, "listed": False})["member"] = state
     return [rows[key] for key in sorted(rows)]
 
@@ -107,12 +113,16 @@ def _record(name: str, document: Document) -> PoolRecord:
     power = dict(notes.get("power", ()))
     if not set(power.values()) <= set(get_args(PowerState)):
         raise ValueError
-    return PoolRecord(spec, {}, tuple(map(str, notes["dropped"])), shape or None, proven, power).with_members(members)
+    backoff = Backoff(*notes["backoff"]) if notes.get("backoff") else None
+    created = (str(notes.get("cluster_tag", "")), backoff, int(notes.get("watched_until", 0)))
+    dropped = tuple(map(str, notes["dropped"]))
+    return PoolRecord(spec, {}, dropped, shape or None, proven, power, *created).with_members(members)
 
 
 def _member(key: str, stored: dict[str, Any]) -> Member:
     owners = tuple(Owner(*owner) for owner in stored.get("owners", ()))
-    member = Member(key, **{"node": key, **stored, "kept": tuple(stored.get("kept", ())), "owners": owners})
+    typed = {"kept": tuple(stored.get("kept", ())), "owners": owners, "login": Login(*stored.get("login", ()))}
+    member = Member(key, **{"node": key, **stored, **typed})
     well_typed = all(type(getattr(member, name)) is type(_MEMBER_DEFAULTS.get(name, "")) for name in stored)
     if not well_typed or member.state not in get_args(State) or member.phase not in PHASE_ORDER:
         raise ValueError

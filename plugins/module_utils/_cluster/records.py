@@ -43,7 +43,7 @@ class Records:
     def save(self, record: PoolRecord) -> None:
         """Writes nothing if the record is unchanged. A removed pool's record goes with its last member."""
         pool = record.spec.name
-        if self.own.get(pool) == record and (record.spec.present or record.members):
+        if self.own.get(pool) == record and not record.is_obsolete:
             return
         if entry := write_record(self._cluster, record, self.entries.get(pool)):
             self.entries[pool], self.own[pool] = entry, record
@@ -54,7 +54,7 @@ class Records:
 
 def write_record(cluster: Cluster, record: PoolRecord, current: store.PoolSummary | None) -> store.PoolSummary | None:
     """Returns what is stored now: nothing, once a removed pool has no members."""
-    if not record.spec.present and not record.members:
+    if record.is_obsolete:
         if current:
             store.remove(cluster, record.spec.name)
         return None

@@ -16,6 +16,7 @@ from .._clients.kubernetes import Cluster
 from .._cluster import rolls, unprovided
 from .._cluster.built import read_record
 from .._cluster.nodes import list_nodes
+from .._cluster.records import Records
 from .._cluster.volumes import read_local_volumes
 from .._errors import MusterError
 from .._host import authorities, discovery
@@ -70,6 +71,7 @@ def find_hosts(run: ClusterRun) -> None:
     """`machines` does not name a host that is to leave. The cluster does, if it answers."""
     declared, archive = run.declaration, run.declaration.archive
     members, nodes = list(archive.members if archive else ()), list(archive.nodes if archive else ())
+    pools = {}
     with run.state.progress.edit() as progress:
         with contextlib.suppress(MusterError):
             if declared.kubeconfig.exists():
@@ -78,6 +80,12 @@ def find_hosts(run: ClusterRun) -> None:
                 phases = records.read_phases(cluster)
                 members += phases.members if phases else progress.reached.servers if progress.reached else ()
                 nodes += list_nodes(cluster) if declared.reaches_the_workers else ()
+                pools = Records(cluster).own if declared.scope.builds and not declared.spec.present else {}
+        for pool in (name for name, record in pools.items() if record.spec.on_demand and record.members):
+            raise MusterError(
+                f"Pool '{pool}' has created machines, which nothing would destroy once the cluster is gone. First set "
+                "state: absent on the pool, and run muster.kube.pools. Nothing was changed."
+            )
         _note_hosts(run, progress, members, [*declared.pooled, *nodes])
         scope = declared.scope
         if not (scope.heals_only or scope.backs_up_only or scope.restores or progress.reached):

@@ -21,6 +21,10 @@ def ssh_options(lab: Lab) -> list[str]:
     return ["-o", f'UserKnownHostsFile="{lab.ssh / "known_hosts"}"', "-o", "IdentitiesOnly=yes", "-F", "/dev/null"]
 
 
+def variables_of(machine: LabMachine) -> dict[str, str]:
+    return {"ansible_host": machine.address, "kubelet_node_ip": machine.address}
+
+
 def build(lab: Lab) -> dict[str, Any]:
     connection = {
         "ansible_user": "root",
@@ -33,11 +37,11 @@ def build(lab: Lab) -> dict[str, Any]:
         "control_plane": (lab.control_planes, packages.server(lab.cache, "{version}")),
         "workers": (lab.workers, packages.node(lab.cache, "{version}")),
     }
-    shared: dict[str, Any] = {"muster_kubeconfig": str(lab.kubeconfig)}
+    shared: dict[str, Any] = {"muster_kubeconfig": str(lab.kubeconfig), "lab_description": str(lab.description)}
     shared["lab_cluster"] = cluster.IN_CONTAINERS if lab.internet else cluster.declaration(lab)
 
     def group(machines: list[LabMachine], kubelets: packages.Bundle) -> dict[str, Any]:
-        hosts = {each.name: {"ansible_host": each.address, "kubelet_node_ip": each.address} for each in machines}
+        hosts = {each.name: variables_of(each) for each in machines}
         roles = IN_CONTAINERS if lab.internet else {**IN_CONTAINERS, **_with_no_downloads(lab, kubelets)}
         return {"vars": {**connection, **roles}, "hosts": hosts}
 

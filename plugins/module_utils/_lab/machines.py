@@ -114,7 +114,7 @@ def start(lab: Lab, machines: list[LabMachine], suite: str) -> None:
         if container(lab, machine) in existing:
             podman("start", container(lab, machine))
         else:
-            _create(lab, machine, suite)
+            create(lab, machine, suite)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(boot, machines))
@@ -189,7 +189,7 @@ def on_the_network(lab: Lab, machine: LabMachine) -> list[str]:
     ]
 
 
-def _create(lab: Lab, machine: LabMachine, suite: str) -> None:
+def create(lab: Lab, machine: LabMachine, suite: str, *more_options: str) -> None:
     name = container(lab, machine)
     # With no route to it, a host could not even begin to call a Service. The stand-in forwards nothing.
     routes = f"default={lab.upstream.address}" if lab.internet else f"{lab.service_subnet}={lab.gateway}"
@@ -200,7 +200,7 @@ def _create(lab: Lab, machine: LabMachine, suite: str) -> None:
         *("--tmpfs=/run", "--tmpfs=/run/lock", "--tmpfs=/tmp:exec", f"--volume={name}:/var"),
         *(f"--volume={lab.ssh / key}:/etc/lab/{key}:ro" for key in ("host_key", "id.pub")),
         "--cap-add=SYS_ADMIN,NET_ADMIN,NET_RAW,SYS_PTRACE,MKNOD,AUDIT_WRITE",
-        *(*LIMITS, "--pids-limit=-1"),
+        *(*LIMITS, "--pids-limit=-1", *more_options),
     ]
     if lab.is_a_cloud:
         wiring = {"ROUTER": lab.router.address, "ADDRESS": machine.address, "MTU": cloud.MTU}

@@ -146,11 +146,11 @@ class Lab:
     def dns_address(self) -> str:
         return self._address(255, 10)
 
-    def _machine(self, name: str, place: int) -> LabMachine:
+    def machine(self, name: str, place: int) -> LabMachine:
         return LabMachine(name, self._address(0, place), f"{self._address(_FIRST_PODS + place, 0)}/24")
 
     def control_plane_host(self, number: int) -> LabMachine:
-        return self._machine(CONTROL_PLANE if number == 1 else f"{CONTROL_PLANE}-{number}", 1 + number)
+        return self.machine(CONTROL_PLANE if number == 1 else f"{CONTROL_PLANE}-{number}", 1 + number)
 
     @property
     def control_planes(self) -> list[LabMachine]:
@@ -170,7 +170,7 @@ class Lab:
         return f"https://{self.control_plane.address}:6443"
 
     def worker(self, number: int) -> LabMachine:
-        return self._machine(f"worker-{number}", 10 + number)
+        return self.machine(f"worker-{number}", 10 + number)
 
     @property
     def workers(self) -> list[LabMachine]:
@@ -178,11 +178,11 @@ class Lab:
 
     @property
     def upstream(self) -> LabMachine:
-        return self._machine("upstream", 60)
+        return self.machine("upstream", 60)
 
     @property
     def controller(self) -> LabMachine:
-        return self._machine("controller", 61)
+        return self.machine("controller", 61)
 
     @property
     def is_a_cloud(self) -> bool:

@@ -104,7 +104,7 @@ def lag(record: PoolRecord, nodes: Mapping[str, Node], server: Version) -> str |
 
 def plan_rows(waves: Iterable[Wave]) -> list[dict[str, Any]]:
     return [
-        {"wave": number, "verb": step.verb, "machine": step.machine, "node": step.node, "reason": step.reason}
+        {"wave": number, "verb": step.action, "machine": step.machine, "node": step.node, "reason": step.reason}
         for number, wave in enumerate(waves, 1)
         for step in wave
     ]
@@ -119,7 +119,7 @@ def diff(before: PoolRecord | None, after: PoolRecord, drifted: Sequence[str]) -
         spec = record.spec
         options = {**spec.as_options(), "taints": [str(t) for t in spec.taints], "machines": None}
         shown = [f"{key}: {json.dumps(value, sort_keys=True)}" for key, value in options.items() if value is not None]
-        shown += [f"machine: {json.dumps(machine.as_option())}" for machine in spec.machines]
+        shown += [f"candidate: {json.dumps(machine.as_option())}" for machine in spec.machines if not spec.on_demand]
         shown += [f"member: {member.node}" for member in record.members.values() if member.state != "retiring"]
         return "".join(f"{line}\n" for line in shown)
 
@@ -140,7 +140,9 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 def _grouped(wave: Wave) -> dict[tuple[str, str, str], list[str]]:
     groups: dict[tuple[str, str, str], list[str]] = {}
     for step in wave:
-        groups.setdefault((step.pool, step.verb, step.reason), []).append(step.title)
+        groups.setdefault((step.pool, step.action, step.reason), []).append(
+            step.title + (step.zone and f" ({step.zone})")
+        )
     return groups
 
 
@@ -159,7 +161,7 @@ def plan_table(waves: Sequence[Wave], at_once: Iterable[tuple[str, str, Sequence
 
 
 def work_in_short(waves: Iterable[Wave]) -> str:
-    counts = Counter((step.verb, step.pool) for wave in waves for step in wave)
+    counts = Counter((step.action, step.pool) for wave in waves for step in wave)
     return ", ".join(f"{verb} {count} node{'s' * (count > 1)} in {pool}" for (verb, pool), count in counts.items())
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 from .._clock import parse_time
 from .._disruption import Disruption
 from .._labels import PREFIX, Taint
+from .created import Backoff, Listing, Login
 from .options.spec import HostSettings, PoolSpec
 from .options.windows import is_open
 from .planning.patching import ExtraWork, Updates
@@ -97,6 +98,15 @@ class Member:
     failed: str = ""
     #: It has been drained for muster_maintenance, and has not been verified since.
     maintenance: bool = False
+    #: For a machine that the pool has created: from which `machine`, and when. Both are lost with the record.
+    made_from: str = ""
+    created_at: int = 0
+    login: Login = Login()  # noqa: RUF009
+
+    @property
+    def awaits_machine(self) -> bool:
+        """Its create hook may or may not have run."""
+        return bool(self.made_from) and not self.login.address
 
     @property
     def why_unfinished(self) -> str:
@@ -138,6 +148,15 @@ class PoolRecord:
     proven: HostSettings | None = None
     #: The machines that the pool has switched, from the one that it did longest ago.
     power: Mapping[str, PowerState] = field(default_factory=dict)
+    #: For a pool that creates its machines: what stands for the cluster in their tags, how creating them has failed,
+    #: and until when one that was given up may still turn up.
+    cluster_tag: str = ""
+    backoff: Backoff | None = None
+    watched_until: int = 0
+
+    @property
+    def is_obsolete(self) -> bool:
+        return not (self.spec.present or self.members or self.watched_until)
 
     def settings_for(self, step: Step) -> HostSettings:
         return self.proven if step.uses_proven and self.proven else self.spec.host_settings
@@ -234,6 +253,8 @@ class Host:
     #: What a patch would do there, or else why that could not be found out.
     updates: Updates | None = None
     update_problem: str = ""
+    #: False for a created machine that its pool's list hook does not show.
+    is_listed: bool = True
 
     @property
     def why_unreachable(self) -> str:
@@ -254,6 +275,9 @@ class World:
     extra_work: ExtraWork = field(default_factory=ExtraWork)
     #: The plan may count on machines that a power_on hook has still to wake.
     may_wake: bool = False
+    #: By pool, for those that create their machines. New names are made from the salt, which no other run has.
+    listings: Mapping[str, Listing] = field(default_factory=dict)
+    salt: str = ""
 
     def host(self, machine: str) -> Host:
         return self.hosts.get(machine) or Host(machine, machine, "missing")
@@ -311,6 +335,19 @@ class Step:
     powers_off: bool = False
     #: The machine's name as the inventory spells it.
     host: str = ""
+    #: A join that first creates its machine, in this zone.
+    creates: bool = False
+    zone: str = ""
+    #: The name and zone of each machine to try if that fails, and the names that have been tried before this one.
+    fallbacks: tuple[tuple[str, str], ...] = ()
+    replaces: tuple[str, ...] = ()
+    #: A retirement after which the machine is destroyed.
+    destroys: bool = False
+
+    @property
+    def action(self) -> str:
+        """As a plan shows it."""
+        return "create" if self.creates else "destroy" if self.destroys else self.verb
 
     @property
     def title(self) -> str:

@@ -10,6 +10,7 @@ from .. import _values as values
 from .._clients.kubernetes import Cluster
 from .._cluster.records import Records
 from .._errors import InputError
+from .._pool.created import Listing
 from .._pool.model import Host, PoolPlan, PoolRecord
 from .._pool.options.names import OWN, pool_name
 from .._pool.options.spec import (
@@ -23,6 +24,7 @@ from .._pool.options.spec import (
     with_cluster_version,
     with_kubelet_config,
 )
+from .._pool.planning.on_demand import as_listed
 from .._pool.planning.power import with_those_that_are_off
 from .._values import Version, listed
 from .providers import PROVIDERS
@@ -40,7 +42,7 @@ class Inventory(Protocol):
         """The hosts that --limit leaves."""
 
     def match(self, pattern: str) -> list[str]:
-        """The hosts of an Ansible pattern, whatever the limit."""
+        """The hosts of an Ansible pattern, whatever the limit, without the machines that pools have created."""
 
     def strays(self, pattern: str) -> list[str]:
         """The terms of the pattern that should add hosts, and are neither a group nor a match for any host."""
@@ -66,9 +68,16 @@ class Declared:
     pattern: str = ""
 
     def spec(self, current: PoolSpec | None, server: Callable[[], Version | None] = lambda: None) -> PoolSpec:
-        return PoolSpec.parse(
-            with_cluster_version(self.options, server), f"{self.option}.", current=current, whole=True
-        )
+        options = with_cluster_version(self.options, server)
+        spec = PoolSpec.parse(options, f"{self.option}.", current=current, whole=True)
+        if current and spec.on_demand != current.on_demand:
+            had = "machine" if current.on_demand else "machines"
+            raise InputError(
+                f"{self.option}.{'machine' if spec.on_demand else 'machines'}",
+                f"the pool '{self.name}' was made with {had}, and cannot change that. Declare a new pool, and set "
+                "state: absent on this one.",
+            )
+        return spec
 
     def refuse_retiring_by_a_typo(self, plan: PoolPlan, inventory: Inventory) -> None:
         """Ansible passes over a misspelt name in a pattern, and the member that it meant would then be retired."""
@@ -142,11 +151,22 @@ def _pattern(entry: Mapping[str, Any], option: str) -> str:
 
 def _own_options(entry: dict[str, Any], option: str, inventory: Inventory) -> dict[str, Any]:
     options = with_kubelet_config(entry, f"{option}.")
+    if entry.get("machine") is not None:
+        if entry.get("machines") is not None:
+            raise InputError(
+                f"{option}.machine",
+                "cannot go with machines. Keep machine to have the hooks create the machines, or machines to pick "
+                "them from the inventory.",
+            )
+        return options
     if str(entry.get("state")).strip().lower() == "absent":
         # The record knows the members, so the group that they came from may be gone already.
         return {**options, "machines": None}
     if entry.get("machines") is None:
-        raise InputError(f"{option}.machines", "is missing. Name the candidates by an inventory group or pattern.")
+        raise InputError(
+            f"{option}.machines",
+            "is missing. Name the candidates by an inventory group or pattern, or set machine to have them created.",
+        )
     return {**options, "machines": _machines(entry["machines"], f"{option}.machines", inventory)}
 
 
@@ -171,20 +191,25 @@ def _machine(host: str, inventory: Inventory) -> Machine:
 
 
 def find_hosts(
-    specs: Iterable[PoolSpec], stored: Mapping[str, PoolRecord], inventory: Inventory, surveys: Mapping[str, Host]
+    specs: Iterable[PoolSpec],
+    stored: Mapping[str, PoolRecord],
+    inventory: Inventory,
+    surveys: Mapping[str, Host],
+    listings: Mapping[str, Listing],
 ) -> dict[str, Host]:
     """The pools' candidates and members that are in the inventory, with what `surveys` found on them."""
     names = {name.lower(): name for name in inventory.names}
     hosts = {}
     for spec in specs:
         record = stored.get(spec.name) or PoolRecord(spec)
-        for key in (*record.members, *record.power, *spec.by_key):
+        created = listings[spec.name].machines if spec.on_demand else ()
+        for key in (*record.members, *record.power, *spec.by_key, *created):
             if key in names and key not in hosts:
                 name = names[key]
                 host = surveys.get(name) or Host(name, "", "reachable" if name in inventory.visible else "hidden")
                 node = host.node or inventory.variable(name, "kubelet_hostname") or name
                 hosts[key] = replace(host, node=str(node).strip().lower(), maintenance=in_maintenance(name, inventory))
-    return with_those_that_are_off(hosts, stored.values(), surveys)
+    return with_those_that_are_off(as_listed(hosts, stored, listings), stored.values(), surveys)
 
 
 def in_maintenance(host: str, inventory: Inventory) -> bool:
@@ -201,5 +226,5 @@ def role_settings(spec: PoolSpec, machine: str, settings: HostSettings) -> dict[
         "startup_taints": [taint.as_api() for taint in spec.startup_taints],
         "takeover": spec.takeover,
         "allow_upgrade": True,
-        **{key: value for key, value in settings.as_options().items() if value is not None},
+        **{key: value for key, value in settings.as_options().items() if value is not None and key != "machine"},
     }

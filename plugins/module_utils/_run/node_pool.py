@@ -84,6 +84,8 @@ def _look(
     """No plan means that the pool is absent, as wanted."""
     name = pool_name(params["name"], "name")
     current = records.current_spec(name)
+    if current and current.on_demand:
+        raise MusterError(f"Pool '{name}' creates its machines, which needs its hooks. Change it in muster_pools.")
     spec = PoolSpec.parse(with_cluster_version(params, lambda: discovery.release(cluster)), current=current)
     if spec != current:
         spec.check_time_zones()

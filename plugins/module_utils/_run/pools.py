@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,20 +22,21 @@ from .._errors import InputError, MusterError
 from .._host import discovery
 from .._job.options import declared as jobs
 from .._module import Reporter, Result
-from .._pool import waiting
+from .._pool import created, waiting
 from .._pool.autoscaling.scale import Workload
 from .._pool.describe import lag, summary, work_in_short
 from .._pool.model import Host, Node, PoolRecord, World
 from .._pool.options.hooks import ROLL
 from .._pool.options.names import OWN
 from .._pool.options.spec import PoolSpec
-from .._pool.planning import power
+from .._pool.planning import on_demand, power
 from .._pool.planning.fleet import FleetPlan, in_rounds
 from .._pool.planning.marks import with_spec
 from .._pool.planning.postpone import Postponed
 from .._values import listed
-from . import upkeep
+from . import listing, upkeep
 from .declared import Declared, Inventory, find_hosts, narrowed, parse_declared
+from .listing import MachinesState
 from .planning import plan_around_volumes
 from .presentation import present
 from .providers import PROVIDERS
@@ -56,6 +56,7 @@ _OVERRIDE = "muster_ignore_windows=true"
 @dataclass
 class PoolsRun:
     state: RunState
+    machines: MachinesState
     settings: RunSettings
     #: The connection options, with their token.
     connection: Mapping[str, object]
@@ -85,7 +86,10 @@ class PoolsRun:
         return narrowed(self._all_declared, self.settings.only)
 
     def declare(self) -> Result:
-        """Refuses all that can be refused without a look at the hosts, and notes which hosts to survey."""
+        """Refuses all that can be refused without a look at the hosts, and notes which hosts to survey.
+
+        If a pool creates its machines, that last part waits for its list hook.
+        """
         self.state.progress.write(RunProgress())
         if self.settings.extra_work.kind:
             self.settings = replace(self.settings, extra_work=rolls.resumed(self.cluster, self.settings.extra_work))
@@ -111,6 +115,15 @@ class PoolsRun:
         self.report.progress(f"Cluster: {self.cluster.access.server}")
         if not self._may_go_ahead():
             return {}
+        wanted = self._wanted(records)
+        for spec in (spec for spec in wanted if spec.on_demand and not self._from_records):
+            self._hook_files(spec)
+        if listing.ask(self.machines, wanted, records.own, self.cluster, self.inventory):
+            return {}
+        return self.choose_hosts(records)
+
+    def choose_hosts(self, records: Records | None = None) -> Result:
+        records = records or Records(self.cluster)
         draft, world, _ = self._look(records, {})
         for pool in self.declared:
             plan = draft.plans.get(pool.name)
@@ -118,6 +131,8 @@ class PoolsRun:
                 check_kubelet(self.cluster, plan.record.spec, current, f"{pool.option}.")
                 check_size(plan.record)
                 pool.refuse_retiring_by_a_typo(plan, self.inventory)
+            elif pool.name in self._unlisted:
+                continue
             elif pool.provider == OWN and not plan and (pool.present or pool.name in records.own):
                 self.report.warn(f"Pool '{pool.name}' is left alone, because --limit hides all of its machines.")
         tasks = {ROLL: self.settings.extra_work.tasks}
@@ -133,7 +148,8 @@ class PoolsRun:
         for pool in (pool for pool in self.declared if pool.present and pool.provider == OWN):
             spec = pool.spec(None)
             machines = listed(machine.name for machine in spec.candidates.values())
-            self.report.progress(f"Pool '{pool.name}' would join {spec.size} of: {machines}")
+            action = f"create {spec.size} machines" if spec.on_demand else f"join {spec.size} of: {machines}"
+            self.report.progress(f"Pool '{pool.name}' would {action}")
         return {"changed": bool(self.declared)}
 
     def _may_go_ahead(self) -> bool:
@@ -167,32 +183,49 @@ class PoolsRun:
                 self.report.warn(str(error))
         return found
 
-    def _specs(self, records: Records) -> list[PoolSpec]:
-        specs = [
+    def _wanted(self, records: Records) -> list[PoolSpec]:
+        if self._from_records:
+            # A removed pool may still have machines to destroy.
+            return [
+                record.spec
+                for record in records.own.values()
+                if record.spec.present or (record.spec.on_demand and not any(m.counts for m in record.members.values()))
+            ]
+        return [
             pool.spec(records.current_spec(pool.name), lambda: discovery.release(self.cluster))
             for pool in self.declared
             if pool.provider == OWN
         ]
-        if self._from_records:
-            specs = [record.spec for record in records.own.values() if record.spec.present]
+
+    @property
+    def _unlisted(self) -> dict[str, str]:
+        """By pool: why its list hook has failed."""
+        return {pool: found.error for pool, found in self.machines.listings.items() if found.error}
+
+    def _specs(self, records: Records) -> list[PoolSpec]:
+        listed_pools = set(self.machines.listings) - set(self._unlisted)
         hidden = {name.lower() for name in self.inventory.names} - {name.lower() for name in self.inventory.visible}
 
         def is_hidden(spec: PoolSpec) -> bool:
+            if spec.on_demand:
+                return spec.name not in listed_pools
             members = set(records.own[spec.name].members if spec.name in records.own else ())
             machines = members | set(spec.candidates if spec.present else ())
             # Pools may share candidates, so a pool with members is in sight by those, or by a spare that is free.
             taken = {key for name, record in records.own.items() if name != spec.name for key in record.members}
             return bool(machines & hidden) and not machines - hidden - taken
 
-        return [spec for spec in specs if not is_hidden(spec)]
+        return [spec for spec in self._wanted(records) if not is_hidden(spec)]
 
     def _look(
         self, records: Records, surveys: Mapping[str, Host], *, may_wake: bool = True
     ) -> tuple[FleetPlan, World, dict[str, Node]]:
         specs, nodes = self._specs(records), list_nodes(self.cluster)
-        hosts = find_hosts(specs, records.own, self.inventory, surveys)
+        listings = {spec.name: self.machines.listings[spec.name] for spec in specs if spec.on_demand}
+        hosts = find_hosts(specs, records.own, self.inventory, surveys, listings)
         world = World(nodes, hosts, self.cluster.now(), self.settings.scope, self.settings.ignore_windows)
         world = replace(world, extra_work=self.settings.extra_work, may_wake=may_wake)
+        world = replace(world, listings=listings, salt=self.settings.salt)
         fleet = plan_around_volumes(self.cluster, specs, records.own, world, self._workload(specs))
         return fleet, world, nodes
 
@@ -247,8 +280,16 @@ class PoolsRun:
                 self.cluster, self.report, jobs_too=self._from_records, check_mode=self.check_mode
             )
         progress.locked, progress.obstacles = locking, fleet.obstacles
+        progress.obstacles += [
+            f"Pool '{pool}' is left alone, because its list hook failed: {error.rstrip('.')}."
+            for pool, error in self._unlisted.items()
+        ]
         self._note_waves(fleet, world, progress)
-        progress.joined = [step.host for wave in fleet.waves for step in wave if step.verb == "join"]
+        steps = [step for wave in fleet.waves for each in on_demand.and_its_fallbacks(wave) for step in each]
+        progress.joined = [step.host for step in steps if step.verb == "join"]
+        if not self.check_mode:
+            progress.in_passage = [step.machine for step in steps if step.destroys or step.creates]
+            self.machines.add({step.machine: step.pool for step in steps if step.pool in world.listings})
         progress.joined += [
             world.host(key).name
             for plan in fleet.plans.values()
@@ -319,14 +360,16 @@ class PoolsRun:
 
     def _note_waves(self, fleet: FleetPlan, world: World, progress: RunProgress) -> None:
         for number, waves in enumerate(in_rounds(fleet.waves)[:ROUNDS]):
-            hosts: list[str] = []
-            for place, wave in enumerate(waves):
+            play = Play([], [])
+            for planned in waves:
                 progress.waves += 1
-                names = {step.machine: world.host(step.machine).name for step in wave}
-                self.state.planned_waves[f"{number} {place}"] = PlannedWave(progress.waves, wave, names)
-                hosts += names.values()
+                for wave in on_demand.and_its_fallbacks(planned):
+                    names = {step.machine: world.host(step.machine).name for step in wave}
+                    self.state.planned_waves[f"{number} {len(play.sizes)}"] = PlannedWave(progress.waves, wave, names)
+                    play.hosts.extend(names.values())
+                    play.sizes.append(len(wave))
             if not self.check_mode:
-                self.state.plays[str(number)] = Play(hosts, [len(wave) for wave in waves])
+                self.state.plays[str(number)] = play
         if progress.waves < len(fleet.waves):
             progress.obstacles.append("Some machines have more turns than one run can give them. Run again.")
 
@@ -355,7 +398,7 @@ class PoolsRun:
         self.state.groups.write(
             {
                 names[key]: [
-                    re.sub(r"\W", "_", f"muster_pool_{pool}"),
+                    created.group_of(pool),
                     *(["muster_joined"] if names[key] in joined else []),
                 ]
                 for pool, record in records.own.items()
@@ -406,6 +449,9 @@ class PoolsRun:
             self.report.progress(line)
         awaited = [] if self.check_mode or self._from_records else stored
         obstacles = [*progress.obstacles]
+        for record in stored:
+            if left := [key for key, m in record.members.items() if key in progress.in_passage and not m.counts]:
+                obstacles.append(f"{record.spec.title} has not destroyed {listed(left)}. The next run tries again.")
         for record in awaited:
             sick = [m.node for m in record.members.values() if m.restarted and m.counts and not _ready(m.node, nodes)]
             if sick and record.spec.wait_for_pool_ready:

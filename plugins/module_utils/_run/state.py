@@ -56,6 +56,7 @@ class RunSettings:
     playbook: str = "pools"
     #: The waves are the control plane's, whose record is not a pool's.
     control_plane: bool = False
+    salt: str = field(default_factory=lambda: os.urandom(16).hex())
 
 
 @dataclass
@@ -76,6 +77,8 @@ class RunProgress:
     began: float = 0
     #: The hosts that have joined, or been adopted.
     joined: list[str] = field(default_factory=list)
+    #: The created machines that the plan brings or takes away. In the end, each must be a member or gone.
+    in_passage: list[str] = field(default_factory=list)
     #: The errors that stopped the roll, by host.
     errors: dict[str, str] = field(default_factory=dict)
 

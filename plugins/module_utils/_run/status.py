@@ -20,6 +20,7 @@ from .._pool import findings
 from .._pool.describe import describe, table
 from .._pool.model import Node, called
 from .._pool.options.windows import is_open, next_opening_in_words
+from .._pool.planning.on_demand import last_failure, why_it_waits
 from .._values import listed
 
 Row = Sequence[Any]
@@ -130,6 +131,8 @@ def _pool_notes(records: Records, pools: Mapping[str, Any], now: float) -> Itera
         yield f"Switched off: {listed(off)}"
     for record in records.own.values():
         spec = record.spec
+        if record.backoff:
+            yield f"{spec.title} cannot get a new machine. {why_it_waits(record, now) or last_failure(record.backoff)}"
         if spec.windows and not is_open(spec.windows, now):
             opening = next_opening_in_words(spec.windows, now)
             yield f"The next window of pool '{spec.name}' opens on {opening}."

@@ -18,10 +18,11 @@ def to_survey(draft: FleetPlan, world: World) -> dict[str, dict[str, Any]]:
     chosen: dict[str, dict[str, Any]] = {}
 
     def choose(plan: PoolPlan, machine: str) -> None:
-        if world.host(machine).access == "reachable":
-            record = plan.record
+        record, member = plan.record, plan.record.members.get(machine)
+        has_no_host = record.spec.on_demand and not (member and member.counts and not member.awaits_machine)
+        if world.host(machine).access == "reachable" and not has_no_host:
             settings = record.spec.host_settings if world.scope.rolls else record.proven or record.spec.host_settings
-            member, wanted = record.members.get(machine), role_settings(record.spec, machine, settings)
+            wanted = role_settings(record.spec, machine, settings)
             if world.extra_work.kind == "patch" and member and member.counts:
                 wanted.update(
                     patching=as_option(record.spec.patching), only_packages=member.adopted and not record.spec.takeover

@@ -12,6 +12,7 @@ from ansible_collections.muster.kube.plugins.module_utils._agent.record import H
 from ansible_collections.muster.kube.plugins.module_utils._cluster import record_format as record
 from ansible_collections.muster.kube.plugins.module_utils._cluster import store
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.kubeadm_config import KubeadmConfig
+from ansible_collections.muster.kube.plugins.module_utils._pool.created import Namer
 from ansible_collections.muster.kube.plugins.module_utils._values import Version
 from support import candidates
 
@@ -50,11 +51,11 @@ def test_a_node_record_of_format_1_opens_whole(monkeypatch):
     assert node.images["localhost/muster/busybox:lab"] is True
 
 
-@pytest.mark.parametrize("name", ["pool-1.json", "pool-2.json", "pool-3.json", "pool-4.json"])
+@pytest.mark.parametrize("name", [f"pool-{number}.json" for number in range(1, 6)])
 def test_a_pool_record_loses_nothing_when_it_is_written_in_the_newest_format(name):
     pool = record.decode(store.PoolSummary.of(json.loads((HERE / name).read_text())))
     written = store.PoolSummary.of(record.encode(pool))
-    assert (written.format, record.decode(written)) == (4, pool)
+    assert (written.format, record.decode(written)) == (5, pool)
 
 
 def test_a_pool_record_of_format_2_opens_whole():
@@ -88,6 +89,17 @@ def test_a_pool_record_of_format_4_opens_whole_and_no_earlier_one_abandons_volum
     stored = [json.loads((HERE / f"pool-{number}.json").read_text()) for number in (1, 2, 3, 4)]
     specs = [record.decode(store.PoolSummary.of(each)).spec for each in stored]
     assert [spec.abandon_volumes for spec in specs] == [False, False, False, True]
+
+
+def test_a_pool_record_of_format_5_opens_whole_and_its_machines_still_bear_the_pools_signature():
+    stored = [json.loads((HERE / f"pool-{number}.json").read_text()) for number in range(1, 6)]
+    *earlier, pool = (record.decode(store.PoolSummary.of(each)) for each in stored)
+    assert not any(each.spec.on_demand for each in earlier)
+    ((name, member),) = pool.members.items()
+    assert (pool.spec.machine_options, pool.proven.machine) == ({"image": "broken"}, {"type": "small"})
+    assert (member.made_from, member.login.address, pool.cluster_tag) == ('{"type": "small"}', name, "ours")
+    assert (pool.backoff.failures, pool.spec.machine(name).zone) == (1, "a")
+    assert Namer("this cluster", "pool").zone_of(name, ["b", "a"]) == "a"
 
 
 def test_a_node_record_of_format_1_loses_nothing_when_it_is_written(monkeypatch, tmp_path):

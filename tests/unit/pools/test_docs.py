@@ -20,6 +20,7 @@ EXAMPLES = [
     *yaml_blocks("docs/pools.md"),
     *yaml_blocks("docs/day-two.md"),
     *yaml_blocks("docs/autoscaling.md"),
+    *yaml_blocks("docs/on-demand.md"),
     *yaml_blocks("docs/maintenance.md"),
     *(yaml.safe_load(plugin.EXAMPLES) for plugin in (node_pool, node_pool_info, nodes)),
 ]

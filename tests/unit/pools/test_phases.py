@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._pool.model import PHASE_ORDER, RECONCILER, Node, World
-from ansible_collections.muster.kube.plugins.module_utils._pool.options.hooks import HOOKS, POWER
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.hooks import HOOKS, ON_DEMAND, POWER
 from ansible_collections.muster.kube.plugins.module_utils._pool.planning.plan import plan_pool
 from ansible_collections.muster.kube.plugins.module_utils._pool.volumes import LocalVolumes
 from ansible_collections.muster.kube.plugins.module_utils._run.waves.phases import PHASES
@@ -12,7 +12,7 @@ from support.pool_model import BAD_CONFIG, FATAL_CONFIG, rack, verbs
 OLD = {"size": 2, "version": "1.33.4"}
 NEW = OLD | {"version": "1.34.3"}
 BAD = {"kubelet_config": BAD_CONFIG}
-HOOKED = {"hooks": {hook: f"{hook}.yml" for hook in HOOKS if hook not in POWER}}
+HOOKED = {"hooks": {hook: f"{hook}.yml" for hook in HOOKS if hook not in POWER + ON_DEMAND}}
 HEALING = {"autohealing": True, "healing": {"max_unhealthy": "100%"}}
 
 

@@ -10,7 +10,9 @@ BEFORE_WORK = ("before_drain", "after_drain")
 AFTER_WORK = ("before_uncordon", "after_uncordon")
 #: These run on the controller, since the host may be off.
 POWER = ("power_on", "power_off", "fence")
-HOOKS = (*BEFORE_WORK, *AFTER_WORK, "check", "on_failure", *POWER)
+#: So do these, which a pool has if it creates its machines.
+ON_DEMAND = ("create", "destroy", "list")
+HOOKS = (*BEFORE_WORK, *AFTER_WORK, "check", "on_failure", *POWER, *ON_DEMAND)
 #: muster_roll_tasks runs as a hook does, under this name.
 ROLL = "roll"
 

@@ -27,6 +27,8 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "scale_down": {"utilization": 0.5, "after": 600},
     "patching": {"packages": "security", "reboot": "when_needed", "reboot_timeout": 900, "lock_timeout": 300},
 }
+#: The upgrade_policy of a pool that creates its machines, and so is never short of a spare.
+SURGE = {"max_unavailable": 0, "max_surge": 1}
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,15 +14,16 @@ from ... import _values as values
 from ..._disruption import Disruption
 from ..._errors import InputError
 from ..._labels import POOL_LABEL, PREFIX, Taint, label_value, parse_labels, parse_taints
+from ..._secrets import secrets_in
 from ..._values import Version
 from ..planning.patching import Patching
 from . import policy
-from .hooks import parse_hooks
+from .hooks import ON_DEMAND, parse_hooks
 from .names import pool_name
 from .policy import DrainPolicy, Healing, ScaleDown, UpgradePolicy
 from .windows import Window, parse_windows
 
-MOST_MACHINES = 5000
+MOST_MACHINES, MOST_ZONES = 5000, 10
 #: What picks machines for a pool, and the label that each gives its node.
 PICKERS = {
     "node_type": "node.kubernetes.io/instance-type",
@@ -65,12 +67,13 @@ class Machine:
 
 @dataclass(frozen=True)
 class HostSettings:
-    """The pool's options that only a run on the host can apply."""
+    """The pool's options that only a run on the host, or a new machine, can apply."""
 
     version: Version | None
     kubelet_config: dict[str, Any]
     seed_images: list[Any]
     container_runtime: str
+    machine: dict[str, Any] | None = None
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> HostSettings:
@@ -87,7 +90,8 @@ class HostSettings:
 
     @property
     def identity(self) -> str:
-        return f"{self.digest}/{self.version}"
+        made_from = hashlib.sha256(json.dumps(self.machine, sort_keys=True).encode()).hexdigest()[:12]
+        return f"{self.digest}/{self.version}" + ("" if self.machine is None else f"/{made_from}")
 
     def disruption_from(self, earlier: HostSettings) -> Disruption:
         """For a host that cannot be asked yet, because it is still to get the earlier settings."""
@@ -134,6 +138,9 @@ class PoolSpec:
     patching: Patching
     power_timeout: int
     abandon_volumes: bool
+    #: The option `machine`. With it, `machines` holds those that the pool has created.
+    machine_options: dict[str, Any] | None
+    zones: tuple[str, ...]
 
     @classmethod
     def parse(
@@ -146,19 +153,27 @@ class PoolSpec:
         kept = {"version": kept.get("version")} if whole and not absent else {**kept, "state": None}
         kept = {key: value for key, value in kept.items() if value is not None}
         merged = {**kept, **given}
-        for key, defaults in policy.DEFAULTS.items():
+        surge = {"upgrade_policy": policy.SURGE} if "machine" in merged else {}
+        for key, defaults in {**policy.DEFAULTS, **surge}.items():
             written = values.mapping(given.get(key), prefix + key, keys=defaults)
             base = defaults if key in given and not written else kept.get(key, defaults)
             merged[key] = {**base, **{name: value for name, value in written.items() if value is not None}}
         if "size" not in merged and not absent:
             raise InputError(f"{prefix}size", "is missing. Say how many nodes the pool has, such as size: 3.")
-        spec = cls(**{key: parse(merged.get(key, default), prefix + key) for key, (parse, default) in _FIELDS.items()})
+        parsed = {key: parse(merged.get(key, default), prefix + key) for key, (parse, default) in _FIELDS.items()}
+        spec = cls(machine_options=parsed.pop("machine"), **parsed)
+        _check_on_demand(spec, prefix)
         check_startup_taints(spec.startup_taints, spec.taints, f"{prefix}startup_taints")
         return spec if absent else _with_bounds(spec, prefix, current, sized="size" in given)
 
     @property
     def present(self) -> bool:
         return self.state == "present"
+
+    @property
+    def on_demand(self) -> bool:
+        """It creates and destroys its machines."""
+        return self.machine_options is not None
 
     @property
     def title(self) -> str:
@@ -186,7 +201,9 @@ class PoolSpec:
 
     @cached_property
     def host_settings(self) -> HostSettings:
-        return HostSettings(self.version, self.kubelet_config, self.seed_images, self.container_runtime)
+        return HostSettings(
+            self.version, self.kubelet_config, self.seed_images, self.container_runtime, self.machine_options
+        )
 
     def check_time_zones(self, prefix: str = "") -> None:
         for index, window in enumerate(self.windows):
@@ -205,6 +222,8 @@ class PoolSpec:
         """Options that parse back to this spec."""
         return {
             **{key: getattr(self, key) for key in _FIELDS},
+            "machine": self.machine_options,
+            "zones": list(self.zones),
             **{key: policy.as_option(getattr(self, key)) for key in policy.DEFAULTS},
             **{key: getattr(self, key) or None for key in PICKERS},
             "version": str(self.version) if self.version else None,
@@ -229,6 +248,28 @@ def _with_bounds(spec: PoolSpec, prefix: str, current: PoolSpec | None, *, sized
         )
     size = current.size if current and current.present else spec.size
     return replace(spec, size=max(low, min(size, high)), min_size=low, max_size=high)
+
+
+def _check_on_demand(spec: PoolSpec, prefix: str) -> None:
+    if not spec.on_demand:
+        for option in (
+            *(f"hooks.{hook}" for hook in ON_DEMAND if hook in spec.hooks),
+            *(["zones"] if spec.zones else []),
+        ):
+            raise InputError(
+                prefix + option, "is only for a pool that creates its machines. Set machine in place of machines."
+            )
+        return
+    for hook in (hook for hook in ON_DEMAND if hook not in spec.hooks):
+        raise InputError(
+            f"{prefix}hooks.{hook}",
+            f"is missing. A pool with machine needs the hooks create, destroy and list. Name a task file, such as "
+            f"hooks/{hook}.yml.",
+        )
+    for hook in (hook for hook in ("power_on", "power_off") if hook in spec.hooks):
+        raise InputError(f"{prefix}hooks.{hook}", "is for spares, and a pool with machine has none. Take it out.")
+    if spec.zone:
+        raise InputError(f"{prefix}zone", f"picks among existing machines. With machine, write zones: [{spec.zone}].")
 
 
 def check_startup_taints(startup: Iterable[Taint], lasting: Iterable[Taint], option: str) -> None:
@@ -298,6 +339,25 @@ def _machines(value: object, option: str) -> tuple[Machine, ...]:
     return tuple(machines[key] for key in sorted(machines))
 
 
+def _machine_options(value: object, option: str) -> dict[str, Any] | None:
+    given = None if value is None else values.mapping(value, option)
+    public = re.compile(r"(ssh|authorized)_?keys?$", re.IGNORECASE)
+    for key in (key for key, item in (given or {}).items() if secrets_in(item if public.search(key) else {key: item})):
+        raise InputError(
+            f"{option}.{key}",
+            "looks like a secret, which the pool's record would hold in clear. Put it in a variable of its own, for "
+            "the hooks to read.",
+        )
+    return given
+
+
+def _zones(value: object, option: str) -> tuple[str, ...]:
+    zones = tuple(dict.fromkeys(label_value(zone, option) for zone in values.sequence(value, option, commas=True)))
+    if len(zones) > MOST_ZONES or "" in zones:
+        raise InputError(option, f"must name at most {MOST_ZONES} zones, none of them empty. Correct the list.")
+    return zones
+
+
 def _storable(parse: Callable[[object, str], Any]) -> Callable[[object, str], Any]:
     def parse_storable(value: object, option: str) -> Any:
         try:
@@ -343,5 +403,7 @@ _FIELDS: dict[str, tuple[Callable[[Any, str], Any], Any]] = {
     "patching": (Patching.parse, None),
     "power_timeout": (policy.timeout, 900),
     "abandon_volumes": (values.boolean, False),
+    "machine": (_storable(_machine_options), None),
+    "zones": (_zones, None),
 }
 OPTIONS = tuple(_FIELDS)

@@ -13,6 +13,7 @@ from ..._values import listed
 from ..model import Member, PoolRecord, World
 from ..options.spec import PICKERS, PoolSpec
 from .marks import already_on
+from .on_demand import why_it_waits
 
 HIDDEN = "hidden by --limit"
 
@@ -55,13 +56,16 @@ class Spares:
         self._retiring = {member.machine: member for member in members if member.state == "retiring"}
         self._power = record.power
         self._free: list[str] = []
+        self._backoff = "" if world.scope.rolls else why_it_waits(record, world.now)
         #: Why machines cannot be used: the cause, and the machines that it holds for.
         self.passed_over: dict[str, list[str]] = defaultdict(list)
         #: The causes that nobody intended.
         self.faults: set[str] = set()
         inside = {member.machine for member in members if member.counts}
+        # A created machine that has retired never comes back.
+        inside |= set(self._retiring) if self._spec.on_demand else set()
         node_owners = {member.node: member.machine for member in members}
-        for key in self._spec.by_key:
+        for key in () if self._backoff else self._spec.by_key:
             if key in inside:
                 continue
             cause = self._obstacle(key, node_owners)
@@ -159,10 +163,12 @@ class Spares:
             return Member(key, node, adopted=True, kept=already_on(self._world.nodes[node], self._spec))
         return Member(key, self._retiring[key].node if key in self._retiring else node, "chosen")
 
-    def explain(self) -> str:
-        """Ends a sentence about a shortage with what was passed over."""
+    def explain(self, remedy: str = "") -> str:
+        """Follows a sentence about a shortage."""
+        if self._backoff:
+            return f" {self._backoff}"
         causes = [f"{listed(names)}: {cause}" for cause, names in self.passed_over.items()]
-        return f" Passed over: {'; '.join(causes)}." if causes else ""
+        return (f" Passed over: {'; '.join(causes)}." if causes else "") + (remedy and f" {remedy}")
 
 
 def first_to_leave(

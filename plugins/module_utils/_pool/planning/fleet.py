@@ -12,6 +12,7 @@ from ..._values import listed
 from ..autoscaling.scale import Autoscaler, Workload
 from ..model import PoolPlan, PoolRecord, Step, Wave, World
 from ..options.spec import PoolSpec
+from . import on_demand
 from .choose import Others, TooFewMachines
 from .marks import with_spec
 from .plan import plan_pool
@@ -47,8 +48,12 @@ def plan_fleet(
 ) -> FleetPlan:
     """A pool that lacks machines until another has retired some goes after all the others."""
     records = {
-        spec.name: with_spec(stored.get(spec.name), spec) for spec in specs if spec.present or spec.name in stored
+        spec.name: with_spec(stored.get(spec.name), spec)
+        for spec in specs
+        if spec.present or spec.name in stored or (spec.on_demand and world.listings[spec.name].machines)
     }
+    creating = {name: on_demand.with_listing(each, world) for name, each in records.items() if each.spec.on_demand}
+    records, world = records | creating, on_demand.with_spares(world, creating.values())
     autoscaler = Autoscaler(list(records.values()), world, workload) if workload else None
     records.update(autoscaler.records if autoscaler else {})
     demand = Counter(key for record in {**stored, **records}.values() for key in record.spec.candidates)

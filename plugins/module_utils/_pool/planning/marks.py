@@ -29,6 +29,11 @@ def with_spec(record: PoolRecord | None, spec: PoolSpec) -> PoolRecord:
     dropped = (set(record.dropped) | marks_of(record.spec)) - marks_of(spec)
     had_hosts = record.shape or any(member.applied for member in record.members.values())
     proven = record.proven or (record.spec.host_settings if had_hosts else None)
+    if spec.on_demand:
+        spec = replace(spec, machines=record.spec.machines)
+        record = replace(record, shape=record.shape if spec.machine_options == record.spec.machine_options else None)
+        # With no member, nothing could ever prove new settings to the reconciler, and they can harm none.
+        proven = proven if any(member.counts for member in record.members.values()) else None
     return replace(
         record, spec=spec, dropped=tuple(sorted(dropped)), proven=None if proven == spec.host_settings else proven
     )

@@ -12,6 +12,7 @@ from ..model import Host, Member, Node, PoolRecord, Step, Verb, Work, World, cal
 from ..options.hooks import AFTER_WORK, BEFORE_WORK
 from ..options.spec import PoolSpec
 from .marks import evicting_taints
+from .on_demand import written
 
 
 def runs_version(node: Node, wanted: Version | None) -> bool:
@@ -109,7 +110,30 @@ class MemberStatus:
     def has_declared_settings(self) -> bool:
         """By its survey, and with nothing left to verify."""
         surveyed = self.world.scope.updates_hosts and self.host.change == "none" and not self.host.problems
-        return bool(surveyed and self.member.applied and not self.unfinished)
+        return bool(surveyed and self.member.applied and not self.unfinished and not self.why_outdated)
+
+    @property
+    def why_outdated(self) -> str:
+        """Why a created machine must give way to a new one, or nothing."""
+        spec, made_from = self.spec, self.member.made_from
+        if spec.on_demand and made_from != written(spec.machine_options):
+            return "machine has changed" if made_from else "the record had lost it"
+        is_astray = spec.on_demand and spec.machine(self.member.machine).zone not in (spec.zones or [""])
+        return "zones has changed" if is_astray else ""
+
+    @property
+    def why_not_destroyed(self) -> str:
+        """For a created machine that retires."""
+        listing = self.world.listings[self.spec.name]
+        if not listing.is_ours(self.member.machine):
+            return (
+                "another cluster has named it. Destroy it yourself, or leave it to that cluster, and delete its Node."
+            )
+        if not listing.machines:
+            return (
+                "the list hook shows no machine at all. Correct the hook, or if the machine is gone, delete any Node."
+            )
+        return ""
 
     @cached_property
     def change(self) -> tuple[Disruption, str]:
@@ -246,7 +270,10 @@ class MemberStatus:
         cleanable = self.can_restart
         out = self.member.state == "retiring"
         dead = not self.ready and (dead or out or not (cleanable or self.member.adopted))
-        step = self._step("retire", "remove" if cleanable else "", reason, min_available=None if out else 0)
+        work: Work = "remove" if cleanable and not self.spec.on_demand else ""
+        step = self._step("retire", work, reason, min_available=None if out else 0)
+        if self.spec.on_demand:
+            step = replace(step, destroys=not (self.why_not_destroyed or (self.why_it_must_stay and not shrinks)))
         return replace(step, dead=dead, heals=dead, shrinks=shrinks, wait=False, may_strand_pods=True)
 
     def _step(self, verb: Verb, work: Work, reason: str, min_available: int | None = None) -> Step:
@@ -259,6 +286,9 @@ class MemberStatus:
             wait=self.ready or verb == "heal" or awaited,
             needs_window=min_available is not None and in_service,
             host=self.host.name,
+            creates=verb == "join"
+            and self.spec.on_demand
+            and (self.member.state == "chosen" or self.member.awaits_machine),
         )
 
 
@@ -276,7 +306,7 @@ def _corrected(status: MemberStatus) -> Member | None:
         return replace(member, state="active", applied=settings)
     if member.state == "joining" and status.ready:
         return replace(member, state="active")
-    if member.state == "joining" and host.access == "unreachable":
+    if (member.state == "joining" and host.access == "unreachable") or not (host.is_listed or status.node):
         return replace(member, state="retiring")
     if member.restarted and status.ready:
         member = replace(member, restarted=False)

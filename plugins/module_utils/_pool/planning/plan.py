@@ -10,6 +10,7 @@ from ..._errors import MusterError
 from ..._values import listed
 from ..model import Member, PoolPlan, PoolRecord, ScaleRequest, Step, World
 from ..options.spec import HostSettings
+from . import on_demand
 from .choose import HIDDEN, Others, Spares, TooFewMachines, first_to_leave
 from .members import MemberStatus, current_members, runs_version
 from .power import OUT_OF_SERVICE
@@ -57,6 +58,7 @@ class _PoolPlanner:
         if self.scope.resizes:
             self._shrink()
         if self.scope.rolls:
+            self._replace_the_outdated()
             if surge:
                 self._surge()
             self._end_surge()
@@ -140,7 +142,7 @@ class _PoolPlanner:
             return
         shortage = (
             f"size is {self.size} and only {len(self.staying)} of its machines can be used, so it needs "
-            f"{missing} more.{self.spares.explain()} Add the missing machines, or lower the size."
+            f"{missing} more.{self.spares.explain('Add the missing machines, or lower the size.')}"
         )
         if self._needs_hidden_spares(missing):
             return
@@ -184,7 +186,7 @@ class _PoolPlanner:
             elif not self._needs_hidden_spares(1):
                 self.obstacles.append(
                     f"{status.title} is NotReady and there is no spare to replace it."
-                    f"{self.spares.explain()} Add a machine, or repair that one."
+                    + self.spares.explain("Add a machine, or repair that one.")
                 )
 
     def _autoscale(self) -> None:
@@ -211,14 +213,22 @@ class _PoolPlanner:
         def dispensable(member: Member) -> tuple[bool, ...]:
             s = self.staying[member.machine]
             ours, cordoned = (s.node.our_cordon, s.node.cordoned) if s.node else (False, False)
-            unwell = (s.host.access == "missing", not s.ready, ours, cordoned)
-            return (*unwell, not s.has_local_volume, s.replaceable, bool(member.idle_since))
+            unwell = (s.host.access == "missing" or not s.host.is_listed, not s.ready, ours, cordoned)
+            return (*unwell, not s.has_local_volume, s.replaceable or bool(s.why_outdated), bool(member.idle_since))
 
         regular = [member for member in self._staying_members() if not (member.surge and self.size)]
         earlier = [member for member in regular if member.machine not in self.newcomers]
         for member in first_to_leave(self.spec, earlier, len(regular) - self.size, dispensable):
             reason = f"size is {self.size}" if self.spec.present else "the pool is removed"
             self._dismiss(self.staying[member.machine], reason)
+
+    def _replace_the_outdated(self) -> None:
+        reason = ""
+        for key, status in list(self.staying.items()):
+            if status.why_outdated and key not in self.newcomers and not status.in_maintenance:
+                self._dismiss(status, reason := status.why_outdated, replaced=True)
+        new = self.spares.take(self.size - len(self.staying), self._staying_members()) if reason else []
+        self._admit([replace(member, surge=True) for member in new])
 
     def _surge(self) -> None:
         budget = self.spec.upgrade_policy.budget(self.size)
@@ -259,6 +269,8 @@ class _PoolPlanner:
                 self.obstacles.append(
                     f"{status.title} is retiring and works again, and stays cordoned, because {status.why_it_must_stay}"
                 )
+            elif self.spec.on_demand:
+                self._destroy(status)
             elif status.can_restart or (status.member.adopted and status.in_sight):
                 self.retirements.append(status.retire("left to clean"))
             elif self._can_fence(status):
@@ -270,6 +282,16 @@ class _PoolPlanner:
                     f"{status.host.name} is retiring, and stays cordoned until its host can be cleaned. If it is "
                     "gone for good, take it out of the inventory and delete its Node."
                 )
+
+    def _destroy(self, status: MemberStatus) -> None:
+        if not (cause := status.why_not_destroyed or status.why_it_must_stay):
+            self.retirements.append(status.retire("it is no member"))
+            return
+        (self.warnings if self.spec.present else self.obstacles).append(
+            f"{status.title} is not destroyed, because {cause}"
+        )
+        if self._can_fence(status):
+            self.retirements.append(status.fence())
 
     def _can_fence(self, status: MemberStatus) -> bool:
         node = status.node
@@ -348,6 +370,7 @@ class _PoolPlanner:
             # An earlier run may have begun to join the replacement.
             steps = [replace(step, heals=True) if step.verb == "join" else step for step in steps]
         steps = self._behind_the_canary(self._with_proven_settings(steps + self._joins(wait)))
+        steps = [on_demand.with_fallbacks(step, self.spec, self.world) if step.creates else step for step in steps]
         members = {key: status for key, status in self.members.items() if status.member.counts}
         draining = self.out_of_reach | {step.machine for step in steps if step.drains}
         cordoned = {key: s for key, s in {**self.staying, **self.members}.items() if s.node and s.node.cordoned}
@@ -363,7 +386,12 @@ class _PoolPlanner:
             cordoned={key for key, s in cordoned.items() if s.node and not s.node.our_cordon},
             unverified=unverified,
             untried=self._proven() is not None or any(status.change_due for status in due),
+            machines_to_spare=self._most_machines - len(self.members) if self.spec.on_demand else None,
         )
+
+    @property
+    def _most_machines(self) -> int:
+        return on_demand.most_machines(self.record.spec)
 
     def _troubles(self, key: str, status: MemberStatus) -> Iterator[tuple[str, bool]]:
         """Why a member that stays is not as declared, and whether that fails the run."""
@@ -379,6 +407,8 @@ class _PoolPlanner:
         elif host.access == "missing":
             remedy = "Put it back (outside the pool's machines, to retire it), or delete its Node if it is gone"
             yield f"not in the inventory, so left alone. {remedy}.", due or updating
+        elif not host.is_listed:
+            yield "not shown by the list hook, so left alone. If it is gone for good, delete its Node.", due
         elif host.access == "unreachable" and (not untouched or self.world.extra_work.kind == "patch"):
             yield f"{host.why_unreachable}, so left alone. Restore ssh and run again.", due or updating
         elif host.problems and key in self.members and not untouched and updating:
@@ -397,6 +427,8 @@ class _PoolPlanner:
         for (cause, serious), names in troubles.items():
             who = f"{'members' if names[1:] else 'member'} {listed(names)}"
             (self.obstacles if serious else self.warnings).append(f"{who}: {cause}")
+        if self.spec.on_demand and (strangers := self.world.listings[self.spec.name].strangers):
+            self.warnings.append(f"{listed(strangers)}: left alone, since the pool has not named what bears its tags.")
         if self.newcomers:
             for cause in sorted(self.spares.faults):
                 self.warnings.append(f"passed over {listed(self.spares.passed_over[cause])}: {cause}.")
@@ -410,6 +442,8 @@ class _PoolPlanner:
                     f"the work on {listed(step.title for step in schedule.blocked)} is put off, because "
                     f"upgrade_policy leaves no room for it while {listed(repaired)} is in maintenance."
                 )
+        elif any(step.creates for step in schedule.blocked) and (schedule.machines_to_spare or 0) <= 0:
+            self.obstacles.append(f"it needs a new machine, and may have {self._most_machines} at most.")
         elif schedule.blocked:
             (self.warnings if self.limited else self.obstacles).append(
                 f"upgrade_policy leaves no room to {schedule.blocked[0].verb} "
@@ -425,4 +459,4 @@ class _PoolPlanner:
             members = {**{key: m for key, m in self.newcomers.items() if not m.adopted}, **members}
         if not any(step.verb == "retire" for step in self.retirements) and len(self.staying) <= self.size:
             members = {key: replace(member, surge=False) for key, member in members.items()}
-        return replace(self.record, proven=self._proven()).with_members(members.values())
+        return on_demand.with_only_members(replace(self.record, proven=self._proven()).with_members(members.values()))

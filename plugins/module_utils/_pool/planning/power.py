@@ -84,7 +84,7 @@ def waking(plans: Mapping[str, PoolPlan], world: World) -> tuple[list[Step], lis
         each.machine: step(each.pool, each.machine)
         for plan in plans.values()
         for each in plan.steps
-        if each.verb == "join" and each.work and world.host(each.machine).access != "reachable"
+        if each.verb == "join" and each.work and not each.creates and world.host(each.machine).access != "reachable"
     }
     reserve = {
         key: step(pool, key)

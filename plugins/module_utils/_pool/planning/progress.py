@@ -10,6 +10,8 @@ from ..model import PHASE_ORDER, Member, PhaseName, PoolRecord, Step
 
 #: A member that no run is at work on.
 AT_REST: Mapping[str, Any] = {"phase": "", "drained": False, "awaited": False, "owners": (), "held": False}
+#: One that has left its pool, and whose machine is still to be cleaned or destroyed.
+OUT: Mapping[str, Any] = {**AT_REST, "state": "retiring", "surge": False, "idle_since": 0, "maintenance": False}
 
 
 def with_changes(record: PoolRecord, changes: Mapping[str, Mapping[str, Any]]) -> PoolRecord:
@@ -39,8 +41,7 @@ def before_work(record: PoolRecord, steps: Iterable[Step]) -> PoolRecord:
             members[step.machine] = Member(step.machine, step.node, "joining", surge=step.surge, phase="work")
         elif step.verb == "retire" and member:
             failed = record.spec.host_settings.identity if member.unverified else ""
-            retiring = replace(member, state="retiring", surge=False, idle_since=0, failed=failed, maintenance=False)
-            members[step.machine] = replace(retiring, **AT_REST)
+            members[step.machine] = replace(member, failed=failed, **OUT)
             size -= step.shrinks
         elif step.restarts_to_heal and member:
             members[step.machine] = replace(member, restarted=True)
@@ -66,6 +67,7 @@ def after_success(record: PoolRecord, steps: Iterable[Step]) -> PoolRecord:
         elif step.replaced:
             proven = None
         members[step.machine] = member
+        record = replace(record, backoff=None) if step.creates else record
         retired |= step.verb == "retire"
         if step.verb == "retire" and (step.work or member.adopted):
             del members[step.machine]

@@ -9,7 +9,20 @@ from dataclasses import replace
 from ..model import Step, Wave
 from ..options.policy import Budget
 
-_KINDS = ("free", "dead", "resume", "maintenance", "join", "surge", "quiet", "drain", "restart", "retire", "clean")
+_KINDS = (
+    "destroy",
+    "free",
+    "dead",
+    "resume",
+    "maintenance",
+    "join",
+    "surge",
+    "quiet",
+    "drain",
+    "restart",
+    "retire",
+    "clean",
+)
 
 
 class WaveSchedule:
@@ -28,13 +41,15 @@ class WaveSchedule:
         cordoned: Collection[str],
         unverified: Collection[str] = (),
         untried: bool = False,
+        machines_to_spare: int | None = None,
     ) -> None:
         """Machines are `members` now, `available` now, or `cordoned` by someone else and so never available.
 
         An `unverified` one may hold a change that has not passed, so it goes before any other gets that change.
         The declared settings are `untried` if they differ from those that last passed on a node.
+        A pool that creates its machines has so many `machines_to_spare` before it is at its limit.
         """
-        self._budget = budget
+        self._budget, self.machines_to_spare = budget, machines_to_spare
         self._members, self._available, self._cordoned = set(members), set(available), cordoned
         self._unverified = unverified
         self._tried: set[str] = set() if untried else {"join"}
@@ -51,7 +66,8 @@ class WaveSchedule:
     def _next_wave(self) -> list[Step]:
         replacement_waits = any(step.heals for step in self._queues["join"])
         return (
-            self._additions(safe_only=bool(self._queues["resume"]))
+            self._take("destroy", len(self._queues["destroy"]))
+            or self._additions(safe_only=bool(self._queues["resume"]))
             # After its replacement, which is verified before a member is given up for it.
             or self._take("dead", 0 if replacement_waits else len(self._queues["dead"]))
             or self._resumed()
@@ -75,6 +91,8 @@ class WaveSchedule:
             return "free"
         if step.verb == "maintenance":
             return step.verb
+        if step.destroys and step.machine not in self._members:
+            return "destroy"
         if step.dead:
             return "dead"
         if step.resumes or (step.machine in self._unverified and step.machine not in self._available):
@@ -99,6 +117,7 @@ class WaveSchedule:
         wave = self._take("free", len(self._queues["free"]))
         # A dead member runs nothing, so its replacement need not wait for its place.
         room = self._budget.size + self._budget.surge - len(self._members - {s.machine for s in self._queues["dead"]})
+        room = room if self.machines_to_spare is None else min(room, self.machines_to_spare)
         wave += (joins := self._take("join", room))
         wave += self._take("surge", self._surge_width(room - len(joins)))
         unsafe = [step for step in wave if step.work == "apply" and not step.uses_proven and not step.heals]
@@ -180,6 +199,8 @@ class WaveSchedule:
 
     def _advance(self, wave: list[Step]) -> None:
         for step in wave:
+            if self.machines_to_spare is not None:
+                self.machines_to_spare += step.destroys - (step.creates and step.machine not in self._members)
             if step.replaced or (step.verb == "drain" and step.changes_the_host):
                 self._tried.add("moved")
             if step.verb == "retire":

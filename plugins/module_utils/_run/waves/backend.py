@@ -9,12 +9,13 @@ from typing import Protocol
 from ..._agent.layout import TEST_PODS
 from ..._clients.kubernetes import Cluster, if_permitted, path
 from ..._clock import Deadline, format_time
-from ..._cluster import drain, events, nodes, store, tokens
+from ..._cluster import drain, events, host_keys, nodes, store, tokens
 from ..._cluster.drain import Target
 from ..._cluster.lock import Lock
 from ..._cluster.nodes import Patch
 from ..._cluster.owners import Owners
 from ..._cluster.records import Records, write_record
+from ..._cluster.volumes import read_local_volumes
 from ..._host import checks
 from ..._module import Reporter
 from ..._pool.model import Node, Owner, PoolRecord
@@ -49,6 +50,11 @@ class Backend(Protocol):
     def drain(self, targets: Mapping[str, Target]) -> None: ...
 
     def undrained(self, names: Collection[str]) -> set[str]: ...
+
+    def objection_to_losing(self, node: str) -> str:
+        """For the sake of its local volumes."""
+
+    def host_key(self, machine: str) -> str: ...
 
     def owners_on(self, names: Collection[str]) -> dict[str, set[Owner]]: ...
 
@@ -123,6 +129,12 @@ class LiveBackend:
 
     def undrained(self, names: Collection[str]) -> set[str]:
         return {pod.node for pod in drain.tenants(self._cluster, names)}
+
+    def objection_to_losing(self, node: str) -> str:
+        return read_local_volumes(self._cluster).objection([node], "abandon_volumes")
+
+    def host_key(self, machine: str) -> str:
+        return host_keys.known(machine)
 
     def owners_on(self, names: Collection[str]) -> dict[str, set[Owner]]:
         return self._owners.on_nodes(names)

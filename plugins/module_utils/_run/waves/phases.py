@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from ..._pool.model import PhaseName, Step
-from ..._pool.options.hooks import BEFORE_WORK, ROLL
-from . import checks, power, rollout
+from ..._pool.options.hooks import BEFORE_WORK, ON_DEMAND, ROLL
+from . import checks, on_demand, power, rollout
 from .rollout import SHORT_WAIT, Rollout
 from .wave import Visit, WaveState
 
@@ -71,6 +71,11 @@ class Hook(Task):
     hook: str
 
 
+@dataclass(frozen=True)
+class CreateHook(Hook):
+    """The one hook that runs for all of the wave's hosts at once."""
+
+
 def _hook(hook: str, applies: Callable[[Visit], object], name: str = "") -> Hook:
     return Hook(name or hook, f"Run the {hook} hook", lambda v: hook in v.spec.hooks and applies(v), hook)
 
@@ -106,12 +111,22 @@ def _may_have_rebooted(visit: Visit) -> bool:
 
 def _is_fenced(visit: Visit) -> bool:
     """One that can be reached is cleaned instead, and one that has come back since the plan is left on."""
-    is_lost = visit.step.dead and visit.step.verb in ("retire", "fence") and not visit.step.work
+    is_lost = (
+        visit.step.dead and visit.step.verb in ("retire", "fence") and not (visit.step.work or visit.step.destroys)
+    )
     return is_lost and "fence" in visit.spec.hooks and not (visit.node and visit.node.ready)
 
 
 def _wakes(visit: Visit) -> bool:
     return visit.step.verb == "power_on"
+
+
+def _creates(visit: Visit) -> bool:
+    return visit.step.creates
+
+
+def _destroys(visit: Visit) -> bool:
+    return bool(visit.to_destroy or visit.destroyed)
 
 
 def _powers_off(visit: Visit) -> bool:
@@ -128,6 +143,10 @@ def _starts_a_pod(visit: Visit) -> bool:
 
 def _is_observed(visit: Visit) -> bool:
     return _forward(visit) and visit.step.verb in ("update", "drain")
+
+
+def may_surge(visit: Visit) -> bool:
+    return visit.spec.upgrade_policy.max_surge.number > 0
 
 
 def _soaks(visit: Visit) -> bool:
@@ -159,6 +178,18 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
         OnController("note_starting", "Record which machines are about to be switched on", _wakes, power.note_starting),
         _hook("power_on", _wakes),
         OnHosts("await_ssh", "Wait until the machines have started", _wakes, _of_any_host("wake")),
+        OnController(
+            "note_creating",
+            "Record which machines are about to be created",
+            _creates,
+            on_demand.note_creating,
+            lambda v: 2 * (HOST_TIMEOUT + v.spec.power_timeout),
+        ),
+        CreateHook("create", "Run the create hook", _creates, "create"),
+        OnHosts("await_machine", "Wait until the new machines answer", _creates, _of_any_host("connect")),
+        OnController(
+            "note_created", "Record the new machines' addresses and host keys", _creates, on_demand.note_created
+        ),
         _hook("fence", _is_fenced),
         OnController(
             "out_of_service", "Free the pods and volumes of the fenced nodes", _is_fenced, power.mark_out_of_service
@@ -225,7 +256,7 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
         OnController(
             "close_spares",
             "Drain the spares that joined with the same change",
-            lambda v: v.undoing and v.lost_workloads and v.spec.upgrade_policy.max_surge.number,
+            lambda v: v.undoing and v.lost_workloads and may_surge(v),
             rollout.close_spares,
             lambda v: v.spec.drain.timeout,
         ),
@@ -250,6 +281,13 @@ PHASES: dict[PhaseName, tuple[Task, ...]] = {
         OnController("confirm", "Record that the nodes have passed", _always, rollout.confirm),
         _hook("power_off", _powers_off),
         OnController("note_off", "Record which machines are off", _powers_off, power.note_off),
+        OnController(
+            "note_destroying", "Record which machines are to be destroyed", _destroys, on_demand.note_destroying
+        ),
+        _hook("destroy", lambda v: v.to_destroy),
+        OnController(
+            "note_destroyed", "Remove the destroyed machines' Nodes", _destroys, on_demand.note_destroyed, changes=True
+        ),
     ),
 }
 #: After the undoing, which a hook that hangs must not hold up.
@@ -288,6 +326,8 @@ def tasks_for(wave: WaveState) -> list[Task]:
 
 def hook_timeout(task: Hook, visit: Visit) -> int:
     """For each of the hook's tasks that sets no timeout of its own."""
+    if task.hook in ON_DEMAND:
+        return visit.spec.power_timeout
     return max(visit.spec.wait_timeout, SHORT_WAIT if task.hook == "check" else HOST_TIMEOUT)
 
 
@@ -295,7 +335,7 @@ def may_fail(task: Hook, visit: Visit) -> bool:
     """Whether the hook's failure is only a warning. No hook keeps a node broken, or on a change that has failed."""
     return (
         task is ON_FAILURE
-        or visit.step.heals
-        or task.hook == "power_off"
+        or (visit.step.heals and task.hook != "create")
+        or task.hook in ("power_off", "destroy")
         or ((visit.undoing or visit.step.restarts_to_heal) and task.hook in BEFORE_WORK)
     )

@@ -18,6 +18,7 @@ _OUTCOMES: dict[Recovery, str] = {
     "unverified": "{node} is left as it is, and takes no new pods until a run has verified it.",
     "unfinished": "The next run checks {node} again before it goes on.",
     "retiring": "{node} is out of the pool, and the next run tries again to clean it.",
+    "discarded": "{node} was destroyed.",
 }
 
 
@@ -26,6 +27,9 @@ def decide(visit: Visit) -> Recovery:
     step, failure, member = visit.step, visit.failure, visit.member
     unverified = bool(member and member.unverified)
     holds = visit.spec.on_failure == "hold" and failure is not None and step.verb != "heal"
+    is_new = visit.spec.on_demand and step.verb == "join" and member and not member.applied
+    if is_new and failure and not (holds and visit.began_work):
+        return "discarded"
     if not visit.began_work:
         if holds and failure and failure.hook == "after_drain":
             return "held"
@@ -47,6 +51,9 @@ def decide(visit: Visit) -> Recovery:
 
 def undoing_step(visit: Visit, recovery: Recovery) -> Step:
     """A change is undone behind a drain if it was made behind one. A node that was broken before is not waited for."""
+    if recovery == "discarded":
+        step, is_dead = visit.step, not (visit.node and visit.node.ready)
+        return Step(step.pool, "retire", step.machine, step.node, "", step.reason, dead=is_dead, destroys=True)
     reverts = recovery == "rolled_back"
     drains = reverts and (visit.step.drains or bool(visit.member and visit.member.drained))
     return replace(
@@ -63,7 +70,8 @@ def undoing_step(visit: Visit, recovery: Recovery) -> Step:
 def stops_the_roll(visit: Visit) -> bool:
     """A member that a restart does not heal is replaced later, and a machine that does not wake is passed over."""
     step = visit.planned_step or visit.step
-    return bool(visit.first_failure or visit.failure) and step.verb not in ("heal", "power_on")
+    is_passed_over = step.verb in ("heal", "power_on") or visit.tries_another_zone
+    return bool(visit.first_failure or visit.failure) and not is_passed_over
 
 
 def explain(visit: Visit) -> str:
@@ -74,6 +82,8 @@ def explain(visit: Visit) -> str:
     if step.verb == "power_on":
         return f"{visit.spec.title} passes over {step.title}, which did not wake: {cause}."
     outcome = _OUTCOMES[visit.recovery or "untouched"].format(node=step.title)
+    if visit.recovery == "discarded":
+        return _of_a_new_machine(visit, step, cause)
     if not step.node:
         outcome = (
             f"Rolling it back failed too: {second.cause.rstrip('.')}."
@@ -91,9 +101,11 @@ def explain(visit: Visit) -> str:
     elif second:
         undoing = "Rolling it back" if visit.recovery == "rolled_back" else "Putting it back in service"
         outcome = f"{undoing} failed too: {second.cause.rstrip('.')}. {_OUTCOMES['unverified'].format(node=step.title)}"
-    attempt = "patch" if step.patches else _ATTEMPTS.get(step.verb, step.verb)
+    attempt = "patch" if step.patches else _ATTEMPTS.get(step.verb, step.action)
     if visit.recovery == "rolled_back":
         outcome += f" The change was: {step.reason}."
+    if visit.destroyed:
+        outcome += f" The new {listed(visit.destroyed)} was destroyed."
     if visit.suspect_pods:
         outcome += (
             f" These pods started under it, and keep what it gave them: {listed(visit.suspect_pods)}. Delete them."
@@ -102,3 +114,12 @@ def explain(visit: Visit) -> str:
         f"{visit.spec.title} could not {attempt} {step.title}: {cause}.\n"
         f"{outcome} The roll stops here. Correct the cause, and run again."
     )
+
+
+def _of_a_new_machine(visit: Visit, step: Step, cause: str) -> str:
+    attempt = f"{'create' if visit.lacks_its_machine else 'join'} {step.title}{step.zone and f' in {step.zone}'}"
+    outcome = _OUTCOMES["discarded" if visit.destroyed else "retiring"].format(node=step.title)
+    if visit.failure:
+        outcome += f" Draining it failed: {visit.failure.cause.rstrip('.')}."
+    then = "The next zone is tried." if visit.tries_another_zone else "Correct the cause, and run again."
+    return f"{visit.spec.title} could not {attempt}: {cause}.\n{outcome} {then}"

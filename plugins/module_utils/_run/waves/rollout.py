@@ -13,7 +13,7 @@ from ..._cluster.store import RecordLost
 from ..._errors import MusterError
 from ..._module import Reporter
 from ..._pool.model import Node, Owner, PhaseName, PoolRecord
-from ..._pool.options.hooks import POWER
+from ..._pool.options.hooks import ON_DEMAND, POWER
 from ..._pool.options.windows import is_open
 from ..._pool.planning import marks, progress
 from ..._values import listed
@@ -48,7 +48,7 @@ class Rollout:
         self.cluster.announce(reason, {node: f"{each['action']}: {each['reason']}" for node, each in said.items()})
 
     def update_records(self, visits: Iterable[Visit], change: Callable[[PoolRecord, list[Visit]], PoolRecord]) -> None:
-        for pool, own in _by_pool(visits):
+        for pool, own in by_pool(visits):
             try:
                 if pool not in self.wave.lost_records:
                     self.cluster.save(change(self.cluster.record(pool), own))
@@ -67,7 +67,7 @@ class Rollout:
         )
 
 
-def _by_pool(visits: Iterable[Visit]) -> Iterator[tuple[str, list[Visit]]]:
+def by_pool(visits: Iterable[Visit]) -> Iterator[tuple[str, list[Visit]]]:
     pools: dict[str, list[Visit]] = {}
     for visit in visits:
         pools.setdefault(visit.step.pool, []).append(visit)
@@ -85,10 +85,10 @@ def admit(run: Rollout, visits: Sequence[Visit]) -> None:
     for visit in visits:
         is_open_now = run.wave.ignore_windows or is_open(visit.spec.windows, run.cluster.now())
         visit.withdrawn = run.wave.postponed.takes(visit.step, window_is_open=is_open_now)
-        missing = sorted(set(visit.spec.hooks) - set(visit.hook_files) - set(POWER))
+        missing = sorted(set(visit.spec.hooks) - set(visit.hook_files) - {*POWER, *ON_DEMAND})
         if missing and visit.active and not visit.step.heals:
             run.fail(visit, f"the file of its {missing[0]} hook, {visit.spec.hooks[missing[0]]}, was not found")
-    for _, own in _by_pool(_active(visits)):
+    for _, own in by_pool(_active(visits)):
         _await_room(run, own)
     visits = _active(visits)
     nodes = run.nodes(visits)
@@ -152,7 +152,7 @@ def _remembered(visit: Visit) -> dict[str, Any]:
 
 
 def drain(run: Rollout, visits: Sequence[Visit]) -> None:
-    for _, own in _by_pool(visits):
+    for _, own in by_pool(visits):
         # The hook may have taken long enough for another node to break.
         if "before_drain" in own[0].spec.hooks:
             _await_room(run, own)
@@ -196,7 +196,7 @@ def begin_work(run: Rollout, visits: Sequence[Visit]) -> None:
 
 def _mark(run: Rollout, visits: Sequence[Visit], nodes: Mapping[str, Node]) -> dict[str, Node]:
     by_node = {visit.step.node: visit for visit in visits}
-    records = {pool: run.cluster.record(pool) for pool, _ in _by_pool(visits)}
+    records = {pool: run.cluster.record(pool) for pool, _ in by_pool(visits)}
 
     def decide(node: Node) -> Patch:
         step = by_node[node.name].step
@@ -234,7 +234,7 @@ def _with_spares_unverified(record: PoolRecord, _visits: Sequence[Visit]) -> Poo
 
 def close_spares(run: Rollout, visits: Sequence[Visit]) -> None:
     """The pods that did not come back may have moved to a spare that joined for this roll, and so has the change."""
-    for pool, own in _by_pool(visits):
+    for pool, own in by_pool(visits):
         record, spec = run.cluster.record(pool), own[0].spec
         spares = [member.node for member in record.members.values() if member.surge and member.counts]
         run.update_records(own, _with_spares_unverified)
@@ -248,6 +248,8 @@ def close_spares(run: Rollout, visits: Sequence[Visit]) -> None:
             raise
         except MusterError as error:
             run.report.warn(str(error))
+            for visit in own:
+                visit.to_destroy.clear()
 
 
 def _note_extra_work(run: Rollout, visits: Sequence[Visit]) -> None:

@@ -11,15 +11,16 @@ from typing import Any
 from ..._cluster.lock import LockLost
 from ..._errors import MusterError
 from ..._module import Reporter
-from ..._pool.model import Wave
+from ..._pool.model import PoolRecord, Wave
 from ..._pool.options.hooks import ROLL
 from ..._pool.options.windows import is_open
-from ..._pool.planning import progress
+from ..._pool.planning import on_demand, progress
 from ..._pool.planning.postpone import Postponed
+from ..._secrets import Secrets, secrets_in
 from ..declared import role_settings
 from . import phases, recovery
 from .backend import Backend
-from .phases import PHASE_OF, Hook, OnController, OnHosts, Task
+from .phases import PHASE_OF, CreateHook, Hook, OnController, OnHosts, Task
 from .rollout import Rollout
 from .wave import Failure, Visit, WaveState
 
@@ -52,12 +53,14 @@ class WaveRunner:
         specs = {pool: replace(record.spec, machines=()) for pool, record in records.items()}
         opened = {pool: ignore_windows or is_open(spec.windows, cluster.now()) for pool, spec in specs.items()}
         visits = []
-        for step in steps:
+        for step in (step for step in steps if not on_demand.is_moot(step, records[step.pool])):
             if not postponed.takes(step, window_is_open=opened[step.pool]):
                 record, host = records[step.pool], (host_names or {}).get(step.machine, step.machine)
                 visit = Visit(step, host, specs[step.pool], hook_files=(hook_files or {}).get(step.pool, {}))
                 visit.member = record.members.get(step.machine)
                 visit.role_settings = role_settings(record.spec, step.machine, record.settings_for(step))
+                visit.to_destroy = [step.machine] if step.destroys else []
+                visit.note_machines(record, [step.machine] if record.spec.on_demand and visit.member else [])
                 visits.append(visit)
         runner = cls(WaveState(visits, postponed, ignore_windows), cluster, report)
         with runner._noting_errors(visits, "stage"):
@@ -113,6 +116,9 @@ class WaveRunner:
     def end_hook(self, visit: Visit, task: Hook, error: str | None = None) -> None:
         wave, tolerated = self.wave, phases.may_fail(task, visit)
         wave.hook_host = ""
+        if task.hook == "destroy":
+            self._end_destroy(visit, error)
+            return
         what = "muster_roll_tasks" if task.hook == ROLL else f"its {task.hook} hook"
         cause = f"{what} failed ({(error or '').strip().rstrip('.')})"
         if error is not None and task.hook == "check" and not tolerated:
@@ -124,7 +130,7 @@ class WaveRunner:
         visit.hooks_passed.update([task.name] if error is None else [])
         if error is not None:
             self._fail_hook(visit, task, cause)
-            wave.hook_failures[task.name] += 1
+            wave.hook_failures[task.name] += not isinstance(task, CreateHook)
         for other in phases.due(wave, task) if wave.hook_failures[task.name] >= _MOST_HOOK_FAILURES else ():
             other.hooks_done.add(task.name)
             self._fail_hook(
@@ -136,6 +142,15 @@ class WaveRunner:
             wave.check_failures = 0
         if task.hook == "check" and not phases.due(wave, task):
             wave.check_began = wave.check_failures = 0
+
+    def _end_destroy(self, visit: Visit, error: str | None) -> None:
+        machine = visit.to_destroy.pop(0)
+        if error is None:
+            visit.destroyed.append(machine)
+        else:
+            self._report.warn(
+                f"{visit.spec.title}: the destroy hook failed for {machine} ({error.strip().rstrip('.')})."
+            )
 
     def _fail_hook(self, visit: Visit, task: Hook, cause: str) -> None:
         if phases.may_fail(task, visit):
@@ -158,11 +173,14 @@ class WaveRunner:
         wave.visits = stopped
         for visit in stopped:
             visit.recovery = recovery.decide(visit)
+            if visit.spec.on_demand and not wave.aborted:
+                self._choose_what_to_destroy(visit)
             visit.planned_step, visit.first_failure = visit.step, visit.failure
             visit.failure, visit.withdrawn, visit.hooks_done = None, False, set()
             if visit.undoing:
                 visit.step = recovery.undoing_step(visit, visit.recovery)
-                visit.leaves_again = visit.step.work == "revert" and not visit.out_of_service
+                undoes_work = visit.step.work == "revert" or (visit.step.destroys and visit.began_work)
+                visit.leaves_again = undoes_work and not visit.out_of_service
                 visit.failure = visit.first_failure if visit.left_the_play else None
         if wave.aborted:
             return
@@ -171,12 +189,33 @@ class WaveRunner:
             rollout = Rollout(wave, self._cluster, self._report)
             rollout.cordon(visit for visit in stopped if visit.recovery in ("held", "unverified"))
             rollout.update_members(stopped, self._after_failure)
+            failed = [visit for visit in stopped if visit.recovery == "discarded" and not visit.tries_another_zone]
+            rollout.update_records(failed, self._with_failure)
             self._cluster.remove_tokens([visit.step.node for visit in stopped if visit.began_work])
+
+    def _choose_what_to_destroy(self, visit: Visit) -> None:
+        """A new machine that has failed, or the canary on which a member's pods did not come back."""
+        record, visit.to_destroy = self._cluster.record(visit.step.pool), []
+        if visit.recovery == "discarded":
+            visit.to_destroy = [visit.step.machine]
+            # If the API server fails, so does the drain, and nothing is destroyed.
+            with contextlib.suppress(MusterError):
+                visit.node = self._cluster.nodes([visit.step.node]).get(visit.step.node)
+        elif visit.lost_workloads and record.proven and visit.spec.on_failure != "hold" and phases.may_surge(visit):
+            taken = {name for other in self.wave.visits for name in other.to_destroy}
+            visit.to_destroy = [key for key, m in record.members.items() if m.surge and m.counts and key not in taken]
+        visit.note_machines(record, (key for key in visit.to_destroy if key in record.members))
+
+    def _with_failure(self, record: PoolRecord, visits: Sequence[Visit]) -> PoolRecord:
+        cause = self._report.shown(visits[0].first_failure.cause if visits[0].first_failure else "")
+        return on_demand.with_failure(record, Secrets(*secrets_in(cause)).scrub(cause), self._cluster.now())
 
     def _after_failure(self, visit: Visit) -> dict[str, Any]:
         step, fields = visit.planned_step or visit.step, dict[str, Any]()
         if visit.began_work and step.work == "apply":
             fields["failed"] = self._cluster.record(step.pool).settings_for(step).identity
+        if visit.recovery == "discarded":
+            return dict(progress.OUT)
         if visit.recovery == "held":
             fields["held"] = True
         elif visit.recovery == "untouched" or step.verb == "heal":
@@ -216,6 +255,9 @@ class WaveRunner:
             for visit in phases.due(self.wave, task) if isinstance(task, OnHosts) else ():
                 if isinstance(task, OnHosts) and (error := on_host(task, visit)):
                     self.fail(visit, task, error)
+            for visit in phases.due(self.wave, task) if isinstance(task, CreateHook) else ():
+                if isinstance(task, CreateHook):
+                    self.end_hook(visit, task, on_host(task, visit))
             while isinstance(task, Hook) and (visits := phases.due(self.wave, task)):
                 self.begin_hook(visits[0], task)
                 if self.wave.hook_host:
@@ -223,7 +265,8 @@ class WaveRunner:
 
     def _stop_before_any_work(self) -> None:
         """A wave in which a node has failed begins no more work, apart from healing."""
-        if not self.wave.recovering and any(map(recovery.stops_the_roll, self.wave.visits)):
+        stopping = (visit for visit in self.wave.visits if not (visit.step.creates and not visit.began_work))
+        if not self.wave.recovering and any(map(recovery.stops_the_roll, stopping)):
             for visit in self.wave.visits:
                 visit.withdrawn |= visit.active and not visit.began_work and not visit.step.heals
 
@@ -251,7 +294,7 @@ def _longest_wait(visit: Visit) -> int:
     """Ansible's `reboot` waits twice: for the boot, and for a test command."""
     if visit.step.patches:
         return max(visit.spec.wait_timeout, 2 * visit.spec.patching.reboot_timeout, visit.spec.patching.lock_timeout)
-    return visit.spec.power_timeout if visit.step.verb == "power_on" else visit.spec.wait_timeout
+    return visit.spec.power_timeout if visit.step.verb == "power_on" or visit.step.creates else visit.spec.wait_timeout
 
 
 def role_settings_for(visit: Visit) -> dict[str, Any]:

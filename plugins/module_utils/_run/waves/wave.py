@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..._pool.model import Member, Node, Owner, PhaseName, Step
+from ..._pool import created
+from ..._pool.model import Member, Node, Owner, PhaseName, PoolRecord, Step
 from ..._pool.options.spec import PoolSpec
 from ..._pool.planning.postpone import Postponed
 
 #: What is done about a node that failed, or whose wave stopped. See recovery.py.
-Recovery = Literal["untouched", "returned", "rolled_back", "held", "unverified", "unfinished", "retiring"]
+Recovery = Literal["untouched", "returned", "rolled_back", "held", "unverified", "unfinished", "retiring", "discarded"]
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,35 @@ class Visit:
     #: It was back in service when it failed, so the undoing takes it out again.
     leaves_again: bool = False
 
+    #: What the create hook has said.
+    login: created.Login = field(default_factory=created.Login)
+    #: The machines that the destroy hook is still to be run for, and those for which it has passed.
+    to_destroy: list[str] = field(default_factory=list)
+    destroyed: list[str] = field(default_factory=list)
+    #: By machine: what those hooks are told of it.
+    machines: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def note_machines(self, record: PoolRecord, names: Iterable[str]) -> None:
+        for name in names:
+            made_from, zone = record.members[name].made_from, record.spec.machine(name).zone
+            self.machines[name] = {
+                "node": name,
+                "zone": zone,
+                "zones": [zone] if zone else [],
+                "machine": json.loads(made_from) if made_from else record.spec.machine_options,
+                "tags": created.tags(record.cluster_tag, record.spec.name),
+            }
+
+    @property
+    def tries_another_zone(self) -> bool:
+        return bool((self.planned_step or self.step).fallbacks) and self.lacks_its_machine
+
+    @property
+    def lacks_its_machine(self) -> bool:
+        """It has failed before its new machine could be worked on."""
+        failure = self.first_failure or self.failure
+        return (self.planned_step or self.step).creates and bool(failure and failure.phase == "admit" and self.member)
+
     @property
     def worked_from(self) -> str:
         return self.stand_in or self.host
@@ -102,18 +133,19 @@ class Visit:
 
     @property
     def undoing(self) -> bool:
-        return self.recovery in ("returned", "rolled_back")
+        return self.recovery in ("returned", "rolled_back", "discarded")
 
     @property
     def active(self) -> bool:
         return not self.failure and not self.withdrawn and (self.recovery is None or self.undoing)
 
-    def muster_step(self, hook: str) -> dict[str, str]:
+    def muster_step(self, hook: str) -> dict[str, Any]:
         """What a hook is told."""
         step, failure = self.planned_step or self.step, self.first_failure
-        planned = step.extra_work.kind if step.extra_work else step.verb
+        planned = step.extra_work.kind if step.extra_work else step.action
         action = "rollback" if self.undoing and hook != "on_failure" else planned
         told = {"pool": step.pool, "node": step.node, "action": action, "reason": step.reason}
+        told |= self.machines.get(self.to_destroy[0] if hook == "destroy" else step.machine, {})
         return {**told, "error": failure.cause} if failure else told
 
 

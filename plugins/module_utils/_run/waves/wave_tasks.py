@@ -14,12 +14,13 @@ from ..._cluster.lock import Lock
 from ..._errors import MusterError
 from ..._host import checks
 from ..._module import Reporter, Result
+from ..._pool.created import Login
 from ..._pool.describe import wave_title
 from ..._values import listed
 from ..state import PlannedWave, RunSettings, RunState
 from . import phases, recovery
 from .backend import Backend, LiveBackend
-from .phases import TASKS, Hook, OnController
+from .phases import TASKS, CreateHook, Hook, OnController
 from .runner import WaveRunner
 from .wave import WaveState
 
@@ -75,7 +76,7 @@ class WaveTasks:
         task = TASKS[name]
         with self.runner() as runner:
             if isinstance(task, Hook):
-                if visit := runner.wave.visit(runner.wave.hook_host):
+                if visit := runner.wave.visit(host if isinstance(task, CreateHook) else runner.wave.hook_host):
                     runner.end_hook(visit, task, cause_for(visit.host) or _NO_CAUSE)
             elif visit := runner.wave.visit(host):
                 runner.fail(visit, task, self.state.causes.pop(host, "") or cause_for(host) or _NO_CAUSE)
@@ -95,6 +96,22 @@ class WaveTasks:
             if runner.wave.hook_host == host and (visit := runner.wave.visit(host)):
                 runner.end_hook(visit, _hook(name))
         return {}
+
+    def note_machine(self, host: str, variables: object) -> Login | None:
+        """Takes what the create hook has set muster_machine to."""
+        task = _hook("create")
+        with self.runner() as runner:
+            for visit in (visit for visit in phases.due(runner.wave, task) if visit.host == host):
+                try:
+                    if task.hook not in visit.hook_files:
+                        raise MusterError("its file was not found")
+                    visit.login = Login.parse(variables, "muster_machine")
+                except MusterError as error:
+                    runner.end_hook(visit, task, str(error))
+                    return None
+                runner.end_hook(visit, task)
+                return visit.login
+        return None
 
     def end_round(self, name: str) -> Result:
         """After the hosts have had their turns at a hook."""

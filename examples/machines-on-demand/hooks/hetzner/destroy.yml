@@ -1,0 +1,5 @@
+---
+- name: Delete the server
+  hetzner.hcloud.server:
+    name: "{{ muster_step.node }}"
+    state: absent
