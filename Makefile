@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-api test-machines test-installed test-full test-newest test-properties conformance lint lab-up lab-down bench readme-images runtime toolchain
+.PHONY: help demo test test-api test-machines test-installed test-full test-newest test-properties conformance lint lab-up lab-down bench reference readme-images runtime toolchain
 
 export PATH := $(CURDIR)/.dev/venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
@@ -75,6 +75,9 @@ lint: toolchain  ## ruff, mypy, ansible-lint, and Galaxy's checks of the built p
 
 bench: toolchain  ## measure against the peers
 	$(AS_ROOT) env PYTHONPATH=.dev/collections:tests python -m bench $(ROWS)
+
+reference: toolchain  ## write docs/reference and the JSON Schema
+	env PYTHONPATH=.dev/collections python tools/reference.py
 
 readme-images: toolchain
 	$(AS_ROOT) env PYTHONPATH=.dev/collections:tests python -m support.readme_images

@@ -10,7 +10,7 @@ from ..module_utils import _values as values
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster import host_keys
 from ..module_utils._cluster.records import Records
-from ..module_utils._control_plane.config.spec import cluster_name
+from ..module_utils._control_plane.config.table import cluster_name
 from ..module_utils._errors import MusterError
 from ..module_utils._module import Result
 from ..module_utils._pool.created import Listing

@@ -24,7 +24,8 @@ from ..module_utils._host.reading import Findings
 from ..module_utils._host.registration import Registration
 from ..module_utils._module import Result
 from ..module_utils._pool.model import Host
-from ..module_utils._pool.planning.patching import Patching, Updates
+from ..module_utils._pool.options.table import POOL
+from ..module_utils._pool.planning.patching import Updates
 from ..module_utils._run.declared import pools_with_machine
 from ..module_utils._run.waves.checks import request_for
 from ..plugin_utils._connection import cluster_of_a_machine, connection_options, named_cluster
@@ -90,8 +91,9 @@ class ActionModule(NodeAction):
 
     def _updates(self) -> tuple[Updates | None, str]:
         """For a patch: what it would do here, or else why that cannot be found out."""
+        parse = POOL.options["patching"].type.parse
         try:
-            return self._pool.get("patching") and updates.find(self, Patching.parse(self._pool["patching"], "")), ""
+            return self._pool.get("patching") and updates.find(self, parse(self._pool["patching"], "")), ""
         except MusterError as error:
             return None, str(error)
 

@@ -8,7 +8,6 @@ import re
 from ..module_utils import _values as values
 from ..module_utils._errors import InputError, MusterError
 from ..module_utils._module import Result
-from ..module_utils._pool.options.policy import timeout
 from ..module_utils._run.declared import pools_with_machine
 from ..plugin_utils._pool_action import PoolAction
 from ..plugin_utils._roles.templates import unit_argument, unit_value
@@ -40,8 +39,8 @@ class ActionModule(PoolAction):
             "command": command,
             "environment": environment,
             "user": user,
-            "interval": timeout(self.variables.own("reconciler_interval"), "reconciler_interval"),
-            "timeout": timeout(self.variables.own("reconciler_timeout"), "reconciler_timeout"),
+            "interval": values.timeout(self.variables.own("reconciler_interval"), "reconciler_interval"),
+            "timeout": values.timeout(self.variables.own("reconciler_timeout"), "reconciler_timeout"),
             # env finds a bare command name in the PATH that reconciler_environment may set.
             "exec_start": " ".join(map(unit_argument, ["/usr/bin/env", *command])),
             "assignments": [

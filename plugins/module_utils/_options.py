@@ -6,6 +6,7 @@ Ansible would split a list that came as JSON text at its commas, and refuse a lo
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from . import _values as values
@@ -14,6 +15,8 @@ Option = dict[str, Any]
 
 _ITEMS: dict[str, Callable[[object, str], object]] = {
     "dict": values.mapping,
+    "bool": values.boolean,
+    "int": partial(values.integer, minimum=-(2**63), maximum=2**63),
     "str": values.text,
     "raw": lambda item, _option: item,
 }
@@ -26,10 +29,6 @@ def a_list(elements: str, *, commas: bool = False, blank_clears: bool = False) -
 
 def a_map(*, blank_clears: bool = False) -> Option:
     return {"type": "dict", "context": {"blank_clears": blank_clears}}
-
-
-def a_boolean() -> Option:
-    return {"type": "bool", "context": {"blank_clears": False}}
 
 
 def in_their_types(params: Mapping[str, Any], spec: Mapping[str, Option]) -> dict[str, Any]:
@@ -50,6 +49,6 @@ def _typed(value: object, name: str, option: Option) -> object:
     if value is None or (value == "" and not option["context"]["blank_clears"]):
         return None
     if option["type"] != "list":
-        return (values.boolean if option["type"] == "bool" else values.mapping)(value, name)
+        return _ITEMS[option["type"]](value, name)
     items = values.sequence(value, name, commas=option["context"]["commas"])
     return [_ITEMS[option["elements"]](item, f"{name}[{index}]") for index, item in enumerate(items)]

@@ -20,7 +20,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from ._errors import InputError
 
-_BOOLEANS = {
+BOOLEANS = {
     **dict.fromkeys(("true", "yes", "on", "y", "t", "1"), True),
     **dict.fromkeys(("false", "no", "off", "n", "f", "0"), False),
 }
@@ -86,9 +86,9 @@ def looks_remote(path: str) -> bool:
 
 def boolean(value: object, option: str) -> bool:
     word = str(value).strip().lower()
-    if word not in _BOOLEANS:
+    if word not in BOOLEANS:
         raise InputError(option, f"{quoted(value)} is not a boolean. Write true or false.")
-    return _BOOLEANS[word]
+    return BOOLEANS[word]
 
 
 def integer(value: object, option: str, *, minimum: int = 0, maximum: int = 2**31 - 1) -> int:
@@ -141,6 +141,13 @@ def duration(value: object, option: str) -> int:
     if seconds != int(seconds) or seconds > _LONGEST_DURATION:
         raise InputError(option, f"{quoted(value)} is out of range. Use whole seconds, and at most ten years.")
     return int(seconds)
+
+
+def timeout(value: object, option: str) -> int:
+    seconds = duration(value, option)
+    if not seconds:
+        raise InputError(option, "is zero, which leaves no time at all. Give a duration such as 10m.")
+    return seconds
 
 
 def quantity(value: object, option: str) -> Decimal:

@@ -78,7 +78,7 @@ from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._job.cron_jobs import list_schedules, warn_of
 from ..module_utils._job.listing import STATUSES, list_jobs
-from ..module_utils._job.options.spec import any_name
+from ..module_utils._job.options.table import any_name
 from ..module_utils._job.running.survey import SCOPE_OPTIONS, scope
 from ..module_utils._module import Module, Params, Reporter, Result
 from ..module_utils._pool.options.names import pool_name

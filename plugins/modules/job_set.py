@@ -20,11 +20,7 @@ options:
     required: true
   jobs:
     description:
-      - At most 2000 jobs, each with the options of M(muster.kube.job) and two more.
-      - C(needs) lists the names of the jobs that must succeed first.
-      - With C(isolated=false) the job's command runs where the module runs, and not in the cluster.
-        If a run dies during that command, later runs fail until the job has C(retries) or C(rerun), or its Job is
-        deleted.
+      - At most 2000 jobs, each as an entry of O(muster.kube.validate#module:muster_jobs).
     type: list
     elements: dict
     required: true

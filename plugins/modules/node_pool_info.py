@@ -63,7 +63,7 @@ from ..module_utils._cluster.info import find_pools
 from ..module_utils._module import Module, Params, Reporter, Result
 from ..module_utils._options import a_list
 from ..module_utils._pool.options.names import pool_name
-from ..module_utils._pool.options.spec import parse_tags
+from ..module_utils._pool.options.table import TAGS
 from ..module_utils._query import compile_query
 
 ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
@@ -77,7 +77,7 @@ ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     query = compile_query(params["query"])
     name = None if params["name"] is None else pool_name(params["name"], "name")
-    pools = find_pools(Cluster.connect(params), name, parse_tags(params["tags"], "tags"))
+    pools = find_pools(Cluster.connect(params), name, TAGS.parse(params["tags"], "tags"))
     return {"pools": pools, **query(pools)}
 
 

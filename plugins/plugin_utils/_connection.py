@@ -14,7 +14,8 @@ from ..module_utils._clients.credentials.kubeconfig import (
     resolve_access,
 )
 from ..module_utils._clients.credentials.sensitive import inline_secrets
-from ..module_utils._control_plane.config.spec import cluster_name, default_kubeconfig
+from ..module_utils._control_plane.config.spec import default_kubeconfig
+from ..module_utils._control_plane.config.table import cluster_name
 from ..module_utils._control_plane.execution.run import ClusterRun
 from ..module_utils._errors import InputError
 from ..module_utils._module import Reporter

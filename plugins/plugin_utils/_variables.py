@@ -13,7 +13,7 @@ from ansible.errors import AnsibleError
 from ansible.template import Templar
 
 from ..module_utils._errors import InputError
-from ..module_utils._pool.options.spec import TRAITS
+from ..module_utils._pool.options.machines import TRAITS
 from ..module_utils._run.declared import machines_by_pool
 from ..module_utils._spelling import is_task_result, misspelt, slip_of
 from ._inventory import PlayInventory

@@ -1,6 +1,6 @@
 """The images of the built-in add-ons, with each real program where upstream has it."""
 
-from ansible_collections.muster.kube.plugins.module_utils._job.options.spec import HELPER_IMAGE
+from ansible_collections.muster.kube.plugins.module_utils._job.options.table import HELPER_IMAGE
 from ansible_collections.muster.kube.plugins.module_utils._lab import busybox
 from ansible_collections.muster.kube.plugins.module_utils._lab.image_archive import Image, archive, tar
 from ansible_collections.muster.kube.plugins.module_utils._lab.spec import IMAGE_REPOSITORY

@@ -12,18 +12,10 @@ from urllib.parse import urlsplit
 from .. import _values as values
 from .._errors import InputError
 from .._host.sources import is_url
-from .._labels import is_dns_label
+from .table import ADDON
 
-KEYS = (
-    *("name", "state", "namespace", "wait", "wait_timeout", "on_failure", "delete_data"),
-    *("manifest", "checksum"),
-    *("chart", "repo", "version", "values"),
-)
-#: helm's limit for the name of a release.
-LONGEST_NAME = 53
 #: helm stores the values in a Secret, which holds no more.
 LARGEST_VALUES = 1 << 20
-DEFAULT_TIMEOUT = "5m"
 _GOES_WITH = {"checksum": "manifest", "repo": "chart", "version": "chart", "values": "chart"}
 
 
@@ -60,40 +52,15 @@ class AddonSpec:
     rolls_back: bool = True
 
     @classmethod
-    def parse(cls, entry: object) -> AddonSpec:
-        given = values.mapping(entry, "an add-on", keys=KEYS)
-        given = {key: value for key, value in given.items() if value not in (None, "", {})}
-        present = values.choice(given.get("state", "present"), "state", ("present", "absent")) == "present"
-        timeout = values.duration(given.get("wait_timeout", DEFAULT_TIMEOUT), "wait_timeout")
-        if not timeout:
-            raise InputError("wait_timeout", "is zero. Give it at least 1s; not to wait, set wait: false.")
-        return cls(
-            name=_name(given.get("name", ""), "name", LONGEST_NAME),
-            source=_source(given) if present else None,
-            namespace=_name(given.get("namespace", "default"), "namespace", 63),
-            wait=values.boolean(given.get("wait", True), "wait"),
-            timeout=timeout,
-            delete_data=values.boolean(given.get("delete_data", False), "delete_data"),
-            rolls_back=values.choice(given.get("on_failure", "rollback"), "on_failure", ("rollback", "hold")) != "hold",
-        )
+    def parse(cls, entry: Mapping[str, Any]) -> AddonSpec:
+        return cls.of(ADDON.read(values.mapping(entry, "an add-on", keys=ADDON.options)))
 
-
-def _name(value: object, option: str, longest: int) -> str:
-    name = values.text(value, option).strip()
-    if not is_dns_label(name) or len(name) > longest:
-        raise InputError(
-            option,
-            f"{values.quoted(name)} is not allowed. Use at most {longest} lower-case letters, digits and '-', "
-            "with a letter or digit at each end.",
-        )
-    return name
-
-
-def _line(value: object, option: str) -> str:
-    written = values.text(value, option).strip()
-    if not written or not written.isprintable():
-        raise InputError(option, "must be one line of text. Give a name, a path or a URL, not a file's content.")
-    return written
+    @classmethod
+    def of(cls, read: Mapping[str, Any]) -> AddonSpec:
+        """From the parsed options."""
+        source = _source({key: v for key, v in read.items() if v is not None}) if read["state"] == "present" else None
+        own = {key: read[key] for key in ("name", "namespace", "wait", "delete_data")}
+        return cls(**own, source=source, timeout=read["wait_timeout"], rolls_back=read["on_failure"] == "rollback")
 
 
 def _source(given: Mapping[str, Any]) -> Manifest | Chart:
@@ -108,7 +75,7 @@ def _source(given: Mapping[str, Any]) -> Manifest | Chart:
 
 
 def _manifest(given: Mapping[str, Any]) -> Manifest:
-    location = _line(given["manifest"], "manifest").removeprefix("file://")
+    location = given["manifest"].removeprefix("file://")
     if "://" in location:
         _check_url(location, "manifest", ("https", "http"))
     if "checksum" not in given:
@@ -119,7 +86,7 @@ def _manifest(given: Mapping[str, Any]) -> Manifest:
                 "Write sha256: and the digits that sha256sum prints for the file.",
             )
         return Manifest(location)
-    written = values.text(given["checksum"], "checksum").strip().lower()
+    written = given["checksum"].strip().lower()
     found = re.fullmatch(r"(?:(sha256|sha512): *)?([0-9a-f]{64}|[0-9a-f]{128})", written)
     if not found or found[1] not in (None, algorithm := f"sha{len(found[2]) * 4}"):
         raise InputError("checksum", "is not a checksum. Write sha256:<64 hex digits> or sha512:<128 hex digits>.")
@@ -127,8 +94,8 @@ def _manifest(given: Mapping[str, Any]) -> Manifest:
 
 
 def _chart(given: Mapping[str, Any]) -> Chart:
-    reference = _line(given["chart"], "chart").removeprefix("file://")
-    repo = _line(given["repo"], "repo") if "repo" in given else None
+    reference = given["chart"].removeprefix("file://")
+    repo = given.get("repo")
     if repo:
         _check_url(repo, "repo", ("https", "http", "oci"))
         if not re.fullmatch(r"\w[\w.-]*", reference, re.ASCII):
@@ -141,7 +108,7 @@ def _chart(given: Mapping[str, Any]) -> Chart:
         _check_url(reference, "chart", ("oci",))
         if "@" in urlsplit(reference).netloc:
             raise InputError("chart", "has a login in its oci:// address. Log in with helm registry login instead.")
-    version = _line(given["version"], "version") if "version" in given else None
+    version = given.get("version")
     chart = Chart(reference, repo, version, _chart_values(given.get("values")))
     if version and chart.is_local:
         raise InputError("version", "is only for a chart in a repository. Give repo too, or leave it out.")

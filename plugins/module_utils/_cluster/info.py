@@ -10,7 +10,7 @@ from .._clients.kubernetes import Cluster
 from .._labels import POOL_LABEL
 from .._pool import created
 from .._pool.describe import describe
-from .._pool.options.spec import PICKERS
+from .._pool.options.machines import PICKERS
 from . import host_keys
 from .nodes import list_nodes
 from .records import Records

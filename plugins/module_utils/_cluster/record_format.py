@@ -18,7 +18,8 @@ from .._labels import parse_taints
 from .._pool.created import Backoff, Login
 from .._pool.model import PHASE_ORDER, Member, Owner, PoolRecord, PowerState, Shape, State
 from .._pool.options.names import OWN
-from .._pool.options.spec import OPTIONS, HostSettings, PoolSpec
+from .._pool.options.spec import HostSettings, PoolSpec
+from .._pool.options.table import POOL
 from . import store
 from .migrations import POOL_FORMATS
 
@@ -101,7 +102,7 @@ def _document(config_map: Object) -> Document:
 
 def _record(name: str, document: Document) -> PoolRecord:
     options, notes, rows = document["options"], document["notes"], document["rows"]
-    if options["name"] != name or set(options) - set(OPTIONS):
+    if options["name"] != name or set(options) - set(POOL.options):
         raise ValueError
     members = [_member(row["name"].lower(), row.pop("member")) for row in rows if "member" in row]
     spec = PoolSpec.parse({**options, "machines": [row for row in rows if row.pop("listed", True)]})

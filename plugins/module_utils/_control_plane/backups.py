@@ -21,7 +21,7 @@ from .._agent.control_plane.archive import FILES, FORMAT, INDEX, SNAPSHOT, name_
 from .._errors import InputError, MusterError
 from .._values import Version, listed
 from . import age
-from .config.spec import Backups
+from .config.table import Backups
 from .declaration import BackupArchive
 from .private_files import make_folder
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from .. import _values as values
-from .._errors import InputError, MusterError
+from .._errors import InputError, InputErrors, MusterError
 
 T = TypeVar("T")
 
@@ -36,6 +36,8 @@ class Findings:
             yield
         except Problems as error:
             self.problems += error.problems
+        except InputErrors as error:
+            self.problems += map(str, error.errors)
         except MusterError as error:
             self.problems.append(str(error))
 

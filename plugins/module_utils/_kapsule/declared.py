@@ -8,19 +8,18 @@ from typing import Any
 
 from .. import _values as values
 from .._clients.kubernetes import Cluster, Unreachable
-from .._clients.scaleway_settings import SCALEWAY_OPTIONS, resolve_settings
+from .._clients.scaleway_settings import resolve_settings
 from .._cluster.nodes import list_nodes
 from .._cluster.placement import record_placement
 from .._cluster.volumes import read_local_volumes
 from .._errors import InputError, MusterError
 from .._labels import POOL_LABEL
 from .._module import Reporter, Result
-from .._pool.options.spec import with_kubelet_config
 from .pool import PROVIDER, Config
 from .reconcile import reconcile
-from .spec import OPTIONS, WantedPool, check_config, with_default_bounds
+from .spec import WantedPool, check_config, with_default_bounds
+from .table import ENTRY
 
-_KEYS = ("provider", "kubelet_args", "abandon_volumes", *OPTIONS, *SCALEWAY_OPTIONS)
 _LOSE_NODES = ("delete", "replace", "finish the replacement", "upgrade")
 _CHOSEN_BY_KAPSULE = ("version", "zone", "root_volume_type", "root_volume_size_in_gb", "security_group_id")
 
@@ -31,15 +30,15 @@ def declared_secrets(entries: object) -> list[str]:
     return [str(entry["secret_key"]) for entry in listed if isinstance(entry, Mapping) and entry.get("secret_key")]
 
 
-def check_declared(entry: Mapping[str, Any], option: str) -> str:
+def check_declared(entry: Mapping[str, Any], option: str, with_credentials: bool = True) -> str:
     """The pool's name, if the entry and Scaleway's settings are usable. Makes no request."""
-    values.mapping(entry, option, keys=_KEYS)
+    ENTRY.parse(entry, option)
     try:
         wanted = parse_declared(entry)
-        _abandons_volumes(entry)
-        resolve_settings(entry, wanted.cluster.region)
+        if with_credentials:
+            resolve_settings(entry, wanted.cluster.region)
     except InputError as error:
-        if not error.option.startswith(_KEYS):
+        if not error.option.startswith(tuple(ENTRY.options)):
             raise
         raise InputError(f"{option}.{error.option}", error.problem) from None
     return wanted.name
@@ -98,7 +97,7 @@ def _refuse_losing_nodes(objection: str, wanted: WantedPool, entry: Mapping[str,
 
 
 def parse_declared(entry: Mapping[str, Any]) -> WantedPool:
-    wanted = WantedPool.parse(with_kubelet_config(entry))
+    wanted = WantedPool.parse(entry)
     if not wanted.present:
         return wanted
     for needed in ("node_type", "size"):

@@ -7,7 +7,7 @@ from .._clients.scaleway import PATIENCE
 from .._errors import InputError
 from .._locality import Id
 from .._module import Params, Reporter
-from .._pool.options.spec import parse_tags
+from .._pool.options.table import TAGS
 from .pool import Object, describe, lineage
 from .reconcile import connect
 
@@ -18,7 +18,7 @@ def find_pools(params: Params, report: Reporter) -> list[Object]:
         raise InputError("id", "give either this or cluster_id, and not both.")
     target = Id.parse(params[by[0]], by[0])
     name = None if params["name"] is None else values.text(params["name"], "name").strip()
-    tags = set(parse_tags(params["tags"], "tags"))
+    tags = set(TAGS.parse(params["tags"], "tags"))
     api = connect(params, target.region, PATIENCE, report)
     pools = api.pools(target.uuid) if by == ["cluster_id"] else list(filter(None, [api.find_pool(target.uuid)]))
     if name is not None:

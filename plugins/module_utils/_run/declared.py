@@ -9,27 +9,18 @@ from typing import Any, Protocol
 from .. import _values as values
 from .._clients.kubernetes import Cluster
 from .._cluster.records import Records
-from .._errors import InputError
+from .._errors import InputError, Mistakes
 from .._pool.created import Listing
 from .._pool.model import Host, PoolPlan, PoolRecord
-from .._pool.options.names import OWN, pool_name
-from .._pool.options.spec import (
-    MOST_MACHINES,
-    OPTIONS,
-    TRAITS,
-    HostSettings,
-    Machine,
-    PoolSpec,
-    parse_state,
-    with_cluster_version,
-    with_kubelet_config,
-)
+from .._pool.options.machines import MOST_MACHINES, TRAITS, Machine
+from .._pool.options.names import OWN
+from .._pool.options.spec import HostSettings, PoolSpec, with_cluster_version
+from .._pool.options.table import ENTRY
 from .._pool.planning.on_demand import as_listed
 from .._pool.planning.power import with_those_that_are_off
+from .._schema import STATE
 from .._values import Version, listed
 from .providers import PROVIDERS
-
-_KEYS = ("provider", "kubelet_args", *OPTIONS)
 
 
 class Inventory(Protocol):
@@ -91,26 +82,37 @@ class Declared:
             )
 
 
-def parse_declared(muster_pools: object, inventory: Inventory) -> list[Declared]:
+def parse_declared(muster_pools: object, inventory: Inventory, *, with_credentials: bool = True) -> list[Declared]:
     """Checks the whole list, and makes no request."""
     pools: dict[str, Declared] = {}
-    for index, item in enumerate(values.sequence(muster_pools, "muster_pools")):
-        option = f"muster_pools[{index}]"
-        entry = written = values.mapping(item, option)
-        provider = values.choice(entry.get("provider") or OWN, f"{option}.provider", (OWN, *PROVIDERS))
-        if provider in PROVIDERS:
-            name = PROVIDERS[provider].check(entry, option)
-        else:
-            entry = _own_options(values.mapping(entry, option, keys=_KEYS), option, inventory)
-            name = pool_name(entry.get("name"), f"{option}.name")
-        present = parse_state(entry.get("state") or "present", f"{option}.state") == "present"
-        if name in pools:
-            raise InputError(f"{option}.name", f"'{name}' is the name of {pools[name].option} too. Keep one.")
-        pattern = _pattern(written, option) if present else ""
-        pools[name] = Declared(name, provider, present, option, entry, pattern)
-        if provider == OWN:
-            pools[name].spec(None).check_time_zones(f"{option}.")
+    with Mistakes() as mistakes:
+        for index, item in enumerate(values.sequence(muster_pools, "muster_pools")):
+            with mistakes.noted():
+                pool = _entry(item, f"muster_pools[{index}]", inventory, with_credentials)
+                if pools.setdefault(pool.name, pool) is not pool:
+                    problem = f"'{pool.name}' is the name of {pools[pool.name].option} too. Keep one."
+                    raise InputError(f"{pool.option}.name", problem)
     return list(pools.values())
+
+
+def _entry(item: object, option: str, inventory: Inventory, with_credentials: bool) -> Declared:
+    entry = written = values.mapping(item, option)
+    provider = values.choice(entry.get("provider") or OWN, f"{option}.provider", (OWN, *PROVIDERS))
+    if provider in PROVIDERS:
+        name = PROVIDERS[provider].check(entry, option, with_credentials)
+    else:
+        with Mistakes() as mistakes:
+            ENTRY.note_unknown_keys(written, option, mistakes)
+            # A misspelt option is not also missing.
+            unless, entry = "is missing" if mistakes.errors else None, {**written, "machines": None}
+            with mistakes.noted(unless):
+                entry = _own_options(written, option, inventory)
+            with mistakes.noted(unless):
+                spec = Declared("", provider, True, option, entry).spec(None)
+                spec.check_time_zones(f"{option}.")
+        name = spec.name
+    present = STATE.parse(entry.get("state") or "present", f"{option}.state") == "present"
+    return Declared(name, provider, present, option, entry, _pattern(written, option) if present else "")
 
 
 def narrowed(pools: list[Declared], only: Collection[str] | None) -> list[Declared]:
@@ -150,7 +152,6 @@ def _pattern(entry: Mapping[str, Any], option: str) -> str:
 
 
 def _own_options(entry: dict[str, Any], option: str, inventory: Inventory) -> dict[str, Any]:
-    options = with_kubelet_config(entry, f"{option}.")
     if entry.get("machine") is not None:
         if entry.get("machines") is not None:
             raise InputError(
@@ -158,16 +159,16 @@ def _own_options(entry: dict[str, Any], option: str, inventory: Inventory) -> di
                 "cannot go with machines. Keep machine to have the hooks create the machines, or machines to pick "
                 "them from the inventory.",
             )
-        return options
+        return entry
     if str(entry.get("state")).strip().lower() == "absent":
         # The record knows the members, so the group that they came from may be gone already.
-        return {**options, "machines": None}
+        return {**entry, "machines": None}
     if entry.get("machines") is None:
         raise InputError(
             f"{option}.machines",
             "is missing. Name the candidates by an inventory group or pattern, or set machine to have them created.",
         )
-    return {**options, "machines": _machines(entry["machines"], f"{option}.machines", inventory)}
+    return {**entry, "machines": _machines(entry["machines"], f"{option}.machines", inventory)}
 
 
 def _machines(value: object, option: str, inventory: Inventory) -> list[dict[str, str]]:

@@ -14,8 +14,9 @@ from .._module import Reporter, Result
 
 @dataclass(frozen=True)
 class Provider:
-    #: Takes an entry of muster_pools and how errors name it. Returns the pool's name, and makes no request.
-    check: Callable[[Mapping[str, Any], str], str]
+    #: Takes an entry of muster_pools, how errors name it, and whether it needs credentials.
+    #: Returns the pool's name, and makes no request.
+    check: Callable[[Mapping[str, Any], str, bool], str]
     #: Takes the entry, the cluster, check mode and the reporter.
     apply: Callable[[Mapping[str, Any], Cluster, bool, Reporter], Result]
     #: The secrets in a muster_pools that has not been checked yet.

@@ -9,7 +9,7 @@ import pytest
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import JSON_PATCH, Cluster, path
 from ansible_collections.muster.kube.plugins.module_utils._cluster.placement import find_placement, record_placement
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
-from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import OPTIONS
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.table import POOL
 from ansible_collections.muster.kube.plugins.modules import node_pool_info
 from support import until
 from support.ansible import call
@@ -29,7 +29,7 @@ def test_blank_machines_are_set_aside_planned_and_not_waited_for(pool, nodes):
     assert made["changed"]
     assert [(step["wave"], step["verb"], step["node"]) for step in made["plan"]] == [(1, "join", "a"), (1, "join", "b")]
     assert set(made["pool"]) == {
-        *OPTIONS,
+        *POOL.options,
         "provider",
         "id",
         "status",

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ansible_collections.muster.kube.plugins.module_utils._control_plane import age, backups
-from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.spec import Backups
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.table import BACKUP, Backups
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.operations.restore import revision_bump
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError, MusterError
 from support import ROOT
@@ -162,7 +162,7 @@ def key_pair(request, tmp_path_factory):
 
 def test_an_encrypted_backup_opens_with_the_real_age_and_leaves_nothing_in_clear(tmp_path, key_pair):
     private, public = key_pair
-    folder, encrypt_to = tmp_path / "backups", Backups.parse({"encrypt_to": public}, "backup").encrypt_to
+    folder, encrypt_to = tmp_path / "backups", BACKUP.parse({"encrypt_to": public}, "backup").encrypt_to
     store(folder, 1)
     names = [store(folder, second, encrypt_to=encrypt_to) for second in (2, 3, 4)]
     assert {path.name for path in tmp_path.rglob("*")} == {"backups", ".gitignore", *names[1:]}
@@ -196,7 +196,7 @@ def test_a_wrong_key_and_a_damaged_archive_are_told_apart(tmp_path, key_pair):
 )
 def test_settings_that_would_leak_or_lose_a_backup_are_refused(written, words):
     with pytest.raises(MusterError, match=words) as error:
-        Backups.parse(written, "backup")
+        BACKUP.parse(written, "backup")
     assert "ABC" not in str(error.value)
 
 

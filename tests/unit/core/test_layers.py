@@ -13,8 +13,8 @@ UTILS = ROOT / "plugins" / "module_utils"
 LAYERS = [
     "_cache _clock _disruption _errors _lineage _pod_network _secrets _terminal",
     "_certificates _formats _processes _query _spelling _values",
-    "_labels _locality _options _releases",
-    "_marks",
+    "_labels _locality _options _releases _schema",
+    "_marks _reference",
     "_agent _clients _pool",
     "_cluster _module",
     "_host _job _kapsule _lab",
@@ -24,17 +24,17 @@ LAYERS = [
 ]
 #: Of each package, the files that are pure. A folder stands for all of its files.
 PURE = {
-    "": """_disruption _errors _formats _labels _lineage _locality _marks _releases _secrets _spelling _terminal
-        _values _pool""",
+    "": """_disruption _errors _formats _labels _lineage _locality _marks _reference _releases _schema _secrets
+        _spelling _terminal _values _pool""",
     "_job": """files/helpers files/options following/diagnose following/patience following/proxies following/startup
         following/views manifests/clone manifests/injected manifests/manifest manifests/merge names options/cautions
-        options/containers options/cron options/sensitive options/sets options/spec reporting/logtext reporting/outcome
-        reporting/outputs running/graph""",
-    "_addon": "changes chart/release objects ownership readiness record sensitive spec",
+        options/containers options/cron options/sensitive options/sets options/spec options/table
+        reporting/logtext reporting/outcome reporting/outputs running/graph""",
+    "_addon": "changes chart/release objects ownership readiness record sensitive spec table",
     "_control_plane": "config decide declaration operations planning projection snapshot",
     "_agent": "control_plane/quorum",
     "_pod_network": "peers",
-    "_kapsule": "plan pool spec",
+    "_kapsule": "plan pool spec table",
     "_lab": "spec",
     "_cluster": "migrations",
     "_run": "waves/recovery waves/wave",

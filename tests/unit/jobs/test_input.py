@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.muster.kube.plugins.module_utils._errors import InputError
-from ansible_collections.muster.kube.plugins.module_utils._job.options import declared, sensitive, sets, spec
+from ansible_collections.muster.kube.plugins.module_utils._job.options import declared, sensitive, sets, table
 from ansible_collections.muster.kube.plugins.module_utils._job.options.sets import SetSpec
 from ansible_collections.muster.kube.plugins.modules import job, job_set
 from support.ansible import call
@@ -123,7 +123,7 @@ ANYTHING = st.recursive(
 
 
 @settings(max_examples=600)
-@given(st.sampled_from([*spec.OPTIONS, "needs", "isolated", *["pod_spec", "patch"] * 5]), ANYTHING)
+@given(st.sampled_from([*table.JOB.options, "needs", "isolated", *["pod_spec", "patch"] * 5]), ANYTHING)
 def test_no_value_of_any_option_gives_a_traceback(option, value):
     jobs = [{"name": "a", "image": "x", "command": "x", option: value}]
     assert isinstance(sensitive.secrets_in({"jobs": jobs}), list)

@@ -6,7 +6,7 @@ import yaml
 from ansible_collections.muster.kube.plugins.inventory import nodes
 from ansible_collections.muster.kube.plugins.module_utils._pool.describe import plan_table
 from ansible_collections.muster.kube.plugins.module_utils._pool.options import policy
-from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import OPTIONS, PoolSpec
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import PoolSpec
 from ansible_collections.muster.kube.plugins.module_utils._query import compile_query
 from ansible_collections.muster.kube.plugins.module_utils._run.declared import parse_declared
 from ansible_collections.muster.kube.plugins.modules import node_pool, node_pool_info

@@ -140,6 +140,6 @@ def test_a_bad_limit_is_refused_by_name(options, words):
 
 
 def test_the_limits_are_stored_as_they_parse():
-    assert policy.as_option(drain_policy(evict_jobs_after="Never")) == policy.DEFAULTS["drain"]
+    assert policy.as_option(drain_policy(evict_jobs_after="Never")) == policy.as_option(drain_policy())
     limited = drain_policy(evict_jobs_after=0, skip_terminating_after="1h")
     assert drain_policy(**policy.as_option(limited)) == limited != drain_policy()

@@ -1,4 +1,5 @@
 ---
+# yaml-language-server: $schema=../../../../meta/schema.json
 muster_kubeconfig: ~/.kube/config
 
 muster_pools:

@@ -1,4 +1,5 @@
 ---
+# yaml-language-server: $schema=../../../../meta/schema.json
 muster_cluster:
   name: prod
   version: "1.36"

@@ -1,4 +1,5 @@
 ---
+# yaml-language-server: $schema=../../../../meta/schema.json
 muster_cluster:
   name: ci
   version: "1.36"

@@ -1,4 +1,5 @@
 ---
+# yaml-language-server: $schema=../../../../meta/schema.json
 # With no pools, the control plane's host takes pods too.
 muster_cluster:
   name: home

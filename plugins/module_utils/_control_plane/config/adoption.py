@@ -19,7 +19,8 @@ from ..planning.roster import fresh_record
 from ..snapshot import Candidate, Inspection
 from .kubeadm_config import LOOPBACK, PROXY_ENDPOINT, encryption_of, rehosted
 from .overrides import API_VERSIONS, Document, differences, patched
-from .spec import OLDEST, OPTION, ClusterSpec, Endpoint, given_options
+from .spec import OPTION, ClusterSpec, given_options
+from .table import OLDEST, Endpoint
 
 _ADOPT = f"{OPTION}.adopt"
 _SECTIONS = {

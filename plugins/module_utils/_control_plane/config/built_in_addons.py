@@ -1,12 +1,14 @@
-"""The options `metrics`, `storage` and `load_balancer`. Each stands for an add-on, from the template of its name."""
+"""The options `metrics`, `storage` and `load_balancer`. Each stands for an add-on, from the template of its name.
+
+The parsed option is the template's `value`. False removes the add-on.
+"""
 
 from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable
 from ipaddress import IPv4Address, IPv4Network, collapse_addresses, summarize_address_range
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ... import _values as values
 from ..._errors import InputError
@@ -18,7 +20,7 @@ _VOLUMES = "/var/lib/volumes"
 _NO_PLACE_FOR_VOLUMES = r"/(bin|boot|dev|etc|lib|proc|run|sbin|sys|tmp|usr|var/lib/(kubelet|etcd)|var/run)(/.*)?|/"
 
 
-def _storage(value: object, option: str) -> str | bool:
+def parse_storage(value: object, option: str) -> str | bool:
     """The folder."""
     if not is_a_map(value):
         return values.boolean(value, option) and _VOLUMES
@@ -31,7 +33,7 @@ def _storage(value: object, option: str) -> str | bool:
     return folder
 
 
-def _load_balancer(value: object, option: str) -> list[str] | bool:
+def parse_load_balancer(value: object, option: str) -> list[str] | bool:
     """The addresses, as subnets that do not overlap."""
     given = values.mapping(value, option, keys=("addresses",)) if is_a_map(value) else {}
     if not is_a_map(value) and not values.boolean(value, option):
@@ -63,14 +65,12 @@ def _subnets(written: str, option: str) -> list[IPv4Network]:
 class BuiltIn(NamedTuple):
     addon: str
     namespace: str
-    #: Gives the template's `value`, or False for an add-on that is to be removed.
-    parse: Callable[[object, str], Any]
 
 
 #: What `network.policy` stands for: the enforcer, or else a warning to whoever creates a policy.
 NETWORK_POLICY = "muster-network-policy"
 BUILT_IN = {
-    "metrics": BuiltIn("muster-metrics", "kube-system", values.boolean),
-    "storage": BuiltIn("muster-storage", "local-path-storage", _storage),
-    "load_balancer": BuiltIn("muster-load-balancer", "metallb-system", _load_balancer),
+    "metrics": BuiltIn("muster-metrics", "kube-system"),
+    "storage": BuiltIn("muster-storage", "local-path-storage"),
+    "load_balancer": BuiltIn("muster-load-balancer", "metallb-system"),
 }

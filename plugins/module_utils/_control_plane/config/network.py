@@ -33,21 +33,15 @@ class Network:
     policy: bool | None
 
     @classmethod
-    def parse(cls, value: object, option: str) -> Network:
-        keys = ("provider", "pod_subnet", "service_subnet", "node_subnet", "kube_proxy", "policy")
-        given = {key: item for key, item in values.mapping(value, option, keys=keys).items() if item not in (None, "")}
-        named = given.get("provider")
-        provider = "" if named is None else values.choice(named, f"{option}.provider", (*peers.PROVIDERS, "addon"))
-        written = {"pod_subnet": "10.244.0.0/16", "service_subnet": "10.96.0.0/16", "node_subnet": None, **given}
-        subnets = {key: _subnets(written[key], f"{option}.{key}") for key in keys[1:4]}
-        _check(subnets, provider, option)
-        proxy = given.get("kube_proxy", True)
-        patched = is_a_map(proxy)
+    def of(cls, read: dict[str, Any], option: str) -> Network:
+        subnets = {key: found for key, found in read.items() if key.endswith("_subnet")}
+        _check(subnets, read["provider"] or "", option)
+        proxy = read["kube_proxy"]
         return cls(
-            provider=provider,
-            kube_proxy=patched or values.boolean(proxy, f"{option}.kube_proxy"),
-            kube_proxy_patch=_patch(proxy, f"{option}.kube_proxy") if patched else {},
-            policy=values.boolean(given["policy"], f"{option}.policy") if "policy" in given else None,
+            provider=read["provider"] or "",
+            kube_proxy=proxy is not False,
+            kube_proxy_patch=proxy if isinstance(proxy, dict) else {},
+            policy=read["policy"],
             **{key: ",".join(map(str, found)) for key, found in subnets.items()},
         )
 
@@ -61,11 +55,13 @@ def is_a_map(value: object) -> bool:
     return isinstance(value, dict) or str(value).lstrip().startswith("{")
 
 
-def _patch(value: object, option: str) -> dict[str, Any]:
+def parse_kube_proxy(value: object, option: str) -> dict[str, Any] | bool:
+    if not is_a_map(value):
+        return values.boolean(value, option)
     return reading.document(values.mapping(value, option, keys=("apiVersion", "kind", "metadata", "spec")), option)
 
 
-def _subnets(value: object, option: str) -> list[Subnet]:
+def parse_subnets(value: object, option: str) -> list[Subnet]:
     found = []
     for item in values.sequence(value, option, commas=True):
         written = reading.line(item, option)
@@ -106,18 +102,18 @@ class Dns:
     domain: str
     corefile: str | None
 
-    @classmethod
-    def parse(cls, value: object, option: str) -> Dns:
-        given = values.mapping(value, option, keys=("domain", "corefile"))
-        domain = reading.line(given.get("domain") or "cluster.local", f"{option}.domain").lower().rstrip(".")
-        if not is_dns_name(domain):
-            raise InputError(f"{option}.domain", f"{values.quoted(domain)} is not a domain. Write cluster.local.")
-        corefile = values.text(given.get("corefile") or "", f"{option}.corefile")
-        if corefile and "{" not in corefile:
-            raise InputError(
-                f"{option}.corefile", "has no server block. Give the Corefile's text, such as by lookup('file', ...)."
-            )
-        return cls(domain, corefile or None)
+
+def parse_domain(value: object, option: str) -> str:
+    domain = reading.line(value, option).lower().rstrip(".")
+    if not is_dns_name(domain):
+        raise InputError(option, f"{values.quoted(domain)} is not a domain. Write cluster.local.")
+    return domain
+
+
+def parse_corefile(value: object, option: str) -> str:
+    if "{" not in (corefile := values.text(value, option)):
+        raise InputError(option, "has no server block. Give the Corefile's text, such as by lookup('file', ...).")
+    return corefile
 
 
 def ipv4_address(value: object, option: str) -> str:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ... import _values as values
 from ..._errors import InputError
 from ..._labels import is_dns_label, is_dns_name
+from ..._schema import DNS_LABEL, DNS_NAME, DURATION, Option, Table, a_list, a_map, text
 
 #: In seconds. The API server issues no token for less than the first.
-_SHORTEST, _USUAL, _LONGEST = 600, 30 * 86400, 3650 * 86400
+_SHORTEST, _LONGEST = 600, 3650 * 86400
+_ROLE = r"[^\s/%]*[^\s/%.][^\s/%]*"
 
 
 @dataclass(frozen=True)
@@ -28,38 +30,62 @@ class User:
         return f"{self.role} in {', '.join(self.namespaces) or 'the whole cluster'}"
 
 
-def parse_users(value: object, option: str) -> list[User]:
-    users: dict[str, User] = {}
-    for index, item in enumerate(values.sequence(value, option)):
-        user = _user(item, f"{option}[{index}]")
-        if users.setdefault(user.name, user) is not user:
-            raise InputError(f"{user.option}.name", f"'{user.name}' is {users[user.name].option} too. Use another.")
-    return list(users.values())
+def _name(value: object, option: str) -> str:
+    if not (is_dns_name(name := values.text(value, option).strip()) and len(name) <= 63):
+        problem = f"{values.quoted(name)} cannot name a user. Use up to 63 small letters, digits, '-' and '.'."
+        raise InputError(option, problem)
+    return name
+
+
+def _role(value: object, option: str) -> str:
+    if not re.fullmatch(_ROLE, role := values.text(value, option).strip()):
+        raise InputError(option, f"{values.quoted(role)} cannot name a ClusterRole. Write one such as view.")
+    return role
+
+
+def _lifetime(lifetime: int, option: str) -> int:
+    if not _SHORTEST <= lifetime <= _LONGEST:
+        raise InputError(option, f"is {lifetime} s. Give from 10m to 3650d, such as 90d.")
+    return lifetime
+
+
+def _namespace(value: object, option: str) -> str:
+    if not is_dns_label(name := values.text(value, option).strip()):
+        raise InputError(option, f"{values.quoted(name)} cannot name a namespace. Correct it.")
+    return name
 
 
 def _user(value: object, option: str) -> User:
-    given = values.mapping(value, option, keys=("name", "role", "namespaces", "expires"))
-    for key in (key for key in ("name", "role") if given.get(key) in (None, "")):
-        raise InputError(f"{option}.{key}", "is missing. Write an entry such as {name: auditor, role: view}.")
-    name, role = (values.text(given[key], f"{option}.{key}").strip() for key in ("name", "role"))
-    if not (is_dns_name(name) and len(name) <= 63):
-        raise InputError(
-            f"{option}.name",
-            f"{values.quoted(name)} cannot name a user. Use up to 63 small letters, digits, '-' and '.'.",
-        )
-    if not re.fullmatch(r"[^\s/%]*[^\s/%.][^\s/%]*", role):
-        raise InputError(f"{option}.role", f"{values.quoted(role)} cannot name a ClusterRole. Write one such as view.")
-    lifetime = _USUAL if given.get("expires") in (None, "") else values.duration(given["expires"], f"{option}.expires")
-    if not _SHORTEST <= lifetime <= _LONGEST:
-        raise InputError(f"{option}.expires", f"is {lifetime} s. Give from 10m to 3650d, such as 90d.")
-    namespaces = _namespaces(given["namespaces"], f"{option}.namespaces") if "namespaces" in given else ()
-    return User(name, role, namespaces, lifetime, option)
+    read = _USER.parse(value, option)
+    # An empty list, as a template may give, must not grant the role everywhere.
+    if "namespaces" in values.mapping(value, option) and not read["namespaces"]:
+        remedy = "Name some, or leave it out to give the role in the whole cluster."
+        raise InputError(f"{option}.namespaces", f"is empty. {remedy}")
+    return User(read["name"], read["role"], tuple(sorted(set(read["namespaces"]))), read["expires"], option)
 
 
-def _namespaces(value: object, option: str) -> tuple[str, ...]:
-    names = sorted({values.text(each, option).strip() for each in values.sequence(value, option, commas=True)})
-    if not names:
-        raise InputError(option, "is empty. Name some, or leave it out to give the role in the whole cluster.")
-    for name in (name for name in names if not is_dns_label(name)):
-        raise InputError(option, f"{values.quoted(name)} cannot name a namespace. Correct it.")
-    return tuple(names)
+def _with_own_names(listed: tuple[User, ...], _option: str) -> list[User]:
+    users: dict[str, User] = {}
+    for user in (user for user in listed if users.setdefault(user.name, user) is not user):
+        raise InputError(f"{user.option}.name", f"'{user.name}' is {users[user.name].option} too. Use another.")
+    return list(listed)
+
+
+_USER = Table(
+    {
+        "name": Option(text(_name, DNS_NAME), "Up to 63 lower-case letters, digits, `-` and `.`.", required=True),
+        "role": Option(text(_role, _ROLE), "A ClusterRole, such as `view`.", required=True),
+        "namespaces": Option(
+            a_list(text(_namespace, DNS_LABEL), commas=True),
+            "Where the role is bound. They must exist once the add-ons are applied. By default the whole cluster.",
+            [],
+        ),
+        "expires": Option(
+            DURATION.then(_lifetime),
+            "From `10m` to `3650d`. A run in the last third of that writes a new file, and earlier copies last until "
+            "they expire.",
+            "30d",
+        ),
+    }
+)
+USERS = a_list(replace(a_map(_USER), parse=_user)).then(_with_own_names)

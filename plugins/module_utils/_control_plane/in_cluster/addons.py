@@ -16,7 +16,7 @@ from ..._cluster.unprovided import POLICY_WARNING
 from ..._errors import InputError, MusterError
 from ..._host.parts import Render
 from ..._host.sources import is_url
-from ..._job.options.spec import HELPER_IMAGE
+from ..._job.options.table import HELPER_IMAGE
 from ..._module import Reporter, Result
 from ..config.built_in_addons import BUILT_IN, NETWORK_POLICY
 from ..config.spec import OPTION, Addon

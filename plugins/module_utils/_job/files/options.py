@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from ... import _values as values
 from ..._errors import InputError
-from ..options.containers import clean_text
 
 #: For all of a job's files together, and for each of its artifacts.
 MOST_BYTES, MOST_ENTRIES = 4 << 30, 100_000
@@ -105,23 +104,15 @@ def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
-def _items(value: object, option: str, keys: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Text stands for the first key."""
-    items = values.sequence(value, option)
+def _items(items: Sequence[dict[str, Any]], option: str, first: str) -> Iterator[tuple[str, dict[str, Any]]]:
     if len(items) > MOST_ITEMS:
         raise InputError(
             option, f"has {len(items)} items, and the limit is {MOST_ITEMS}. Name the folder that holds them."
         )
-    for index, item in enumerate(items):
-        where = f"{option}[{index}]"
-        given = {keys[0]: item} if isinstance(item, str) else values.mapping(item, where, keys=keys)
-        if not _text(given.get(keys[0]), f"{where}.{keys[0]}"):
-            raise InputError(f"{where}.{keys[0]}", "is missing or empty. Give a path.")
-        yield where, given
-
-
-def _text(value: object, option: str) -> str:
-    return "" if value is None else clean_text(value, option).strip()
+    for index, given in enumerate(items):
+        if not given[first]:
+            raise InputError(f"{option}[{index}].{first}", "is empty. Give a path.")
+        yield f"{option}[{index}]", given
 
 
 def _in_the_container(written: str, option: str, working_dir: str | None) -> str:
@@ -133,40 +124,30 @@ def _in_the_container(written: str, option: str, working_dir: str | None) -> str
     return "/" + path.lstrip("/") + ("/" if path.endswith("/.") else "")
 
 
-def parse_files(value: object, option: str, working_dir: str | None) -> tuple[FileSource, ...]:
+def parse_files(items: Sequence[dict[str, Any]], option: str, working_dir: str | None) -> tuple[FileSource, ...]:
     return tuple(
         FileSource(
-            where,
-            _text(given["src"], f"{where}.src"),
-            _in_the_container(_text(given.get("dest"), f"{where}.dest"), f"{where}.dest", working_dir),
-            tuple(
-                _text(each, f"{where}.exclude")
-                for each in values.sequence(given.get("exclude"), f"{where}.exclude", commas=True)
-            ),
+            where, each["src"], _in_the_container(each["dest"] or "", f"{where}.dest", working_dir), each["exclude"]
         )
-        for where, given in _items(value, option, ("src", "dest", "exclude"))
+        for where, each in _items(items, option, "src")
     )
 
 
-def parse_artifacts(value: object, option: str, working_dir: str | None) -> tuple[Artifact, ...]:
+def parse_artifacts(items: Sequence[dict[str, Any]], option: str, working_dir: str | None) -> tuple[Artifact, ...]:
     found: dict[str, Artifact] = {}
-    for where, given in _items(value, option, ("path", "dest", "optional")):
-        path = posixpath.normpath(
-            _in_the_container(_text(given["path"], f"{where}.path"), f"{where}.path", working_dir)
-        )
+    for where, given in _items(items, option, "path"):
+        path = posixpath.normpath(_in_the_container(given["path"], f"{where}.path", working_dir))
         if path == "/" or set(path) & set("*?"):
             raise InputError(f"{where}.path", f"{values.quoted(path)} is not one folder. Name one, such as /reports.")
         if path in found:
             raise InputError(f"{where}.path", f"{path} is {found[path].option} too. Keep one.")
-        optional = values.boolean(given.get("optional") or False, f"{where}.optional")
-        dest = _text(given.get("dest"), f"{where}.dest")
-        if values.looks_remote(dest):
+        if values.looks_remote(given["dest"] or ""):
             raise InputError(
                 f"{where}.dest",
                 "looks like a place on another machine, and artifacts are saved where the task runs. Name a folder "
                 "there; if its name has a colon, begin with ./",
             )
-        found[path] = Artifact(where, path, dest or None, optional)
+        found[path] = Artifact(where, path, given["dest"] or None, given["optional"])
     return tuple(found.values())
 
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from ... import _schema as schema
 from ... import _values as values
 from ..._errors import InputError
 from ..._labels import is_dns_label
+from ..._schema import Option, Table
 
 Object = dict[str, Any]
 
@@ -162,26 +165,34 @@ def _resources(value: object, option: str) -> Object:
     return resources
 
 
-_FIELDS: dict[str, tuple[str, Callable[[object, str], Any]]] = {
-    "image": ("image", word),
-    "command": ("command", _words),
-    "args": ("args", _words),
-    "env": ("env", _env),
-    "env_from": ("envFrom", raw_objects),
-    "working_dir": ("workingDir", clean_text),
-    "resources": ("resources", _resources),
-    "volume_mounts": ("volumeMounts", raw_objects),
-}
-OPTIONS = tuple(_FIELDS)
-
-
-def container_fields(options: Mapping[str, Any], prefix: str) -> Object:
-    parsed = {
-        field: parse(options[option], prefix + option)
-        for option, (field, parse) in _FIELDS.items()
-        if options.get(option) not in (None, "")
+OBJECT = replace(schema.MAP, parse=raw_object)
+_TEXT = schema.text(clean_text)
+_WORDS = schema.either("list or text", _words, schema.a_list(_TEXT), _TEXT)
+#: A sidecar takes these too.
+SHORTHAND = Table(
+    {
+        "image": Option(schema.text(word, schema.WORD), "It is needed, unless `from_pod` or `pod_spec` gives one."),
+        "command": Option(
+            _WORDS, "Text is split into words. No shell runs it, so an unquoted operator such as `&&` is refused."
+        ),
+        "args": Option(_WORDS, "The arguments, in the same forms."),
+        "env": Option(
+            schema.either("map or list", _env, schema.MAP, schema.a_list(schema.MAP)),
+            "Variables, as a map or as Kubernetes' list. Nothing in a value is expanded, and one may hold 128 KiB. The "
+            "value of one that is named like a credential, such as `DB_PASSWORD`, is masked in all output.",
+        ),
+        "env_from": Option(schema.a_list(OBJECT), "As a container's `envFrom`."),
+        "working_dir": Option(_TEXT, "The main container's working directory."),
+        "resources": Option(replace(schema.MAP, parse=_resources), "The main container's `requests` and `limits`."),
+        "volume_mounts": Option(schema.a_list(OBJECT), "As a container's `volumeMounts`."),
     }
-    return {field: value for field, value in parsed.items() if value}
+)
+
+
+def as_fields(read: Mapping[str, Any]) -> Object:
+    """Those of the parsed options that are a container's, as Kubernetes has them."""
+    given = {re.sub(r"_(\w)", lambda found: found[1].upper(), key): read[key] for key in SHORTHAND.options}
+    return {field: list(value) if isinstance(value, tuple) else value for field, value in given.items() if value}
 
 
 def dns_label(value: object, option: str) -> str:
@@ -201,8 +212,8 @@ def sidecar(value: object, option: str) -> Object:
         if not given.get(needed):
             raise InputError(option, f"has no {needed}. Give each sidecar a name and an image.")
     return {
-        **{key: item for key, item in given.items() if key not in _FIELDS},
-        **container_fields(given, f"{option}."),
+        **{key: item for key, item in given.items() if key not in SHORTHAND.options},
+        **as_fields(SHORTHAND.read(given, f"{option}.")),
         "name": dns_label(given["name"], f"{option}.name"),
         "restartPolicy": "Always",
     }

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from ... import _values as values
 from ..._errors import InputError
@@ -28,17 +26,6 @@ class CronSchedule:
     timezone: str
     overlap: str
 
-    @classmethod
-    def parse(cls, options: Mapping[str, Any], prefix: str) -> CronSchedule | None:
-        given = {key: options[key] for key in ("schedule", "timezone", "overlap") if options.get(key) not in (None, "")}
-        if "schedule" not in given:
-            return None
-        zone = values.time_zone(
-            values.text(given.get("timezone", "UTC"), f"{prefix}timezone").strip(), f"{prefix}timezone"
-        )
-        overlap = values.choice(given.get("overlap", "skip"), f"{prefix}overlap", OVERLAPS)
-        return cls(_fields(given["schedule"], f"{prefix}schedule"), zone.key, overlap)
-
     @property
     def for_debians_cron(self) -> str:
         """For Kubernetes a day with a step is a restriction like any other, and for that cron a kind of star."""
@@ -46,7 +33,11 @@ class CronSchedule:
         return " ".join(field.replace("*/", days.get(place, "*/")) for place, field in enumerate(fields))
 
 
-def _fields(value: object, option: str) -> str:
+def parse_time_zone(value: object, option: str) -> str:
+    return values.time_zone(values.text(value, option).strip(), option).key
+
+
+def parse_schedule(value: object, option: str) -> str:
     if not isinstance(value, str):
         raise InputError(option, f"must be text, but is {values.kind_of(value)}. {_EXAMPLE}")
     words = value.split()

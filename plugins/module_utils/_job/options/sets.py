@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ... import _values as values
-from ..._errors import InputError
+from ..._errors import InputError, Mistakes
 from ..files.options import Input, check_inputs
 from ..manifests import manifest
 from ..running import graph
 from . import containers
-from .spec import OPTIONS, JobSpec, any_name, positive
+from .spec import JobSpec
+from .table import IN_A_SET, any_name
 
 MOST_JOBS = 2000
 MOST_PODS = 10_000
-_JOB_KEYS = (*OPTIONS, "needs", "isolated")
 
 
 @dataclass(frozen=True)
@@ -55,15 +55,20 @@ class SetSpec:
         if len(items) > MOST_JOBS:
             raise InputError(option, f"has {len(items)} jobs, and the limit is {MOST_JOBS}. Split it, or use a matrix.")
         shared = {key: options[key] for key in ("run_id", "namespace") if options.get(key) not in (None, "")}
-        defaults = {**shared, **values.mapping(options.get("defaults"), "defaults", keys=set(_JOB_KEYS) - {"name"})}
+        defaults = {
+            **shared,
+            **values.mapping(options.get("defaults"), "defaults", keys=set(IN_A_SET.options) - {"name"}),
+        }
         # Alone first, so that a mistake in a default is not blamed on the first job.
         for given, prefix in ((shared, ""), (defaults, "defaults.")):
             JobSpec.parse({**given, "name": name, "state": "absent"}, prefix)
         forced = {"isolated": True} if options.get("isolate_all") else {}
-        jobs = tuple(
-            JobSpec.parse({**_over(defaults, item, f"{option}[{index}]"), **forced}, f"{option}[{index}].", name)
-            for index, item in enumerate(items)
-        )
+        parsed = []
+        with Mistakes() as mistakes:
+            for where, item in ((f"{option}[{index}]", item) for index, item in enumerate(items)):
+                with mistakes.noted():
+                    parsed.append(JobSpec.parse({**_over(defaults, item, where), **forced}, f"{where}.", name))
+        jobs = tuple(parsed)
         pods = sum(job.pod_count for job in jobs)
         if pods > MOST_PODS:
             raise InputError(option, f"would run {pods} pods, and the limit is {MOST_PODS}. Split the set.")
@@ -74,12 +79,15 @@ class SetSpec:
             _check_pod(job)
         limit = options.get("max_parallel")
         return cls(
-            name, jobs, None if limit in (None, "") else positive(limit, "max_parallel"), bool(options.get("fail_fast"))
+            name,
+            jobs,
+            None if limit in (None, "") else values.integer(limit, "max_parallel", minimum=1),
+            bool(options.get("fail_fast")),
         )
 
 
 def _over(defaults: Mapping[str, Any], item: object, option: str) -> dict[str, Any]:
-    own = values.mapping(item, option, keys=_JOB_KEYS)
+    own = values.mapping(item, option, keys=IN_A_SET.options)
     options = values.merged(defaults, own)
     _check_schedule_options({**own, "schedule": options.get("schedule")}, f"{option}.")
     if defaults.get("env") and own.get("env"):

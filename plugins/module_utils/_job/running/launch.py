@@ -15,7 +15,8 @@ from ..following.views import JobView
 from ..manifests import manifest
 from ..options import sensitive
 from ..options.containers import Object
-from ..options.spec import OBJECT_RESOURCES, JobSpec
+from ..options.spec import JobSpec
+from ..options.table import OBJECT_RESOURCES
 from .plan import JobStep
 from .submit import NotAdmitted, Submitter, passing_refusal
 

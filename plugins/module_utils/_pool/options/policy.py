@@ -13,20 +13,6 @@ from ..._errors import InputError
 #: Written in place of a duration, for a limit that is not set.
 NEVER = "never"
 
-DEFAULTS: dict[str, dict[str, Any]] = {
-    "upgrade_policy": {"max_unavailable": 1, "max_surge": 0},
-    "drain": {
-        "timeout": 600,
-        "force": False,
-        "delete_emptydir_data": False,
-        "evict_jobs_after": NEVER,
-        "skip_terminating_after": NEVER,
-        "skip_volumes_after": NEVER,
-    },
-    "healing": {"restart_after": 900, "replace_after": 1800, "max_unhealthy": "20%"},
-    "scale_down": {"utilization": 0.5, "after": 600},
-    "patching": {"packages": "security", "reboot": "when_needed", "reboot_timeout": 900, "lock_timeout": 300},
-}
 #: The upgrade_policy of a pool that creates its machines, and so is never short of a spare.
 SURGE = {"max_unavailable": 0, "max_surge": 1}
 
@@ -68,16 +54,6 @@ class UpgradePolicy:
     max_unavailable: Amount
     max_surge: Amount
 
-    @classmethod
-    def parse(cls, given: Mapping[str, Any], option: str) -> UpgradePolicy:
-        unavailable = Amount.parse(given["max_unavailable"], f"{option}.max_unavailable")
-        surge = Amount.parse(given["max_surge"], f"{option}.max_surge")
-        if unavailable.number == surge.number == 0:
-            raise InputError(
-                option, "with max_surge 0 and max_unavailable 0, no node could ever be updated. Raise one of them."
-            )
-        return cls(unavailable, surge)
-
     def budget(self, size: int) -> Budget:
         surge, unavailable = self.max_surge.rounded_up(size), self.max_unavailable.rounded_down(size)
         return Budget(size, surge, unavailable if surge or unavailable else 1)
@@ -95,26 +71,6 @@ class DrainPolicy:
     #: Seconds from when the node's last pod went.
     skip_volumes_after: int | None = None
 
-    @classmethod
-    def parse(cls, given: Mapping[str, Any], option: str) -> DrainPolicy:
-        policy = cls(
-            timeout(given["timeout"], f"{option}.timeout"),
-            values.boolean(given["force"], f"{option}.force"),
-            values.boolean(given["delete_emptydir_data"], f"{option}.delete_emptydir_data"),
-            _duration_or_never(given["evict_jobs_after"], f"{option}.evict_jobs_after"),
-            _duration_or_never(given["skip_terminating_after"], f"{option}.skip_terminating_after"),
-            _duration_or_never(given["skip_volumes_after"], f"{option}.skip_volumes_after"),
-        )
-        # Not skip_terminating_after: a pod may have been stuck since long before the drain.
-        for key in ("evict_jobs_after", "skip_volumes_after"):
-            if (getattr(policy, key) or 0) >= policy.timeout:
-                raise InputError(
-                    f"{option}.{key}",
-                    f"{getattr(policy, key)}s is not less than timeout ({policy.timeout}s), so the drain would fail "
-                    "first. Lower it, or raise timeout.",
-                )
-        return policy
-
 
 @dataclass(frozen=True)
 class Healing:
@@ -122,42 +78,50 @@ class Healing:
     replace_after: int
     max_unhealthy: Amount
 
-    @classmethod
-    def parse(cls, given: Mapping[str, Any], option: str) -> Healing:
-        restart = values.duration(given["restart_after"], f"{option}.restart_after")
-        replace = values.duration(given["replace_after"], f"{option}.replace_after")
-        if replace < restart:
-            raise InputError(
-                option, f"replace_after ({replace}s) comes before restart_after ({restart}s). Set both, in that order."
-            )
-        return cls(restart, replace, Amount.parse(given["max_unhealthy"], f"{option}.max_unhealthy"))
-
 
 @dataclass(frozen=True)
 class ScaleDown:
     utilization: float
     after: int
 
-    @classmethod
-    def parse(cls, given: Mapping[str, Any], option: str) -> ScaleDown:
-        match = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,20})?|\.[0-9]{1,20}) *(%?)", str(given["utilization"]).strip())
-        share = float(match[1]) / (100 if match[2] else 1) if match else -1
-        if not 0 <= share <= 1:
+
+def upgrade_policy(given: Mapping[str, Amount], option: str) -> UpgradePolicy:
+    if not any(amount.number for amount in given.values()):
+        raise InputError(
+            option, "with max_surge 0 and max_unavailable 0, no node could ever be updated. Raise one of them."
+        )
+    return UpgradePolicy(**given)
+
+
+def drain_policy(given: Mapping[str, Any], option: str) -> DrainPolicy:
+    # Not skip_terminating_after: a pod may have been stuck since long before the drain.
+    for key in ("evict_jobs_after", "skip_volumes_after"):
+        if (given[key] or 0) >= given["timeout"]:
             raise InputError(
-                f"{option}.utilization",
-                f"{values.quoted(given['utilization'])} is not a share of a node. Write a form such as 0.5 or 50%.",
+                f"{option}.{key}",
+                f"{given[key]}s is not less than timeout ({given['timeout']}s), so the drain would fail first. Lower "
+                "it, or raise timeout.",
             )
-        return cls(round(share, 4), values.duration(given["after"], f"{option}.after"))
+    return DrainPolicy(**given)
 
 
-def timeout(value: object, option: str) -> int:
-    seconds = values.duration(value, option)
-    if not seconds:
-        raise InputError(option, "is zero, which leaves no time at all. Give a duration such as 10m.")
-    return seconds
+def healing(given: Mapping[str, Any], option: str) -> Healing:
+    if (replace := given["replace_after"]) < (restart := given["restart_after"]):
+        raise InputError(
+            option, f"replace_after ({replace}s) comes before restart_after ({restart}s). Set both, in that order."
+        )
+    return Healing(**given)
 
 
-def _duration_or_never(value: object, option: str) -> int | None:
+def share(value: object, option: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,20})?|\.[0-9]{1,20}) *(%?)", str(value).strip())
+    found = float(match[1]) / (100 if match[2] else 1) if match else -1
+    if not 0 <= found <= 1:
+        raise InputError(option, f"{values.quoted(value)} is not a share of a node. Write a form such as 0.5 or 50%.")
+    return round(found, 4)
+
+
+def duration_or_never(value: object, option: str) -> int | None:
     if str(value).strip().lower() == NEVER:
         return None
     try:

@@ -2,67 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
-import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 from ... import _values as values
 from ..._disruption import Disruption
-from ..._errors import InputError
-from ..._labels import POOL_LABEL, PREFIX, Taint, label_value, parse_labels, parse_taints
-from ..._secrets import secrets_in
+from ..._errors import InputError, Mistakes
+from ..._labels import POOL_LABEL, Taint
+from ..._schema import Table
 from ..._values import Version
 from ..planning.patching import Patching
 from . import policy
-from .hooks import ON_DEMAND, parse_hooks
-from .names import pool_name
+from .hooks import ON_DEMAND
+from .machines import PICKERS, Machine
 from .policy import DrainPolicy, Healing, ScaleDown, UpgradePolicy
-from .windows import Window, parse_windows
-
-MOST_MACHINES, MOST_ZONES = 5000, 10
-#: What picks machines for a pool, and the label that each gives its node.
-PICKERS = {
-    "node_type": "node.kubernetes.io/instance-type",
-    "zone": "topology.kubernetes.io/zone",
-    "region": "topology.kubernetes.io/region",
-}
-TRAITS = (*PICKERS, "failure_domain")
-
-
-@dataclass(frozen=True)
-class Machine:
-    name: str
-    node_type: str = ""
-    zone: str = ""
-    region: str = ""
-    failure_domain: str = ""
-
-    @classmethod
-    def parse(cls, value: object, option: str) -> Machine:
-        given = values.mapping(value, option, keys=("name", *TRAITS)) if isinstance(value, Mapping) else {"name": value}
-        name = values.text(given.get("name") or "", f"{option}.name").strip()
-        if not 0 < len(name) <= 253:
-            raise InputError(option, "needs a name of at most 253 characters. Give the machine's host name.")
-        traits = {trait: label_value(given.get(trait), f"{option}.{trait}") for trait in PICKERS}
-        if given.get("failure_domain") is not None:
-            traits["failure_domain"] = values.text(given["failure_domain"], f"{option}.failure_domain").strip()
-        return cls(name, **traits)
-
-    @property
-    def key(self) -> str:
-        """Host names are the same whatever their letter case."""
-        return self.name.lower()
-
-    @property
-    def domain(self) -> str:
-        return self.failure_domain or self.zone
-
-    def as_option(self) -> dict[str, str]:
-        return {key: value for key, value in vars(self).items() if value}
+from .table import NESTED, POOL
+from .windows import Window
 
 
 @dataclass(frozen=True)
@@ -77,7 +37,7 @@ class HostSettings:
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> HostSettings:
-        return cls(**{key: _FIELDS[key][0](value, key) for key, value in options.items()})
+        return cls(**Table(POOL.part(*(each.name for each in fields(cls))), POOL.blank).read(options))
 
     def as_options(self) -> dict[str, Any]:
         return {**vars(self), "version": str(self.version) if self.version else None}
@@ -147,21 +107,25 @@ class PoolSpec:
         cls, options: Mapping[str, Any], prefix: str = "", *, current: PoolSpec | None = None, whole: bool = False
     ) -> PoolSpec:
         """An option left out keeps its `current` value; if the options are the `whole` truth, it means its default."""
-        given = {key: value for key, value in options.items() if key in OPTIONS and value is not None}
-        absent = parse_state(given.get("state", "present"), f"{prefix}state") == "absent"
+        given = POOL.given(options, prefix)
+        absent = str(given.get("state")).strip().lower() == "absent"
         kept = current.as_options() if current else {}
         kept = {"version": kept.get("version")} if whole and not absent else {**kept, "state": None}
-        kept = {key: value for key, value in kept.items() if value is not None}
         merged = {**kept, **given}
-        surge = {"upgrade_policy": policy.SURGE} if "machine" in merged else {}
-        for key, defaults in {**policy.DEFAULTS, **surge}.items():
-            written = values.mapping(given.get(key), prefix + key, keys=defaults)
-            base = defaults if key in given and not written else kept.get(key, defaults)
-            merged[key] = {**base, **{name: value for name, value in written.items() if value is not None}}
-        if "size" not in merged and not absent:
-            raise InputError(f"{prefix}size", "is missing. Say how many nodes the pool has, such as size: 3.")
-        parsed = {key: parse(merged.get(key, default), prefix + key) for key, (parse, default) in _FIELDS.items()}
-        spec = cls(machine_options=parsed.pop("machine"), **parsed)
+        for key in NESTED:
+            if not isinstance(written := _as_a_map(given.get(key)), dict):
+                continue
+            base = {} if key in given and not written else kept.get(key, {})
+            defaults = policy.SURGE if key == "upgrade_policy" and merged.get("machine") is not None else {}
+            merged[key] = {**defaults, **base, **{name: value for name, value in written.items() if value is not None}}
+        with Mistakes() as mistakes:
+            with mistakes.noted():
+                parsed = POOL.read(merged, prefix)
+            if merged.get("size") is None and not absent:
+                missing = "is missing. Say how many nodes the pool has, such as size: 3."
+                mistakes.errors.append(InputError(f"{prefix}size", missing))
+        parsed.update(machine_options=parsed.pop("machine"), size=parsed["size"] or 0)
+        spec = cls(**parsed)
         _check_on_demand(spec, prefix)
         check_startup_taints(spec.startup_taints, spec.taints, f"{prefix}startup_taints")
         return spec if absent else _with_bounds(spec, prefix, current, sized="size" in given)
@@ -221,10 +185,10 @@ class PoolSpec:
     def as_options(self) -> dict[str, Any]:
         """Options that parse back to this spec."""
         return {
-            **{key: getattr(self, key) for key in _FIELDS},
+            **{key: getattr(self, key) for key in POOL.options},
             "machine": self.machine_options,
             "zones": list(self.zones),
-            **{key: policy.as_option(getattr(self, key)) for key in policy.DEFAULTS},
+            **{key: policy.as_option(getattr(self, key)) for key in NESTED},
             **{key: getattr(self, key) or None for key in PICKERS},
             "version": str(self.version) if self.version else None,
             "taints": [taint.as_api() for taint in self.taints],
@@ -233,6 +197,13 @@ class PoolSpec:
             "windows": [window.text for window in self.windows],
             "machines": [machine.as_option() for machine in self.machines],
         }
+
+
+def _as_a_map(value: object) -> object:
+    """The table refuses one that is not."""
+    with contextlib.suppress(InputError):
+        return values.mapping(value, "")
+    return value
 
 
 def _with_bounds(spec: PoolSpec, prefix: str, current: PoolSpec | None, *, sized: bool) -> PoolSpec:
@@ -279,131 +250,7 @@ def check_startup_taints(startup: Iterable[Taint], lasting: Iterable[Taint], opt
             raise InputError(option, f"'{taint}' is in taints too. Keep it in one of them.")
 
 
-def with_kubelet_config(entry: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """An entry of muster_pools may give it under Scaleway's name."""
-    if "kubelet_args" in entry and "kubelet_config" in entry:
-        raise InputError(f"{prefix}kubelet_args", "is another name for kubelet_config, which is given too. Keep one.")
-    return {"kubelet_config": entry.get("kubelet_args"), **entry}
-
-
 def with_cluster_version(options: Mapping[str, Any], server: Callable[[], Version | None]) -> dict[str, Any]:
     """`version: cluster` stands for the API server's release."""
     follows = str(options.get("version")).strip().lower() == "cluster"
     return {**options, "version": (release := server()) and str(release)} if follows else dict(options)
-
-
-def parse_state(value: object, option: str) -> str:
-    return values.choice(value, option, ("present", "absent"))
-
-
-def _count(value: object, option: str) -> int:
-    return values.integer(value, option, maximum=MOST_MACHINES)
-
-
-def _bound(value: object, option: str) -> int | None:
-    return None if value is None else _count(value, option)
-
-
-def parse_version(value: object, option: str) -> Version | None:
-    return None if value in (None, "") else Version.parse(value, option)
-
-
-def parse_pool_labels(value: object, option: str) -> dict[str, str]:
-    labels = parse_labels(value, option)
-    for key in labels:
-        if key.startswith(PREFIX):
-            raise InputError(option, f"'{key}' has the prefix that the collection keeps for itself. Use another key.")
-    return labels
-
-
-def parse_tags(value: object, option: str) -> tuple[str, ...]:
-    tags = (values.text(tag, option).strip() for tag in values.sequence(value, option, commas=True))
-    return tuple(dict.fromkeys(filter(None, tags)))
-
-
-def _runtime(value: object, option: str) -> str:
-    if str(value).strip().lower() == "docker":
-        raise InputError(option, "the kubelet cannot use Docker by itself. Use containerd, or remote with cri-dockerd.")
-    return values.choice(value, option, ("containerd", "remote"))
-
-
-def _machines(value: object, option: str) -> tuple[Machine, ...]:
-    listed = values.sequence(value, option, commas=True)
-    if len(listed) > MOST_MACHINES:
-        raise InputError(option, f"names {len(listed)} machines, and a pool holds {MOST_MACHINES}. Split the pool.")
-    machines: dict[str, Machine] = {}
-    for index, item in enumerate(listed):
-        machine = Machine.parse(item, f"{option}[{index}]")
-        if machines.setdefault(machine.key, machine) is not machine:
-            raise InputError(option, f"names {values.quoted(machine.name)} twice. Keep one.")
-    return tuple(machines[key] for key in sorted(machines))
-
-
-def _machine_options(value: object, option: str) -> dict[str, Any] | None:
-    given = None if value is None else values.mapping(value, option)
-    public = re.compile(r"(ssh|authorized)_?keys?$", re.IGNORECASE)
-    for key in (key for key, item in (given or {}).items() if secrets_in(item if public.search(key) else {key: item})):
-        raise InputError(
-            f"{option}.{key}",
-            "looks like a secret, which the pool's record would hold in clear. Put it in a variable of its own, for "
-            "the hooks to read.",
-        )
-    return given
-
-
-def _zones(value: object, option: str) -> tuple[str, ...]:
-    zones = tuple(dict.fromkeys(label_value(zone, option) for zone in values.sequence(value, option, commas=True)))
-    if len(zones) > MOST_ZONES or "" in zones:
-        raise InputError(option, f"must name at most {MOST_ZONES} zones, none of them empty. Correct the list.")
-    return zones
-
-
-def _storable(parse: Callable[[object, str], Any]) -> Callable[[object, str], Any]:
-    def parse_storable(value: object, option: str) -> Any:
-        try:
-            return json.loads(json.dumps(parse(value, option), allow_nan=False))
-        except (TypeError, ValueError):
-            raise InputError(option, "holds a value that JSON cannot, such as a date. Quote that value.") from None
-
-    return parse_storable
-
-
-_FIELDS: dict[str, tuple[Callable[[Any, str], Any], Any]] = {
-    "name": (pool_name, None),
-    "state": (parse_state, "present"),
-    "size": (_count, 0),
-    "min_size": (_bound, None),
-    "max_size": (_bound, None),
-    "autoscaling": (values.boolean, False),
-    "autohealing": (values.boolean, False),
-    "version": (parse_version, None),
-    "kubelet_config": (_storable(values.mapping), None),
-    "labels": (parse_pool_labels, None),
-    "taints": (parse_taints, None),
-    "startup_taints": (parse_taints, None),
-    "tags": (parse_tags, None),
-    "upgrade_policy": (UpgradePolicy.parse, None),
-    "wait_for_pool_ready": (values.boolean, True),
-    "wait_timeout": (policy.timeout, 600),
-    "node_type": (label_value, None),
-    "zone": (label_value, None),
-    "region": (label_value, None),
-    "container_runtime": (_runtime, "containerd"),
-    "machines": (_machines, None),
-    "seed_images": (_storable(values.sequence), None),
-    "adopt": (values.boolean, False),
-    "takeover": (values.boolean, False),
-    "drain": (DrainPolicy.parse, None),
-    "healing": (Healing.parse, None),
-    "scale_down": (ScaleDown.parse, None),
-    "hooks": (parse_hooks, None),
-    "soak": (lambda value, option: values.duration(value or 0, option), 0),
-    "on_failure": (lambda value, option: values.choice(value or "rollback", option, ("rollback", "hold")), None),
-    "windows": (parse_windows, None),
-    "patching": (Patching.parse, None),
-    "power_timeout": (policy.timeout, 900),
-    "abandon_volumes": (values.boolean, False),
-    "machine": (_storable(_machine_options), None),
-    "zones": (_zones, None),
-}
-OPTIONS = tuple(_FIELDS)

@@ -11,7 +11,8 @@ from ..._errors import MusterError
 from ..._labels import CONTROL_PLANE_LABEL, is_dns_name
 from ..._values import listed
 from ..model import Member, PoolRecord, World
-from ..options.spec import PICKERS, PoolSpec
+from ..options.machines import PICKERS
+from ..options.spec import PoolSpec
 from .marks import already_on
 from .on_demand import why_it_waits
 

@@ -13,7 +13,8 @@ from dataclasses import replace
 from ..._clock import format_time
 from ..created import Backoff, Listing, Login
 from ..model import Host, Member, PoolRecord, Step, Wave, World
-from ..options.spec import Machine, PoolSpec
+from ..options.machines import Machine
+from ..options.spec import PoolSpec
 
 
 def written(machine: object) -> str:

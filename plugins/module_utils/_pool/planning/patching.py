@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from ... import _values as values
 from ..._errors import InputError
 from ..._labels import PREFIX
 from ..._values import listed
-from ..options.policy import timeout
 
 Kind = Literal["", "patch", "roll"]
 #: `version` moves these, behind its own checks of the skew.
 KUBERNETES_PACKAGES = ("kubelet", "kubeadm", "kubectl", "kubernetes-cni", "cri-tools")
+REBOOTS = ("when_needed", "always", "never")
 _KERNEL = r"linux-image-.*|kernel(-core|-uek|-rt)?"
 
 
@@ -27,25 +27,16 @@ class Patching:
     reboot_timeout: int
     lock_timeout: int
 
-    @classmethod
-    def parse(cls, given: Mapping[str, Any], option: str) -> Patching:
-        reboot = {"true": "always", "yes": "always", "false": "never", "no": "never"}.get(str(given["reboot"]).lower())
-        if reboot == "always":
-            raise InputError(f"{option}.reboot", "true could mean when_needed or always. Write one of those.")
-        return cls(
-            _packages(given["packages"], f"{option}.packages"),
-            reboot
-            or values.choice(
-                re.sub(r"(?<=\w)[- ](?=\w)", "_", str(given["reboot"])),
-                f"{option}.reboot",
-                ("when_needed", "always", "never"),
-            ),
-            timeout(given["reboot_timeout"], f"{option}.reboot_timeout"),
-            timeout(given["lock_timeout"], f"{option}.lock_timeout"),
-        )
+
+def parse_reboot(value: object, option: str) -> str:
+    if str(value).lower() in ("true", "yes"):
+        raise InputError(option, "true could mean when_needed or always. Write one of those.")
+    if str(value).lower() in ("false", "no"):
+        return "never"
+    return values.choice(re.sub(r"(?<=\w)[- ](?=\w)", "_", str(value)), option, REBOOTS)
 
 
-def _packages(value: object, option: str) -> str | tuple[str, ...]:
+def parse_packages(value: object, option: str) -> str | tuple[str, ...]:
     written = [values.text(item, option) for item in values.sequence(value, option, commas=True)]
     names = tuple(dict.fromkeys(word for item in written for word in item.split()))
     if len(names) == 1 and names[0].lower() in ("security", "all", "*"):
