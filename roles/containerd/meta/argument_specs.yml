@@ -53,7 +53,9 @@ argument_specs:
         default: {}
         description: >-
           By registry host, a map with any of C(url), C(mirrors), C(ca_file), C(cert_file), C(key_file), C(skip_verify),
-          C(username) and C(password).
+          C(username) and C(password). A key is C(HOST), C(HOST:PORT) or C(_default). A mirror's CA and login go under
+          its own host's key. Files are paths on the controller, or PEM text. A login is kept in C(config.toml), which
+          only root can read, and a change to it restarts containerd.
       containerd_service_overrides:
         type: raw
         default: {}

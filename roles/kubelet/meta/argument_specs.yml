@@ -12,7 +12,8 @@ argument_specs:
         default: present
         description: >-
           C(present), C(stopped) or C(absent). C(stopped) stops and disables the units. C(absent) removes the pods and
-          all that the role installed, and deletes the Node.
+          all that the role installed, and deletes the Node. C(absent) does not drain. A pool's member ignores this
+          variable.
       kubelet_version:
         type: raw
         description: >-
@@ -23,7 +24,7 @@ argument_specs:
         default: false
         description: >-
           Allows a change of minor version, runtime, cgroup driver or data directory. Outside a pool nothing drains the
-          node, so drain it first.
+          node, so drain it first. The role also needs it to stop or remove a pool's member directly.
       kubelet_takeover:
         type: bool
         default: false
@@ -33,12 +34,15 @@ argument_specs:
       kubelet_abandon_volumes:
         type: bool
         default: false
-        description: Lets C(absent) remove a working node that has the only copy of a local volume.
+        description: >-
+          Lets C(absent) remove a working node that has the only copy of a local volume. With no kubeconfig on the
+          controller, the role cannot see such a volume and does not refuse.
       kubelet_binary:
         type: raw
         description: >-
           The kubelet, as a path on the controller, a URL or C({src, checksum}), or a map of those by version or
-          architecture. May hold C({version}), C({minor}) and C({arch}). Unset, it is the official release.
+          architecture. May hold C({version}), C({minor}) and C({arch}). Unset, it is the official release. With a
+          version such as C("1.34"), a blank host gets the newest such file that exists.
       kubelet_binary_checksum:
         type: str
         description: >-
@@ -63,7 +67,8 @@ argument_specs:
         type: raw
         description: >-
           C({server, ca_file, cert_file, key_file}), for a site with its own PKI. Each file is given as
-          O(kubelet_ca_cert) is. A renewed file restarts the kubelet.
+          O(kubelet_ca_cert) is. A renewed file restarts the kubelet. The certificate must be for
+          C(CN=system:node:<name>, O=system:nodes).
       kubelet_client_ca_file:
         type: str
         description: >-
@@ -139,7 +144,8 @@ argument_specs:
         description: >-
           A list of archives, directories or single binaries. Each is a path on the controller, a URL or C({src,
           checksum, name}), and may hold C({arch}). Unset, it is the reference plugins, 1.9.1 on a new node. C([])
-          installs none.
+          installs none. The reference plugins never overwrite another tool's binary. Those that you name do, and the
+          original returns when they are removed.
       kubelet_cni_config:
         type: raw
         default: []
@@ -154,7 +160,8 @@ argument_specs:
         type: raw
         default: []
         description: >-
-          A list of C(key=value:Effect), C(key:Effect) or C({key, value, effect}), or a map of those by key.
+          A list of C(key=value:Effect), C(key:Effect) or C({key, value, effect}), or a map of those by key. A node
+          registers with them. A new C(NoExecute) taint evicts pods at once, unless a pool drains first.
       kubelet_unschedulable:
         type: bool
         default: false
@@ -170,7 +177,8 @@ argument_specs:
         default: []
         description: >-
           Images to preload and pin. Each is a registry reference, or a docker or OCI archive (plain, gzip or zstd) as a
-          path on the controller, a URL or C({src, checksum, name}).
+          path on the controller, a URL or C({src, checksum, name}). One that you take off the list is removed, unless
+          the host had it before.
       kubelet_sandbox_image:
         type: raw
         description: >-
@@ -190,7 +198,8 @@ argument_specs:
         type: raw
         default: {}
         description: >-
-          Any KubeletConfiguration fields, merged deeply over the role's. C(null) removes a field.
+          Any KubeletConfiguration fields, merged deeply over the role's. C(null) removes a field. Setting one
+          C(evictionHard) signal keeps the kubelet's defaults for the others.
       kubelet_extra_args:
         type: raw
         default: []
@@ -217,7 +226,9 @@ argument_specs:
         default: true
         description: >-
           Opens the host's firewall, if it has one, to the nodes and pods. C({nodes, pods}) gives their subnets in place
-          of those that the role finds. C(false) leaves the firewall to you.
+          of those that the role finds. C(false) leaves the firewall to you. It finds the nodes in
+          C(network.node_subnet), or else in the host's private subnet and the present Nodes, and the pods in
+          C(network.pod_subnet) or kubeadm's configuration.
       kubelet_health_timeout:
         type: raw
         default: 2m

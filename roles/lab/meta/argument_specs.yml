@@ -12,7 +12,8 @@ argument_specs:
         choices: [present, absent]
         default: present
       lab_workers:
-        description: How many workers, up to 20. A higher number adds workers to a running lab.
+        description: >-
+          How many workers, up to 20. A higher number adds workers to a running lab. A lower one removes none.
         type: int
         default: 3
       lab_control_planes:
@@ -24,24 +25,27 @@ argument_specs:
         type: bool
         default: false
       lab_internet:
-        description:
-          - Starts the machines as Debian installs them, with a stand-in for upstream's downloads, registries and packages, and a controller.
-          - Like O(lab_blank), it builds no cluster.
+        description: >-
+          Starts the machines as Debian installs them, with a stand-in for upstream's downloads, registries and
+          packages, and a controller. Like O(lab_blank), it builds no cluster.
         type: bool
         default: false
       lab_network:
-        description:
-          - V(lan) puts the machines on one subnet.
-          - V(cloud) gives each a /32 and an MTU of 1450, behind a router that drops foreign source addresses and puts the controller behind NAT.
+        description: >-
+          V(lan) puts the machines on one subnet. V(cloud) gives each a /32 and an MTU of 1450, behind a router that
+          drops foreign source addresses and puts the controller behind NAT.
         type: str
         choices: [lan, cloud]
         default: lan
       lab_suite:
-        description: The Debian release of new machines, V(bookworm), V(trixie) or V(forky).
+        description: >-
+          The Debian release of new machines, V(bookworm), V(trixie) or V(forky). They have containerd 1.6, 1.7 and 2. A
+          V(forky) machine has trixie's systemd, because its own does not boot on cgroup v1.
         type: str
         default: bookworm
       lab_kubelets:
-        description: The kubelet versions to fetch for the workers, from 1.29 to 1.34.
+        description: >-
+          The kubelet versions to fetch for the workers, from 1.29 to 1.34. The control plane is 1.34.3.
         type: raw
         default: ["1.33", "1.34"]
       lab_name:

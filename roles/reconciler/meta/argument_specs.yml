@@ -35,8 +35,8 @@ argument_specs:
         type: raw
         default: []
       reconciler_environment:
-        description:
-          - Environment variables for the runs, such as E(KUBECONFIG) and E(ANSIBLE_CONFIG).
-          - Every user of the host can read them, so name files here and not secrets.
+        description: >-
+          Environment variables for the runs, such as E(KUBECONFIG) and E(ANSIBLE_CONFIG). Every user of the host can
+          read them, so name files here and not secrets.
         type: raw
         default: {}

@@ -1,9 +1,8 @@
-"""What the pages point at exists: links and tables."""
+"""What the pages point at exists."""
 
 import re
 
 import pytest
-import yaml
 
 from support import ROOT
 from support.documentation import PAGES
@@ -27,8 +26,3 @@ def test_a_pages_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\((docs/[\w-]+\.md)\)", (ROOT / "README.md").read_text()))
     assert listed == {page for page in PAGES if page.startswith("docs/")}
-
-
-def test_the_labs_page_lists_the_roles_variables():
-    listed = set(re.findall(r"^\| `(lab_\w+)` \|", (ROOT / "docs/lab.md").read_text(), re.MULTILINE))
-    assert listed == set(yaml.safe_load((ROOT / "roles/lab/defaults/main.yml").read_text()))

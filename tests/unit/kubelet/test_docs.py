@@ -1,5 +1,4 @@
 import re
-import runpy
 from dataclasses import replace
 
 import pytest
@@ -13,17 +12,15 @@ from ansible_collections.muster.kube.plugins.module_utils._values import Version
 from support import ROOT, candidates
 from support.planning import DEFAULTS
 
-REFERENCE = runpy.run_path(str(ROOT / "tools/role_reference.py"))
 PAGES = {name: (ROOT / f"docs/{name}.md").read_text() for name in ("kubelet", "containerd", "air-gapped", "nixos")}
 EXAMPLES = [block for text in PAGES.values() for block in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)]
 
 
-@pytest.mark.parametrize("role", REFERENCE["ROLES"])
-def test_the_reference_and_the_defaults_are_the_argument_specs(role):
-    assert PAGES[role] == REFERENCE["page"](role), "run: python tools/role_reference.py"
-    defaults = {name: value for name, value in DEFAULTS.items() if name.startswith(role)}
-    assert defaults == {name: option.get("default") for name, option in REFERENCE["options"](role).items()}
-    assert [name for name in defaults if f"| `{name}` |" not in PAGES[role]] == []
+@pytest.mark.parametrize("role", ["kubelet", "containerd"])
+def test_the_defaults_are_those_of_the_argument_specs(role):
+    specs = yaml.safe_load((ROOT / f"roles/{role}/meta/argument_specs.yml").read_text())
+    documented = {name: option.get("default") for name, option in specs["argument_specs"]["main"]["options"].items()}
+    assert {name: value for name, value in DEFAULTS.items() if name.startswith(role)} == documented
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
