@@ -45,3 +45,7 @@ def test_the_testing_pages_lines_choose_some_tests():
     chosen = re.findall(r"::(\w+)", shell("\n".join(script), PYTEST_ADDOPTS="--collect-only -q"))
     assert chosen
     assert all("budget" in name for name in chosen)
+
+
+def test_make_knows_how_to_rewrite_the_reference():
+    assert shell(example("docs/architecture.md", "make reference") + " --dry-run")
