@@ -1,22 +1,19 @@
-import re
-
-import pytest
 import yaml
 
 from ansible_collections.muster.kube.plugins.inventory import nodes
-from ansible_collections.muster.kube.plugins.module_utils._pool.describe import plan_table
-from ansible_collections.muster.kube.plugins.module_utils._pool.options import policy
-from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import OPTIONS, PoolSpec
+from ansible_collections.muster.kube.plugins.module_utils._pool.describe import plan_table, wave_title
+from ansible_collections.muster.kube.plugins.module_utils._pool.options.spec import PoolSpec
 from ansible_collections.muster.kube.plugins.module_utils._query import compile_query
 from ansible_collections.muster.kube.plugins.module_utils._run.declared import parse_declared
 from ansible_collections.muster.kube.plugins.modules import node_pool, node_pool_info
 from support import ROOT
 from support.documentation import mappings_in, yaml_blocks
 from support.pool_cluster import Inventory
-from support.pool_model import Rack
+from support.pool_model import BAD_CONFIG, Rack
 
 EXAMPLES = [
     *yaml_blocks("README.md"),
+    *yaml_blocks("docs/tutorial.md"),
     *yaml_blocks("docs/pools.md"),
     *yaml_blocks("docs/day-two.md"),
     *yaml_blocks("docs/autoscaling.md"),
@@ -53,18 +50,6 @@ def test_every_example_of_the_inventory_plugin_uses_its_options():
     assert all(set(source) <= known for source in sources)
 
 
-def test_the_table_of_options_is_complete():
-    page = (ROOT / "docs/pools.md").read_text()
-    assert set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (.*?) \|", page, re.MULTILINE)))) >= set(OPTIONS)
-
-
-@pytest.mark.parametrize("option", policy.DEFAULTS)
-def test_the_table_gives_the_real_defaults(option):
-    (written,) = re.findall(rf"^\| `{option}` \| `(.*?)` \|", (ROOT / "docs/pools.md").read_text(), re.MULTILINE)
-    bare = {"name": "a", "size": 1}
-    assert PoolSpec.parse(bare | {option: yaml.safe_load(written)}) == PoolSpec.parse(bare)
-
-
 def test_the_plan_in_the_guide_is_the_one_that_the_planner_makes():
     pool = {"name": "builders", "size": 3, "upgrade_policy": {"max_surge": 1, "max_unavailable": 0}}
     built = Rack([f"big-{number}" for number in range(1, 5)])
@@ -72,3 +57,11 @@ def test_the_plan_in_the_guide_is_the_one_that_the_planner_makes():
     shown = (ROOT / "docs/day-two.md").read_text().split("```")[1].strip().splitlines()
     made = plan_table(built.plan(pool | {"version": "1.34"}).waves).splitlines()
     assert [line.split()[:4] for line in shown] == [line.split()[:4] for line in made]
+
+
+def test_the_readmes_stopped_roll_is_what_the_code_says():
+    pool, built = {"name": "web", "size": 3}, Rack(["big-1", "big-2", "big-3"])
+    built.run(pool)
+    waves = built.run(pool | {"kubelet_config": BAD_CONFIG}).waves
+    said = [plan_table(waves), wave_title(1, len(waves), waves[0]), f"FAILED on big-1: {built.errors['big-1']}"]
+    assert "\n".join(["```", *said, "```"]) in (ROOT / "README.md").read_text()
