@@ -86,4 +86,4 @@ runtime:
 	@tools/setup.sh meta/requirements.txt
 
 toolchain:
-	@tools/setup.sh tests/requirements.txt age git zstd busybox docker-registry
+	@tools/setup.sh tests/requirements.txt age git zstd busybox docker-registry promtool

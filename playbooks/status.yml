@@ -21,8 +21,17 @@
 
     - name: Show the control plane and its certificates
       muster.kube.internal_cluster_step:
-        step: status
+        step: show
       run_once: true  # noqa: run-once[task]
+
+- name: Collect the hosts' logs, if muster_report asks for a bug report
+  hosts: "{{ query('muster.kube.internal_run', 'cluster_hosts', 'collect') }}"
+  gather_facts: false
+  tasks:
+    - name: Collect the logs and the manifests
+      muster.kube.internal_node_kubelet:
+        step: collect
+      become: true
 
 - name: Show the status
   hosts: localhost:all  # --limit may hide localhost. No host is contacted.

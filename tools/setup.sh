@@ -58,11 +58,13 @@ fi
 for program in "$@"; do
   if command -v "$program" >/dev/null || [ -x "$venv/bin/$program" ]; then
     continue
-  elif [ "$program" = docker-registry ]; then
-    # Installing the package would start a registry that listens on every address of this machine.
+  elif [ "$program" = docker-registry ] || [ "$program" = promtool ]; then
+    # Installing the package would start a server that listens on every address of this machine.
     echo "Unpacking Debian's $program into $venv/bin"
-    scratch=$(mktemp -d)
-    (cd "$scratch" && apt download "$program" && dpkg-deb --extract ./*.deb .)
+    scratch=$(mktemp -d) package=$program
+    # Before Debian 13, it is a part of the server's package.
+    [ "$program" != promtool ] || apt-cache show promtool >/dev/null 2>&1 || package=prometheus
+    (cd "$scratch" && apt download "$package" && dpkg-deb --extract ./*.deb .)
     cp "$scratch/usr/bin/$program" $venv/bin/
     rm -r "$scratch"
   elif [ "$program" = busybox ]; then

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
+from ..module_utils._clients.kubernetes import Unreachable
+from ..module_utils._cluster import history
 from ..module_utils._control_plane import observe, status
-from ..module_utils._control_plane.declaration import SCOPES, Scope
+from ..module_utils._control_plane.declaration import SCOPES, Declaration, Scope
 from ..module_utils._control_plane.execution import first_workers, on_controller, paths, rounds
 from ..module_utils._control_plane.execution.state import ClusterState, Progress
 from ..module_utils._control_plane.in_cluster import finish
@@ -14,7 +17,8 @@ from ..module_utils._errors import MusterError
 from ..module_utils._module import Result
 from ..module_utils._pool.options.names import OWN
 from ..module_utils._pool.options.spec import PoolSpec
-from ..module_utils._run.declared import narrowed, parse_declared
+from ..module_utils._run.declared import machines_by_pool, narrowed, parse_declared
+from ..plugin_utils import _journal as journal
 from ..plugin_utils._action import plain
 from ..plugin_utils._backup_choice import with_the_chosen_backup
 from ..plugin_utils._cluster_declaration import DeclarationReader
@@ -24,6 +28,9 @@ from ..plugin_utils._pool_action import PoolAction, display
 from ..plugin_utils._roles.supplies import ControllerSupplies
 from ..plugin_utils._roles.templates import render
 from ..plugin_utils._run_files import cluster_state, run_state
+
+#: The steps that change the cluster after the rounds, and what the list of runs calls each.
+_AFTER_THE_LOCK = {"early_addons": "add-ons", "await_nodes": "the nodes and DNS", "addons": "add-ons and users"}
 
 
 class ActionModule(PoolAction):
@@ -53,12 +60,23 @@ class ActionModule(PoolAction):
             "passed": lambda: rounds.note_passed(run),
             "close": lambda: rounds.close(run),
             "note_failure": lambda: self._note_failure(state),
-            "status": lambda: status.show(run, in_full=display.verbosity > 0),
+            "show": lambda: status.show(run, in_full=display.verbosity > 0),
             "early_addons": lambda: finish.apply_early_addons(run),
             "await_nodes": lambda: finish.await_nodes(run),
             "addons": lambda: finish.apply_addons(run, render),
         }
-        return steps[step]() or {}
+        if step not in _AFTER_THE_LOCK or check_mode or state.is_gone:
+            return steps[step]() or {}
+        note = partial(history.note, run.cluster, run.holder, run.declaration.scope.name, _AFTER_THE_LOCK[step])
+        try:
+            result = steps[step]() or {}
+        except MusterError as error:
+            if not isinstance(error, Unreachable):
+                note(self.report.shown(str(error)))
+            raise
+        if result.get("changed"):
+            note(None)
+        return result
 
     def visible_hosts(self) -> Iterable[str]:
         return list(plain(self.task_vars["ansible_play_hosts"]))
@@ -74,6 +92,9 @@ class ActionModule(PoolAction):
                 raise
             self.report.warn(str(error))
             return self._note_failure(state, str(error))
+        if scope.shows_only and journal.wants_a_bundle():
+            with state.progress.edit() as progress:
+                progress.plays["collect"] = self._hosts_of_a_bug_report(declaration)
         if declaration:
             state.declaration.write(declaration)
             observe.find_hosts(cluster_run(self.report))
@@ -84,6 +105,11 @@ class ActionModule(PoolAction):
                 is_new = progress.plays.get("without_api") and not declaration.kubeconfig.exists()
                 progress.plays["paths"] = [*progress.plays["without_api"], *workers] if is_new else []
         return {}
+
+    def _hosts_of_a_bug_report(self, declaration: Declaration | None) -> list[str]:
+        pooled = machines_by_pool(self.variables.anywhere("muster_pools"), self.inventory).values()
+        hosts = [*(declaration.candidates if declaration else ()), *(host for each in pooled for host in each)]
+        return list(dict.fromkeys([*hosts, *self.inventory.created]))
 
     def _open_backup(self) -> None:
         state = cluster_state()

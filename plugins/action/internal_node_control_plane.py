@@ -84,7 +84,10 @@ class ActionModule(ControlPlaneAction):
         if findings.problems:
             self.state.hosts[self.host] = replace(self.state.seen(self.host), problems=findings.problems)
         elif self._task.check_mode and self.work.change.summary:
-            return {"changed": True, "diff": self.diff(self.work)}
+            self.state.diffs[self.host] = self.report.secrets.scrub_diff(
+                self.diff(self.work) if self._task.diff else []
+            )
+            return {"changed": True}
         return {}
 
     def _make_plan(self, facts: Facts, findings: Findings) -> None:

@@ -1,11 +1,12 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from ansible.errors import AnsibleConnectionFailure
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ..module_utils._agent import layout
 from ..module_utils._agent.model import ADDRESS, CheckRequest, Facts, FactsRequest, HostChange
@@ -26,8 +27,10 @@ from ..module_utils._module import Result
 from ..module_utils._pool.model import Host
 from ..module_utils._pool.options.table import POOL
 from ..module_utils._pool.planning.patching import Updates
+from ..module_utils._run import bundle
 from ..module_utils._run.declared import pools_with_machine
 from ..module_utils._run.waves.checks import request_for
+from ..plugin_utils import _journal as journal
 from ..plugin_utils._connection import cluster_of_a_machine, connection_options, named_cluster
 from ..plugin_utils._inventory import PlayInventory
 from ..plugin_utils._roles import updates
@@ -55,15 +58,17 @@ class ActionModule(NodeAction):
             change=survey.level,
             reasons=tuple(self.report.secrets.scrub(summary["reasons"])),
             mends=tuple(survey.plan.mends),
+            restarts=survey.plan.services,
             problems=tuple(self.report.secrets.scrub(summary["problems"])),
             warnings=tuple(self.report.secrets.scrub(self._survey_warnings(survey))),
             unconfirmed=bool(survey.facts and survey.facts.unconfirmed),
             updates=found,
             update_problem=self.report.secrets.scrub(problem),
         )
-        # In check mode no wave follows, so this is where --diff shows what would change on a member.
+        # In check mode no wave follows, so the plan shows what would change on a member.
         if self._task.check_mode and self._task.diff and survey.context and survey.context.notes:
-            return {**self.outcome(survey.plan, survey.context.facts), **summary}
+            diff = self.outcome(survey.plan, survey.context.facts)["diff"]
+            run_state().diffs[self.host] = self.report.secrets.scrub_diff(diff)
         return summary
 
     def step_foresee(self) -> Result:
@@ -199,6 +204,17 @@ class ActionModule(NodeAction):
             state.failures[self.host] = self.run_checks(assignment.node, assignment.request).failures
         except (AnsibleConnectionFailure, MusterError) as error:
             state.failures[self.host] = {ADDRESS: f"its host cannot be asked ({' '.join(str(error).split())[-200:]})"}
+        return {}
+
+    def step_collect(self) -> Result:
+        """For a bug report. It never fails."""
+        try:
+            command = f"sh -c {shlex.quote(bundle.SCRIPT)}"
+            reply = self._low_level_execute_command(command)  # type: ignore[no-untyped-call]
+            files = bundle.of_a_host(reply["stdout"], self.report.secrets)
+        except AnsibleError as error:
+            files = {"unreachable": bundle.masked(error.message, self.report.secrets)}
+        journal.collected()[self.host] = files
         return {}
 
     def step_confirm(self) -> Result:

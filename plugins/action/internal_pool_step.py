@@ -11,11 +11,14 @@ from ..module_utils._control_plane.planning.stages import UNFINISHED
 from ..module_utils._errors import MusterError
 from ..module_utils._module import Result
 from ..module_utils._pool.model import PLAYBOOK, RECONCILER
+from ..module_utils._reports import Part
+from ..module_utils._run import bundle
 from ..module_utils._run.declared import parse_declared
 from ..module_utils._run.pools import PoolsRun
 from ..module_utils._run.providers import PROVIDERS
 from ..module_utils._run.state import RunSettings
 from ..module_utils._run.status import show_status
+from ..plugin_utils import _journal as journal
 from ..plugin_utils._action import plain
 from ..plugin_utils._connection import connection_options, named_cluster
 from ..plugin_utils._extra_work import extra_work, only
@@ -40,8 +43,7 @@ class ActionModule(PoolAction):
     def act(self, check_mode: bool) -> Result:
         step, state = self._task.args["step"], run_state()
         if step == "status":
-            self.variables.check_spelling()
-            return show_status(self.connect(), self.report, in_full=display.verbosity > 0)
+            return self._status()
         if step == "declare":
             state.clear()
             state.settings.write(self._settings(SCOPES[self._task.args["playbook"]]))
@@ -65,6 +67,25 @@ class ActionModule(PoolAction):
         if step == "finish":
             fail_if_kept_back(result, check_mode=check_mode)
         return result
+
+    def _status(self) -> Result:
+        self.variables.check_spelling()
+        state, cluster = cluster_state(), self.connect()
+        parts = state.parts.read() if state.parts.exists() else []
+        if failure := state.progress.read().failure:
+            parts.append(Part("declaration", "muster_cluster", failure, is_well=False))
+        away = [part.name.lower() for part in parts if part.state == "maintenance"]
+        try:
+            parts += show_status(cluster, self.report, away, in_full=display.verbosity > 0)
+            if journal.wants_a_bundle():
+                journal.collected()["api"] = dict(bundle.of_the_api(cluster, self.report.secrets))
+        except MusterError as error:
+            parts.append(Part("system", "API", str(error), is_well=False))
+        self.report.parts = parts
+        if problems := [part.problem for part in parts if not part.is_well]:
+            more = [f"and {len(problems) - 20} more"] if problems[20:] else []
+            raise MusterError("\n- ".join(["The cluster is not well:", *problems[:20], *more]))
+        return {}
 
     def visible_hosts(self) -> Iterable[str]:
         first = self._task.args["step"] in ("declare", "choose_hosts", "status")

@@ -6,7 +6,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator, ValidationResult
@@ -16,6 +16,10 @@ from ._errors import MusterError
 from ._options import in_their_types
 from ._secrets import FOREIGN, Secrets
 from ._terminal import printable, uncoloured
+from ._values import listed
+
+if TYPE_CHECKING:
+    from ._reports import Part, Planned
 
 Params = Mapping[str, Any]
 Result = dict[str, Any]
@@ -32,6 +36,10 @@ class Reporter:
         self.warnings: list[str] = []
         #: The task's result for later tasks to compute with, if masking has changed any of its values.
         self.unmasked: Result | None = None
+        #: For muster_report: the steps that it has planned, what it has found to be no longer declared, and the status.
+        self.plan: list[Planned] = []
+        self.undeclared: list[str] = []
+        self.parts: list[Part] = []
         self._show = show
 
     def progress(self, line: str) -> None:
@@ -46,6 +54,12 @@ class Reporter:
         plain = uncoloured(text)
         masked = str(self.secrets.scrub(plain))
         return text if masked == plain else masked
+
+    def left_alone(self, option: str, names: Iterable[str]) -> None:
+        """They are in the cluster, and that option does not have them."""
+        if names := sorted(names):
+            self.undeclared += [f"{option}: {name}" for name in names]
+            self.progress(f"Not in {option}, so left alone: {listed(names)}")
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

@@ -24,7 +24,7 @@ options:
       - take
       - passed
       - close
-      - status
+      - show
       - note_failure
       - report
       - early_addons
@@ -36,7 +36,7 @@ options:
   playbook:
     description: For V(declare), the playbook that the user has run.
     type: str
-    choices: [cluster, site, reconcile, backup, restore, status, patch, roll]
+    choices: [cluster, site, reconcile, backup, restore, show, patch, roll]
 """
 
 EXAMPLES = r"""

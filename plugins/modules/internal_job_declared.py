@@ -38,6 +38,7 @@ from ..module_utils._job.options.sensitive import secrets_in
 from ..module_utils._job.reporting import results
 from ..module_utils._job.task import run_jobs
 from ..module_utils._module import Module, Params, Reporter, Result
+from ..module_utils._reports import Planned
 
 ARGUMENT_SPEC = {**CONNECTION_OPTIONS, "jobs": {"type": "raw"}, "pools": {"type": "raw"}}
 
@@ -48,6 +49,11 @@ def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     jobs, diff = run_jobs(wanted, {**params, FROM_VARIABLES: True}, check_mode, report, dict.fromkeys(promised, ()))
     # Ansible prints a failed task's whole result on one line, which would push the message off the screen.
     statuses = {name: job["status"] for name, job in jobs.items()}
+    report.plan += [
+        Planned("jobs", "run" if job["status"] != "absent" else "remove", reason=name)
+        for name, job in jobs.items()
+        if job["changed"]
+    ]
     return {**results.of_set(declared.SET_NAME, jobs), "jobs": statuses, "diff": diff}
 
 

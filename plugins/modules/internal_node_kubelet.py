@@ -15,7 +15,7 @@ options:
     description: The step. Those that change something carry out the plan that V(preflight) made.
     type: str
     required: true
-    choices: [foresee, survey, preflight, host, node, restart]
+    choices: [collect, foresee, survey, preflight, host, node, restart]
 """
 
 EXAMPLES = r"""

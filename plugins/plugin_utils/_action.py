@@ -94,6 +94,10 @@ class InProcessAction(ActionBase):
 
     _supports_async = True
 
+    @functools.cached_property
+    def report(self) -> Reporter:
+        return Reporter(None if self._task.no_log else display.display)
+
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
         end_with_parent()
         task_vars = task_vars or {}
@@ -135,7 +139,7 @@ class InProcessAction(ActionBase):
                 self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
 
     def _run_here(self, args: dict[str, Any]) -> Result:
-        report = Reporter(None if self._task.no_log else display.display)
+        report = self.report
         try:
             checked = self.module.checked(args)
         except InputError as error:

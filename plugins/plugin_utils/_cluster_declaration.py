@@ -46,7 +46,7 @@ class DeclarationReader:
         if not declared:
             raise InputError(OPTION, f"is not set, and muster.kube.{scope.name} needs it. Set it in group_vars/all.")
         has_pools = self._check_the_pools(work)
-        spec = ClusterSpec.parse(self._located(declared), has_pools=has_pools)
+        spec = ClusterSpec.parse(self.located(declared), has_pools=has_pools)
         if not (spec.present or scope.builds) and scope.changes_hosts:
             raise InputError(
                 f"{OPTION}.state", f"is absent, so muster.kube.{scope.name} has nothing to do. Set it to present."
@@ -66,7 +66,7 @@ class DeclarationReader:
         declaration = Declaration(
             scope,
             spec,
-            candidates := self._candidates(spec),
+            candidates := self.candidates(spec),
             inventory=self.action.inventory.names,
             visible=list(self.action.inventory.visible),
             kubeconfig=kubeconfig,
@@ -113,14 +113,14 @@ class DeclarationReader:
             check_declared(declared_jobs(jobs, self.action.task_vars), None)
         return any(pool.present for pool in pools)
 
-    def _located(self, declared: dict[str, Any]) -> dict[str, Any]:
+    def located(self, declared: dict[str, Any]) -> dict[str, Any]:
         entries, task_vars = values.sequence(declared.get("addons"), f"{OPTION}.addons"), self.action.task_vars
         return {
             **declared,
             "addons": [with_located_source(e, task_vars) if isinstance(e, dict) else e for e in entries],
         }
 
-    def _candidates(self, spec: ClusterSpec) -> list[str]:
+    def candidates(self, spec: ClusterSpec) -> list[str]:
         option, pattern, inventory = (
             f"{OPTION}.control_plane.machines",
             spec.control_plane.machines,

@@ -14,6 +14,7 @@ from ..module_utils._clients.credentials.kubeconfig import (
     resolve_access,
 )
 from ..module_utils._clients.credentials.sensitive import inline_secrets
+from ..module_utils._clients.kubernetes import FORESEEN
 from ..module_utils._control_plane.config.spec import default_kubeconfig
 from ..module_utils._control_plane.config.table import cluster_name
 from ..module_utils._control_plane.execution.run import ClusterRun
@@ -64,15 +65,15 @@ def connection_options(cluster: Mapping[str, Any], secrets: Secrets) -> dict[str
     options = {**cluster, "api_key": _from_environment("api_key"), FROM_VARIABLES: True}
     options["kubeconfig"] = kubeconfig_in_use(options["kubeconfig"])
     secrets.add(options["api_key"], *inline_secrets(options))
-    return options
+    foreseen = cluster_state().foreseen
+    return {**options, FORESEEN: foreseen.read()} if foreseen.exists() else options
 
 
 def cluster_run(report: Reporter) -> ClusterRun:
     state = cluster_state()
     declaration, unsaved = state.declaration.read(), SealedFile(state.unsaved_kubeconfig)
-    return ClusterRun(
-        state, run_state(), declaration, connection_options(declaration.cluster, report.secrets), unsaved, report
-    )
+    connection = {**connection_options(declaration.cluster, report.secrets), FORESEEN: None}
+    return ClusterRun(state, run_state(), declaration, connection, unsaved, report)
 
 
 def cluster_of_a_machine(

@@ -21,9 +21,10 @@ def fail_if_kept_back(result: Result, *, check_mode: bool) -> None:
     left = [f"{name} on {host}" for host, names in sorted(_by_host().items()) for name in names]
     # One ansible-playbook may import the playbooks more than once.
     _by_host().clear()
-    if left and not check_mode:
+    if left:
         raise MusterError(
-            f"The patch has done the rest, but apt keeps back {listed(left)}. Install that with muster.kube.roll, or "
+            f"The patch {'would do' if check_mode else 'has done'} the rest, but apt keeps back {listed(left)}. "
+            "Install that with muster.kube.roll, or "
             "put it on hold with apt-mark to go without the fix.",
             **result,
         )

@@ -15,6 +15,7 @@ from ..module_utils import _values as values
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster.lock import Holder
 from ..module_utils._module import Module, Reporter, Result
+from . import _journal as journal
 from ._action import end_with_parent, plain
 from ._connection import connection_options, named_cluster
 from ._inventory import PlayInventory
@@ -39,11 +40,26 @@ class PoolAction(ActionBase):
         self.task_vars = task_vars or {}
         super().run(tmp, self.task_vars)
         self.report = Reporter(display.display)
-        module = Module({}, lambda _params, check_mode, _report: self.act(check_mode))
+        module = Module({}, lambda _params, check_mode, _report: self._begin_and_act(check_mode))
         result = module.execute({}, self.report, check_mode=bool(self._task.check_mode), diff=bool(self._task.diff))
         for warning in self.report.warnings:
             display.warning(warning)
+        journal.note(self.step, result, self.report, check_mode=bool(self._task.check_mode), playbook=self.playbook)
         return result
+
+    def _begin_and_act(self, check_mode: bool) -> Result:
+        if self.playbook:
+            journal.begin(self.variables.own("muster_report"), self.playbook)
+        return self.act(check_mode)
+
+    @property
+    def step(self) -> str:
+        return str(self._task.args.get("step", ""))
+
+    @property
+    def playbook(self) -> str:
+        """Only for a step that may be a run's first."""
+        return str(self._task.args.get("playbook", ""))
 
     @cached_property
     def inventory(self) -> PlayInventory:

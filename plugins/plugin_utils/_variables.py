@@ -24,6 +24,7 @@ _OF_THE_PLAYBOOKS = (
     *("muster_cluster", "muster_pools", "muster_jobs", "muster_kubeconfig", "muster_context"),
     *("muster_only", "muster_force_unlock", "muster_ignore_windows", "muster_backup", "muster_confirm"),
     *("muster_roll_tasks", "muster_rotate", "muster_rotate_pause", "muster_backup_key", "muster_backup_file"),
+    "muster_report",
 )
 _OF_A_HOST = (*(f"muster_{trait}" for trait in TRAITS), "muster_maintenance")
 _NAMES = (*_OF_THE_PLAYBOOKS, *_OF_A_HOST)

@@ -65,6 +65,7 @@ def create_five(lab, scratch):
     shared = inventory.build(lab.spec)["all"]["children"]["workers"]["vars"]
     site.variables["blank"] = [shared | inventory.variables_of(each) for each in lab.spec.workers]
     own = f"{taken}/{{{{ muster_step.node }}}}"
+    files = f"query('file', *query('fileglob', '{taken}/*'))"
     hooks = {
         "create": [
             {"command": f"sleep {HOOK_WAIT}"},
@@ -72,13 +73,7 @@ def create_five(lab, scratch):
             {"copy": {"dest": own, "content": "{{ {muster_step.node: muster_machine} | to_json }}"}},
         ],
         "destroy": [{"file": {"path": own, "state": "absent"}}],
-        "list": [
-            {
-                "set_fact": {
-                    "muster_machines": f"{{{{ query('file', *query('fileglob', '{taken}/*')) | map('from_json') | combine }}}}"
-                }
-            }
-        ],
+        "list": [{"set_fact": {"muster_machines": f"{{{{ {files} | map('from_json') | combine }}}}"}}],
     }
     taken.mkdir()
     for hook, tasks in hooks.items():

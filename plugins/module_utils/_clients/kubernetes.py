@@ -115,11 +115,27 @@ class Listing:
     resource_version: str
 
 
+#: The connection option that holds a Foreseen.
+FORESEEN = "_foreseen"
+
+
+@dataclass(frozen=True)
+class Foreseen:
+    """Under --check: what the control plane's plan would leave, for the pools to be planned against."""
+
+    version: Version
+    #: The entries of the cluster's record.
+    record: Mapping[str, str]
+    #: The KubeletConfiguration that nodes share, as it was and is to be declared. Both are empty if it stays.
+    kubelet_before: Mapping[str, Any]
+    kubelet_after: Mapping[str, Any]
+
+
 class Cluster:
     """One API server. Safe to share between threads."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, foreseen: Foreseen | None = None) -> None:
+        self._session, self.foreseen = session, foreseen
         self._answered = False
         self._clock_offset = 0.0
         self._warming_up = Deadline(0)
@@ -134,7 +150,7 @@ class Cluster:
     def connect(cls, params: Mapping[str, Any]) -> Cluster:
         """From the connection options. No request is made yet."""
         try:
-            return cls(Session(params))
+            return cls(Session(params), params.get(FORESEEN))
         except ImportError:
             raise MusterError(
                 "The Python package kubernetes is missing where this task runs. Install it: pip install kubernetes"
@@ -191,7 +207,8 @@ class Cluster:
         return self._unless_missing("DELETE", url_path, options) is not None
 
     def version(self) -> Version:
-        return Version.parse(self.get("/version").get("gitVersion", ""), "the API server's version")
+        running = Version.parse(self.get("/version").get("gitVersion", ""), "the API server's version")
+        return self.foreseen.version if self.foreseen else running
 
     def now(self) -> float:
         """The time by the API server's clock, on which all controllers agree whatever their own clocks say."""

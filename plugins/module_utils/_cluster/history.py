@@ -84,11 +84,19 @@ def begin(cluster: Cluster, holder: Holder, playbook: str, work: str) -> None:
         if own:
             return [
                 *entries[:-1],
-                replace(own, work=_shortened("; ".join(dict.fromkeys((own.work, work)))), result="running"),
+                replace(
+                    own, work=_shortened("; ".join(dict.fromkeys((*own.work.split("; "), work)))), result="running"
+                ),
             ]
         return [*entries, PastRun(str(holder), format_time(cluster.now()), _user(holder), playbook, _shortened(work))]
 
     _edit(cluster, add)
+
+
+def note(cluster: Cluster, holder: Holder, playbook: str, work: str, error: str | None) -> None:
+    """For work outside the lock, once it has changed something or failed."""
+    begin(cluster, holder, playbook, work)
+    end(cluster, holder, error)
 
 
 def end(cluster: Cluster, holder: Holder, error: str | None = None) -> None:

@@ -171,6 +171,7 @@ def _with_the_api(run: ClusterRun, known: ControlPlane, *, knows_the_route: bool
         records.read_phases(cluster),
         records.proxies(nodes, built),
         shared.present_addons(cluster),
+        corefile=shared.corefile(cluster),
         unconfirmed=bool(shared.last_good(cluster)),
         policies=() if "policy" in known.fixed or known.built.provider == "addon" else unprovided.policies(cluster),
         extra_work=rolls.resumed(cluster, run.declaration.extra_work),

@@ -147,5 +147,6 @@ def _api(operation: Operation, members: Mapping[str, str], plan: Plan) -> Api:
     for step in plan.steps:
         if isinstance(step, Share) and step.entries is not None:
             api = replace(api, built=cluster.built, entries=step.entries, addons=step.addons, unconfirmed=False)
+            api = replace(api, corefile=cluster.spec.dns.corefile or api.corefile)
     # The pools give their nodes the new list, before the control plane's second pass.
     return replace(api, proxies={}) if operation.is_last and cluster.declared.scope.with_pools else api

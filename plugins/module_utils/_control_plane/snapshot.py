@@ -211,6 +211,8 @@ class Api:
     proxies: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
     #: Which of kube-proxy and CoreDNS are there.
     addons: Sequence[str] = ()
+    #: CoreDNS's, as it is in the cluster.
+    corefile: str = ""
     #: A change to what the cluster shares has been neither confirmed nor undone.
     unconfirmed: bool = False
     #: Read only while a host is to leave.

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from .. import _releases as releases
 from .._agent.control_plane.context import API_SERVER, COMPONENTS, ETCD
 from .._clock import format_time
 from .._module import Result
 from .._pool.describe import table
+from .._reports import Part
 from .._values import listed
 from . import backups, kubeconfig, observe
 from .execution.run import ClusterRun
 from .planning import renewal, roster
 from .planning.stages import Stage
-from .snapshot import Candidate
+from .snapshot import HIDDEN, Candidate
 
 
 def show(run: ClusterRun, *, in_full: bool) -> Result:
@@ -44,10 +45,39 @@ def show(run: ClusterRun, *, in_full: bool) -> Result:
     newest = backups.of_cluster(run.declaration.backups, spec.name)[-1:]
     notes.append(f"The newest backup: {newest[0] if newest else 'none'}")
     run.report.progress("\n\n".join(filter(None, [*sections, "\n".join(notes)])) + "\n")
+    backup = {"muster_backup_timestamp_seconds": backups.newest_time(run.declaration.backups, spec.name)}
+    kept = Part("backup", spec.name, newest[0].name if newest else "none", figures=backup)
+    run.state.parts.write([*_parts(hosts, run.declaration.in_maintenance, now), kept])
     if run.unsaved_kubeconfig.read():
         addresses = {each.host: each.observation["address"] for each in hosts if each.observation and each.serves}
         kubeconfig.point_at_members(run, spec, addresses, {each.host: each for each in hosts})
     return {}
+
+
+def _parts(hosts: Sequence[Candidate], in_maintenance: Sequence[str], now: float) -> Iterator[Part]:
+    """A spare may be off. If no host answers, each may be a member."""
+    members, views = roster.remembered(hosts), [each.observation for each in hosts if each.observation]
+    for each in hosts:
+        if each.facts or (each.unseen != HIDDEN and (each.host in members or not views)):
+            down, first = (
+                [name for name in COMPONENTS if name not in each.ready],
+                min(each.expiries, key=lambda e: e.expires, default=None),
+            )
+            fault = "unreachable" if not each.facts else f"{listed(down)} down" if down else ""
+            if first and not fault and first.expires - now < min(renewal.URGENT, (first.expires - first.starts) / 20):
+                fault = f"the certificate {first.name} expires at {format_time(first.expires)}"
+            figures = {"muster_certificate_expiry_timestamp_seconds": first.expires} if first else {}
+            figures |= {"muster_etcd_database_bytes": each.observation["size"]} if each.observation else {}
+            is_away = each.host in in_maintenance
+            yield Part(
+                "control plane",
+                each.host,
+                "maintenance" if is_away else fault or "ready",
+                is_away or not fault,
+                figures,
+            )
+    for alarm in sorted({alarm for view in views for alarm in view["alarms"]}):
+        yield Part("etcd", alarm, "the alarm is raised", is_well=False)
 
 
 def _members(hosts: Sequence[Candidate], in_maintenance: Sequence[str]) -> str:

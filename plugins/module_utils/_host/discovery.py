@@ -12,7 +12,7 @@ from .._cluster import tokens
 from .._cluster.built import RECORD, UPGRADING_FROM, BuiltCluster, read_record
 from .._errors import MusterError
 from .._labels import SYSTEM_NAMESPACE
-from .._values import Version
+from .._values import Version, merged
 from . import authorities
 from .context import ClusterView, HostContext
 from .preflight import machine_id
@@ -48,6 +48,8 @@ def built(cluster: Cluster) -> BuiltCluster | None:
 
 
 def stored_record(cluster: Cluster) -> Object | None:
+    if cluster.foreseen:
+        return {"data": cluster.foreseen.record}
     with if_permitted():
         return cluster.find(path("configmaps", RECORD, namespace=SYSTEM_NAMESPACE))
     return None
@@ -75,6 +77,9 @@ def _shared_config(cluster: Cluster) -> dict[str, Any]:
         config = dict(yaml.load((stored.get("data") or {}).get("kubelet", ""), loader) or {})
     except (yaml.YAMLError, TypeError, ValueError):
         raise MusterError("The ConfigMap kube-system/kubelet-config does not hold a YAML map. Repair it.") from None
+    if foreseen := cluster.foreseen:
+        dropped = set(foreseen.kubelet_before) - set(foreseen.kubelet_after)
+        config = merged({key: value for key, value in config.items() if key not in dropped}, foreseen.kubelet_after)
     if not config.get("clusterDNS"):
         services = cluster.list(path("services", namespace="kube-system")).items
         for service in services:

@@ -43,6 +43,11 @@ class HostPlan:
     notes: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
+    def services(self) -> tuple[str, ...]:
+        """Those that it restarts, as a plan names them."""
+        return tuple(unit.removesuffix(".service") for unit in self.restart)
+
+    @property
     def level(self) -> Disruption:
         return most_disruptive(self.reasons.values())
 

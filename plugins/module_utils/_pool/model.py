@@ -246,6 +246,8 @@ class Host:
     mends: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    #: The services that it would restart.
+    restarts: tuple[str, ...] = ()
     #: It holds a change that was never confirmed.
     unconfirmed: bool = False
     #: What muster_maintenance says.

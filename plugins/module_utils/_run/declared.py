@@ -82,20 +82,20 @@ class Declared:
             )
 
 
-def parse_declared(muster_pools: object, inventory: Inventory, *, with_credentials: bool = True) -> list[Declared]:
+def parse_declared(muster_pools: object, inventory: Inventory) -> list[Declared]:
     """Checks the whole list, and makes no request."""
-    pools: dict[str, Declared] = {}
+    pools, names = [], dict[str, str]()
     with Mistakes() as mistakes:
         for index, item in enumerate(values.sequence(muster_pools, "muster_pools")):
             with mistakes.noted():
-                pool = _entry(item, f"muster_pools[{index}]", inventory, with_credentials)
-                if pools.setdefault(pool.name, pool) is not pool:
-                    problem = f"'{pool.name}' is the name of {pools[pool.name].option} too. Keep one."
-                    raise InputError(f"{pool.option}.name", problem)
-    return list(pools.values())
+                pools.append(parse_entry(item, f"muster_pools[{index}]", inventory, names))
+    return pools
 
 
-def _entry(item: object, option: str, inventory: Inventory, with_credentials: bool) -> Declared:
+def parse_entry(
+    item: object, option: str, inventory: Inventory, names: dict[str, str], *, with_credentials: bool = True
+) -> Declared:
+    """`names` has the option of each entry so far, by its name, and gets this one's."""
     entry = written = values.mapping(item, option)
     provider = values.choice(entry.get("provider") or OWN, f"{option}.provider", (OWN, *PROVIDERS))
     if provider in PROVIDERS:
@@ -111,6 +111,8 @@ def _entry(item: object, option: str, inventory: Inventory, with_credentials: bo
                 spec = Declared("", provider, True, option, entry).spec(None)
                 spec.check_time_zones(f"{option}.")
         name = spec.name
+    if names.setdefault(name, option) != option:
+        raise InputError(f"{option}.name", f"'{name}' is the name of {names[name]} too. Keep one.")
     present = STATE.parse(entry.get("state") or "present", f"{option}.state") == "present"
     return Declared(name, provider, present, option, entry, _pattern(written, option) if present else "")
 

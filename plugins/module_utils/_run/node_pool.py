@@ -29,7 +29,7 @@ from .._pool.options.names import pool_name
 from .._pool.options.spec import PoolSpec, with_cluster_version
 from .._pool.planning.postpone import Postponed
 from .planning import plan_around_volumes
-from .validation import check_kubelet
+from .validation import check_options
 from .waves.backend import LiveBackend, stored_records
 from .waves.runner import WaveRunner
 
@@ -89,7 +89,7 @@ def _look(
     spec = PoolSpec.parse(with_cluster_version(params, lambda: discovery.release(cluster)), current=current)
     if spec != current:
         spec.check_time_zones()
-        check_kubelet(cluster, spec, current)
+        check_options(cluster.version, spec, current)
     nodes = list_nodes(cluster)
     hosts = {machine.key: Host(machine.name, machine.key) for machine in spec.machines}
     world = World(nodes, hosts, cluster.now(), MODULE, bool(params.get("ignore_windows")))

@@ -33,6 +33,7 @@ from .._pool.planning import on_demand, power
 from .._pool.planning.fleet import FleetPlan, in_rounds
 from .._pool.planning.marks import with_spec
 from .._pool.planning.postpone import Postponed
+from .._reports import Planned, shown_once
 from .._values import listed
 from . import listing, upkeep
 from .declared import Declared, Inventory, find_hosts, narrowed, parse_declared
@@ -42,7 +43,7 @@ from .presentation import present
 from .providers import PROVIDERS
 from .state import PlannedWave, Play, RunProgress, RunSettings, RunState
 from .survey import to_survey
-from .validation import check_kubelet
+from .validation import check_options
 from .waves.backend import stored_records
 from .waves.wave_tasks import WAKE, refuse_to_go_on
 
@@ -128,7 +129,7 @@ class PoolsRun:
         for pool in self.declared:
             plan = draft.plans.get(pool.name)
             if plan and plan.record.spec != (current := records.current_spec(pool.name)):
-                check_kubelet(self.cluster, plan.record.spec, current, f"{pool.option}.")
+                check_options(self.cluster.version, plan.record.spec, current, f"{pool.option}.")
                 check_size(plan.record)
                 pool.refuse_retiring_by_a_typo(plan, self.inventory)
             elif pool.name in self._unlisted:
@@ -149,6 +150,7 @@ class PoolsRun:
             spec = pool.spec(None)
             machines = listed(machine.name for machine in spec.candidates.values())
             action = f"create {spec.size} machines" if spec.on_demand else f"join {spec.size} of: {machines}"
+            self.report.plan.append(Planned(f"pool {pool.name}", "create" if spec.on_demand else "join", reason=action))
             self.report.progress(f"Pool '{pool.name}' would {action}")
         return {"changed": bool(self.declared)}
 
@@ -160,9 +162,7 @@ class PoolsRun:
             if self._from_records:
                 self.report.progress(f"Nothing is done this time. {error}")
                 return False
-            if not self.check_mode:
-                raise
-            self.report.warn(str(error))
+            raise
         return True
 
     def _check_jobs(self, records: Records | None) -> None:
@@ -267,9 +267,10 @@ class PoolsRun:
                 records = fresh
                 fleet, world, nodes = self._look(records, surveys, may_wake=False)
             result = present(fleet, records, world, self.report, check_mode=self.check_mode)
+            result["diff"] += shown_once(self.state.diffs)
             self._say_which_pools_lag(fleet, nodes)
             if self.check_mode:
-                self._foresee_refusals(fleet, nodes)
+                progress.obstacles += self._foreseen_refusals(fleet, nodes)
             self._begin_extra_work(fleet, nodes, locking=locking)
             if locking:
                 work = work_in_short(fleet.waves) or f"store or label {listed(fleet.plans)}"
@@ -279,8 +280,8 @@ class PoolsRun:
             result["changed"] |= upkeep.renew_and_clean(
                 self.cluster, self.report, jobs_too=self._from_records, check_mode=self.check_mode
             )
-        progress.locked, progress.obstacles = locking, fleet.obstacles
-        progress.obstacles += [
+        progress.locked = locking
+        progress.obstacles += fleet.obstacles + [
             f"Pool '{pool}' is left alone, because its list hook failed: {error.rstrip('.')}."
             for pool, error in self._unlisted.items()
         ]
@@ -373,13 +374,14 @@ class PoolsRun:
         if progress.waves < len(fleet.waves):
             progress.obstacles.append("Some machines have more turns than one run can give them. Run again.")
 
-    def _foresee_refusals(self, fleet: FleetPlan, nodes: Mapping[str, Node]) -> None:
+    def _foreseen_refusals(self, fleet: FleetPlan, nodes: Mapping[str, Node]) -> list[str]:
         specs = {name: record.spec for name, record in fleet.records.items()}
         targets = targets_of((step for wave in fleet.waves for step in wave), specs, nodes)
         try:
             refuse_losses(tenants(self.cluster, targets), targets)
         except MusterError as refusal:
-            self.report.warn(f"A real run would stop. {refusal}")
+            return [f"A real run would stop. {refusal}"]
+        return []
 
     def finish(self) -> Result:
         """Lets go of the lock, updates the clouds' pools, and fails unless every pool is as declared."""
@@ -464,8 +466,8 @@ class PoolsRun:
         for record in awaited:
             wait_until_ready(self.cluster, record, nodes, self.report.progress)
             self.report.progress(summary(record, nodes))
-        if undeclared := set(records.entries if self.declared else ()) - {p.name for p in self._all_declared}:
-            self.report.progress(f"Not in muster_pools, so left alone: {listed(sorted(undeclared))}")
+        declared = {pool.name for pool in self._all_declared}
+        self.report.left_alone("muster_pools", set(records.entries if self.declared else ()) - declared)
         return result
 
     def _apply_cloud_pools(self) -> Result:
@@ -476,6 +478,7 @@ class PoolsRun:
                 outcome = PROVIDERS[pool.provider].apply(pool.options, self.cluster, self.check_mode, self.report)
                 if outcome["changed"]:
                     self.report.progress(f"Pool '{pool.name}' ({pool.provider}): {', '.join(outcome['actions'])}")
+                    self.report.plan += [Planned(f"pool {pool.name}", action) for action in outcome["actions"]]
                     diffs.append(outcome.get("diff") or {})
         return {"changed": bool(diffs), "diff": diffs}
 

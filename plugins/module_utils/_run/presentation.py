@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from .._cluster.marking import unmarked, would_change
 from .._cluster.records import Records
 from .._module import Reporter, Result
 from .._pool.describe import diff, plan_table
-from .._pool.model import PoolPlan, World, called
+from .._pool.model import PoolPlan, Step, World, called
 from .._pool.planning import marks, power
 from .._pool.planning.fleet import FleetPlan
+from .._reports import Planned
 from .._values import listed
 from .waves import phases
 from .waves.wave import Visit, WaveState
@@ -31,7 +33,14 @@ def present(fleet: FleetPlan, records: Records, world: World, report: Reporter, 
         ]
         if would_change(plan, records, world.nodes):
             diffs.append(diff(records.own.get(name), plan.record, drifted))
-    if table := plan_table(fleet.waves, at_once):
+    report.plan += [Planned(f"pool {pool}", verb, nodes, why) for pool, verb, nodes, why in at_once if nodes]
+    report.plan += [_planned(step, world) for wave in fleet.waves for step in wave]
+    # The action says that a node is drained.
+    waves = [
+        tuple(replace(s, reason=s.reason + replace(_planned(s, world), drains=False).impact) for s in w)
+        for w in fleet.waves
+    ]
+    if table := plan_table(waves, at_once):
         report.progress(table)
     for plan in fleet.plans.values():
         for line in (
@@ -43,6 +52,13 @@ def present(fleet: FleetPlan, records: Records, world: World, report: Reporter, 
     for warning in (*_host_warnings(fleet, world), *fleet.warnings):
         report.warn(warning)
     return {"changed": bool(diffs or fleet.waves), "diff": diffs}
+
+
+def _planned(step: Step, world: World) -> Planned:
+    """What a machine starts as it joins is no restart."""
+    restarts = world.host(step.machine).restarts if step.work == "apply" and step.verb != "join" else ()
+    restarts = ("containerd", "kubelet") if step.work == "restart" else restarts
+    return Planned(f"pool {step.pool}", step.action, [step.host or step.machine], step.reason, restarts, step.drains)
 
 
 def _by_difference(plan: PoolPlan, world: World, drifted: Collection[str]) -> dict[str, list[str]]:

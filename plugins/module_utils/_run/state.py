@@ -179,6 +179,8 @@ class RunState:
         #: By host: the kubelet role's settings for its survey, and what that found.
         self.survey_settings: Parts[dict[str, Any]] = Parts(directory / "survey-settings")
         self.surveys: Parts[Host] = Parts(directory / "surveys")
+        #: By host: what --check --diff is to show of its files.
+        self.diffs: Parts[list[dict[str, str]]] = Parts(directory / "diffs")
         #: By pool.
         self.records: Parts[Stored] = Parts(directory / "records")
         #: By the round and the place in it, as in "0 3".

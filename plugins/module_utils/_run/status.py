@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._clients.kubernetes import Cluster, if_permitted
@@ -15,13 +15,15 @@ from .._cluster.serving import expiring
 from .._job.cron_jobs import list_schedules, warn_of
 from .._job.listing import list_jobs
 from .._labels import POOL_LABEL
-from .._module import Reporter, Result
+from .._module import Reporter
 from .._pool import findings
 from .._pool.describe import describe, table
 from .._pool.model import Node, called
 from .._pool.options.windows import is_open, next_opening_in_words
 from .._pool.planning.on_demand import last_failure, why_it_waits
+from .._reports import Part
 from .._values import listed
+from . import health
 
 Row = Sequence[Any]
 
@@ -30,7 +32,8 @@ MOST_ROWS, MOST_RUNS = 8, 3
 _WELL = ("ready", "succeeded")
 
 
-def show_status(cluster: Cluster, report: Reporter, *, in_full: bool = False) -> Result:
+def show_status(cluster: Cluster, report: Reporter, away: Collection[str] = (), *, in_full: bool = False) -> list[Part]:
+    """Returns how each part is. `away` has the nodes of the control plane that are in maintenance."""
     records, nodes, most = Records(cluster), list_nodes(cluster), None if in_full else MOST_ROWS
     pools = {
         name: _own(records, name, nodes) if name in records.own else _providers(name, nodes)
@@ -55,8 +58,12 @@ def show_status(cluster: Cluster, report: Reporter, *, in_full: bool = False) ->
         [each[key] for key in ("name", "last_status", "namespace", "schedule", "last_run", "next_run")]
         for each in schedules
     ]
-    is_locked = _tell_of_the_lock(cluster, report)
+    lock, system = _lock(cluster, report), list(health.of_the_system(cluster, nodes))
+    is_locked = lock.state == "held"
     sections = [
+        table(
+            [("SYSTEM", "STATUS"), *((p.name if p.kind == "system" else f"add-on {p.name}", p.state) for p in system)]
+        ),
         _section("pools", ("POOL", "STATUS", "PROVIDER", "READY", "SIZE", "VERSION", "TAINTS"), pool_rows, None),
         _section(
             "nodes", ("NODE", "STATUS", "POOL", "VERSION", "NOTES"), list(_node_rows(records, pools, nodes)), most
@@ -78,7 +85,39 @@ def show_status(cluster: Cluster, report: Reporter, *, in_full: bool = False) ->
         report.warn(
             f"The serving certificate of {name} expires at {expiry}. Run muster.kube.pools to approve a new one."
         )
-    return {}
+    # A job that fails says nothing about the cluster.
+    ended = [*((j, j["status"]) for j in reversed(newest_first)), *((s, s["last_status"]) for s in schedules)]
+    jobs = {f"{each['namespace']}/{each['name']}": state or "scheduled" for each, state in ended}
+    return [
+        *system,
+        lock,
+        *_pool_parts(records, pools, is_locked=is_locked),
+        *_node_parts(pools, nodes, away),
+        *(
+            Part("job", name, state, figures={"muster_job_failed": int(state == "failed")})
+            for name, state in jobs.items()
+        ),
+    ]
+
+
+def _pool_parts(records: Records, pools: Mapping[str, Any], *, is_locked: bool) -> Iterator[Part]:
+    """A pool may lack members while a run is at work, and those that are in maintenance."""
+    for name, pool in pools.items():
+        own, ready = records.own.get(name), pool["ready"]
+        size = own.spec.size if own and own.spec.present else ready
+        is_whole = ready + sum(each["status"] == "maintenance" for each in pool["nodes"]) >= size
+        figures = {"muster_pool_size": size, "muster_pool_ready_nodes": ready}
+        yield Part("pool", name, f"{ready} of {size} nodes are ready", is_whole or is_locked, figures)
+
+
+def _node_parts(pools: Mapping[str, Any], nodes: Mapping[str, Node], away: Collection[str]) -> Iterator[Part]:
+    """A member that is on its way in or out counts for its pool."""
+    states = {each["name"]: each["status"] for pool in pools.values() for each in pool["nodes"]}
+    for name, node in nodes.items():
+        state = "maintenance" if name in away else states.get(name, "")
+        fault = "held after a failure" if state == "held" else node.complaint.rstrip(".") or listed(node.pressures)
+        is_excused = state in ("maintenance", "deleting", "creating", "upgrading")
+        yield Part("node", name, state if is_excused else fault or "ready", is_excused or not fault)
 
 
 def _why(job: Mapping[str, Any]) -> str:
@@ -147,18 +186,16 @@ def _runs(entries: Sequence[history.PastRun], *, is_locked: bool) -> str:
     return "\n".join([table([("RUN", "RESULT", "BY", "PLAYBOOK", "WORK"), *rows]), *errors]) if rows else ""
 
 
-def _tell_of_the_lock(cluster: Cluster, report: Reporter) -> bool:
-    """Whether a run is at work now."""
+def _lock(cluster: Cluster, report: Reporter) -> Part:
     try:
         with if_permitted():
             if Lock(cluster, Holder.of(os.getpid())).check_free():
-                report.warn(
-                    "A run was interrupted while it changed the pools. Run muster.kube.pools to finish its work."
-                )
+                state = "A run was interrupted while it changed the pools. Run muster.kube.pools to finish its work"
+                return Part("lock", "pools", state, is_well=False)
     except Locked as held:
         report.progress(f"{held}\n")
-        return True
-    return False
+        return Part("lock", "pools", "held")
+    return Part("lock", "pools", "free")
 
 
 def _section(kind: str, header: Sequence[str], rows: Sequence[Row], most: int | None) -> str:

@@ -1,11 +1,11 @@
-"""The checks of a pool's options that need the cluster."""
+"""The checks of a pool's options that need the cluster's version."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from .. import _releases as releases
-from .._clients.kubernetes import Cluster
 from .._errors import InputError
 from .._host import versions
 from .._host.kubelet import schema
@@ -17,12 +17,14 @@ from .._values import Version
 _CREDENTIAL = re.compile(r"https?://(?:[^/\s]*@|[^?\s]*\?(?:\S*&)?[\w-]*(?:sig|token|key|secret|pass)[\w-]*=)", re.I)
 
 
-def check_kubelet(cluster: Cluster, spec: PoolSpec, current: PoolSpec | None, prefix: str = "") -> None:
+def check_options(
+    server_version: Callable[[], Version], spec: PoolSpec, current: PoolSpec | None, prefix: str = ""
+) -> None:
     """Refuses what no kubelet of this cluster should run with, before it is stored."""
     if not spec.present:
         return
     if spec.kubelet_config:
-        schema.validate(spec.kubelet_config, f"{prefix}kubelet_config", spec.version or cluster.version())
+        schema.validate(spec.kubelet_config, f"{prefix}kubelet_config", spec.version or server_version())
     for index, image in enumerate(spec.seed_images):
         if _CREDENTIAL.search(str(image)) and not (current and image in current.seed_images):
             raise InputError(
@@ -37,7 +39,7 @@ def check_kubelet(cluster: Cluster, spec: PoolSpec, current: PoolSpec | None, pr
             "its nodes one value. Use another key.",
         )
     if spec.version and not (current and current.version == spec.version):
-        server = cluster.version()
+        server = server_version()
         if not versions.within_skew(spec.version, server):
             oldest = Version(server.major, server.minor - versions.MOST_MINORS_BEHIND)
             raise InputError(

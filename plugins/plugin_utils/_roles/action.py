@@ -33,6 +33,7 @@ from ...module_utils._module import Reporter, Result
 from ...module_utils._run.state import StateFile
 from ...module_utils._run.waves.wave import Visit
 from ...module_utils._spelling import is_task_result, misspelt, slip_of
+from .. import _journal as journal
 from .._action import plain, unlogged
 from .._as_typed import check_as_typed
 from .._run_files import run_directory, run_state
@@ -76,19 +77,31 @@ class NodeAction(ActionBase):
                 "msg": f"On the controller, {error.filename}: {error.strerror}.",
             }
         except AnsibleConnectionFailure as error:
-            if not self.fails_when_unreachable():
-                raise
             result = {"changed": False, "failed": True, "msg": f"The host is unreachable: {error.message}"}
+            if not self.fails_when_unreachable():
+                self._tell_the_journal(result)
+                raise
         with contextlib.suppress(AnsibleConnectionFailure):
             self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
         for warning in self.report.warnings:
             display.warning(self.report.secrets.scrub(warning))
         if (changes := result.pop("diff", None)) is not None and self._task.diff:
             result["diff"] = self.report.secrets.scrub_diff(changes)
+        self._tell_the_journal(result)
         if result.get("failed") and self._is_in_a_wave():
             run_state().causes[self.host] = self.report.shown(str(result["msg"]))
             result["msg"] = "This step has failed. The cause follows, after any roll-back."
         return {**self.report.secrets.scrub(result), **self._discovered}
+
+    def _tell_the_journal(self, result: Result) -> None:
+        """A wave reports its own failures, after any roll-back."""
+        if result.get("failed") and not self._is_in_a_wave():
+            result = {**result, "msg": f"{self.host}: {result['msg']}"}
+        elif result["changed"] or self.report.warnings:
+            result = {**result, "failed": False}
+        else:
+            return
+        journal.note("on a host", result, self.report, check_mode=bool(self._task.check_mode))
 
     def _is_in_a_wave(self) -> bool:
         return "__muster_operation" in self.task_vars

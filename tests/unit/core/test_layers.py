@@ -13,7 +13,7 @@ UTILS = ROOT / "plugins" / "module_utils"
 LAYERS = [
     "_cache _clock _disruption _errors _lineage _pod_network _secrets _terminal",
     "_certificates _formats _processes _query _spelling _values",
-    "_labels _locality _options _releases _schema",
+    "_labels _locality _options _releases _reports _schema",
     "_marks _reference",
     "_agent _clients _pool",
     "_cluster _module",
@@ -25,7 +25,7 @@ LAYERS = [
 #: Of each package, the files that are pure. A folder stands for all of its files.
 PURE = {
     "": """_disruption _errors _formats _labels _lineage _locality _marks _reference _releases _schema _secrets
-        _spelling _terminal _values _pool""",
+        _reports _spelling _terminal _values _pool""",
     "_job": """files/helpers files/options following/diagnose following/patience following/proxies following/startup
         following/views manifests/clone manifests/injected manifests/manifest manifests/merge names options/cautions
         options/containers options/cron options/sensitive options/sets options/spec options/table

@@ -98,7 +98,7 @@ class HostPlanner:
             is_another = node.notes and node.notes["version"] != str(context.installed_version)
             outstanding = self._outstanding(context, node, api) if api and not findings.problems else []
             pauses = host.in_service and bool(is_another or node.clear_pods)
-            summary = NodeChange(node.reasons, node.mends, node.packages, pauses, outstanding)
+            summary = NodeChange(node.reasons, node.mends, node.packages, pauses, outstanding, node.services)
         # A control-plane host that was installed anew comes back under its name, with another machine id.
         is_a_workers = context.node and CONTROL_PLANE_LABEL not in context.node["metadata"].get("labels", {})
         if not host.in_service and context.node and is_a_workers and machine_id(context.node) != facts.machine_id:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
+from ..._clients.kubernetes import Foreseen
 from ..._cluster import history
 from ..._cluster.lock import Locked
 from ..._errors import MusterError
 from ..._host.supplies import Supplies
 from ..._module import Result
+from ..._reports import Planned, shown_once
 from ..._run.waves.wave_tasks import refuse_to_go_on
 from .. import kubeconfig, observe, projection, reaching
 from ..config.spec import OPTION
@@ -20,8 +22,9 @@ from ..operations.leave_alone import LeaveAlone
 from ..operations.rotate import Pause
 from ..planning.comparing import changes_for
 from ..planning.plan import Plan, plan_for
-from ..planning.steps import BackUp, EndRotation, Lock, PointWorkers, Turn
+from ..planning.steps import BackUp, EndRotation, Lock, PointWorkers, Share, Step, Turn
 from ..private_files import check_writable
+from ..snapshot import Snapshot
 from . import turns
 from .run import ClusterRun
 from .state import Progress, Round
@@ -61,13 +64,35 @@ def plan(run: ClusterRun) -> Result:
         _refuse_going_in_circles(progress, operation, lines)
         if not is_real and operation.plans_hosts:
             progress.projected = projection.after(operation, changes, planned)
+            _foresee(run, progress.projected, changes, planned)
         if not (is_real and planned.steps):
             progress.goes_on = not operation.is_last
         elif _take_the_lease(run, planned):
             progress.plays["workers"] = [host for e in planned.steps if isinstance(e, PointWorkers) for host in e.hosts]
         else:
             return {}
-    return {**revoked, "changed": bool(lines or (planned.steps and not is_real) or revoked.get("changed"))}
+    diffs = [
+        *shown_once(run.state.diffs),
+        *(each for step in planned.steps if isinstance(step, Share) for each in step.diffs),
+    ]
+    changed = bool(lines or (planned.steps and not is_real) or revoked.get("changed"))
+    return {**revoked, "changed": changed, "diff": [*revoked.get("diff", ()), *diffs]}
+
+
+def _foresee(run: ClusterRun, after: Snapshot, changes: Changes, planned: Plan) -> None:
+    """Under --check: refuses what a real run would under its lock, and tells the pools what they would find."""
+    cluster = run.operation.cluster
+    if not (planned.steps and run.state.progress.read().has_api):
+        return
+    if not run.declaration.force_unlock:
+        run.lease.check_free()
+    turns.refuse_drains(run, [step.step for step in planned.steps if isinstance(step, Turn) and step.step.node])
+    running = [each.release for each in after.hosts.values() if each.release]
+    rewrites = any(isinstance(step, Share) and step.kubelet_config for step in planned.steps)
+    both = (cluster.lead.applied, changes[cluster.roster.lead].documents)
+    kubelet = [each["KubeletConfiguration"] if rewrites else {} for each in both]
+    if after.api and after.api.entries and running:
+        run.state.foreseen.write(Foreseen(min(running, key=lambda each: each.order), after.api.entries, *kubelet))
 
 
 def _revoke_users(run: ClusterRun) -> Result:
@@ -126,7 +151,13 @@ def _show(run: ClusterRun, progress: Progress, changes: Changes, planned: Plan, 
     ):
         state = "as declared" if operation.target.edits else "left as it is"
         say(f"{name}, Kubernetes {cluster.release}: its control plane is {state}")
-    for line in lines:
+    for step in planned.steps:
+        entry = _planned(step, f"cluster {cluster.spec.name}")
+        run.report.plan += [entry] if step.lines else []
+        for line in step.lines:
+            say(f"  {line}{replace(entry, drains=False).impact}")
+    for line in lines[len(planned.lines) :]:
+        run.report.plan.append(Planned(f"cluster {cluster.spec.name}", "kubeconfig", reason=line))
         say(f"  {line}")
     for host, each in changes.items():
         if each.updates and (check_mode or (each.updates.reboot and cluster.policy.patching.reboot == "never")):
@@ -138,6 +169,14 @@ def _show(run: ClusterRun, progress: Progress, changes: Changes, planned: Plan, 
         say(f"  {progress.obstacle}")
     for note in (each for each in planned.notes if not each.is_warning):
         say(note.text)
+
+
+def _planned(step: Step, scope: str) -> Planned:
+    if not isinstance(step, Turn):
+        return Planned(scope, step.title[:1].lower() + step.title[1:], step.hosts, "; ".join(step.lines))
+    if isinstance(step, Share):
+        return Planned(scope, "update what the cluster shares", (), "; ".join(step.lines), step.restarts)
+    return Planned(scope, step.step.verb, step.hosts, step.step.reason, step.restarts, step.step.drains)
 
 
 def _take_the_lease(run: ClusterRun, planned: Plan) -> bool:

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ..._agent.checks.paths import PathRequest
+from ..._clients.kubernetes import Foreseen
 from ..._cluster.built import BuiltCluster
 from ..._cluster.lock import Holder
+from ..._reports import Part
 from ..._run.state import Parts, StateFile
 from ..declaration import Declaration
 from ..operations.base import Operation
@@ -83,6 +85,12 @@ class ClusterState:
         self.archive = directory / "backup.tar.gz"
         #: What a run that writes nothing uses in place of the user's kubeconfig, encrypted.
         self.unsaved_kubeconfig: StateFile[bytes] = StateFile(directory / "kubeconfig")
+        #: For the status: how the control plane's parts are.
+        self.parts: StateFile[list[Part]] = StateFile(directory / "parts")
+        #: Under --check: the cluster as the pools would find it.
+        self.foreseen: StateFile[Foreseen] = StateFile(directory / "foreseen")
+        #: By host: what --check --diff is to show of its files.
+        self.diffs: Parts[list[dict[str, str]]] = Parts(directory / "round" / "diffs")
         self.round: StateFile[Round] = StateFile(directory / "round" / "round")
         self.work: Parts[HostWork] = Parts(directory / "round" / "work")
         #: The keys that the control-plane hosts share, encrypted.

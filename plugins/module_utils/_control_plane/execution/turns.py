@@ -32,12 +32,16 @@ from .run import ClusterRun
 TIME_ON_HOSTS = 2 * HOST_TIMEOUT
 
 
+def refuse_drains(run: ClusterRun, steps: Sequence[NodeStep]) -> None:
+    nodes = find_nodes(run.cluster, [each.node for each in steps])
+    targets = targets_of(steps, {CONTROL_PLANE: run.operation.record.spec}, nodes)
+    refuse_losses(tenants(run.cluster, targets), targets)
+
+
 def note_intent(run: ClusterRun, steps: Sequence[NodeStep]) -> None:
     """Under the Lease, before any host changes."""
-    record = run.operation.record
-    targets = targets_of(steps, {CONTROL_PLANE: record.spec}, find_nodes(run.cluster, [each.node for each in steps]))
-    refuse_losses(tenants(run.cluster, targets), targets)
-    records.save_phases(run.cluster, record)
+    refuse_drains(run, steps)
+    records.save_phases(run.cluster, run.operation.record)
     if any(step.extra_work for step in steps):
         rolls.begin(run.cluster, run.operation.cluster.api.extra_work)
 

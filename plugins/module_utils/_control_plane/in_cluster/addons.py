@@ -18,6 +18,7 @@ from ..._host.parts import Render
 from ..._host.sources import is_url
 from ..._job.options.table import HELPER_IMAGE
 from ..._module import Reporter, Result
+from ..._reports import Planned
 from ..config.built_in_addons import BUILT_IN, NETWORK_POLICY
 from ..config.spec import OPTION, Addon
 from ..operations.base import Operation
@@ -54,13 +55,14 @@ def _naming(addon: Addon) -> Iterator[None]:
         raise MusterError(f"{addon.option}: {error}", changed=bool(error.result.get("changed"))) from None
 
 
-def check(addons: Iterable[Addon]) -> None:
+def check(addons: Iterable[Addon], *, needs_helm: bool = True) -> None:
     """Refuses what can be refused with no cluster and no network."""
     for addon in addons:
         with _naming(addon):
             source = addon.spec.source
             if isinstance(source, Chart):
-                helm.find_program()
+                if needs_helm:
+                    helm.find_program()
                 if source.is_local:
                     helm.local_path(source)
             elif isinstance(source, Manifest) and not is_url(source.location):
@@ -75,6 +77,7 @@ def apply(cluster: Cluster, addons: Iterable[Addon], check_mode: bool, report: R
             result = ensure(cluster, replace(addon.spec, wait=wait and addon.spec.wait), check_mode, report)
         if result["changed"]:
             count = sum(each["action"] not in ("unchanged", "kept") for each in result["objects"])
+            report.plan.append(Planned(f"add-on {addon.spec.name}", "apply" if addon.spec.source else "remove"))
             report.progress(
                 f"Add-on '{addon.spec.name}': {count} objects {'would change' if check_mode else 'changed'}"
             )

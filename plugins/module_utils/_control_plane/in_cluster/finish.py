@@ -14,9 +14,12 @@ from ..._host.parts import Render
 from ..._labels import CONTROL_PLANE_LABEL
 from ..._module import Result
 from ..._pool.model import Node
+from ..._reports import Planned
+from ..._run.health import recorded_addons
 from ..._values import listed
 from .. import kubeconfig
 from ..config.built_in_addons import NETWORK_POLICY
+from ..config.spec import OPTION, SYSTEM_ADDONS
 from ..execution.run import ClusterRun
 from . import addons, coredns, kube_proxy
 from .coredns import READY_TIMEOUT
@@ -34,7 +37,12 @@ def apply_early_addons(run: ClusterRun) -> Result:
 def await_nodes(run: ClusterRun) -> Result:
     """Also notes which hosts have yet to pass the checks."""
     state, operation = run.state, run.operation
-    if run.declaration.check_mode or state.is_gone:
+    if state.is_gone:
+        return {}
+    if run.declaration.check_mode:
+        # In a real run of `site`, the pools would have cleared it.
+        if (obstacle := state.progress.read().obstacle) and not run.declaration.scope.with_pools:
+            raise MusterError(f"A real run would stop. {obstacle}")
         return {}
     spec = operation.cluster.spec
     if obstacle := state.progress.read().obstacle or state.progress.read().failure:
@@ -88,6 +96,7 @@ def apply_addons(run: ClusterRun, render: Render) -> Result:
     every = [*addons.built_in(run.operation, render, run.state.directory), *cluster.spec.addons]
     if run.state.awaits_building:
         for addon in (addon for addon in every if addon.spec.source):
+            run.report.plan.append(Planned(f"add-on {addon.spec.name}", "apply"))
             run.report.progress(f"Add-on '{addon.spec.name}' would be applied")
         return {"changed": bool(every)}
     if proven := run.state.progress.read().unproven:
@@ -106,6 +115,8 @@ def apply_addons(run: ClusterRun, render: Render) -> Result:
         run.report.warn("The add-ons are not applied yet, because no node takes pods. Run muster.kube.site.")
         late = anywhere
     result = addons.apply(run.cluster, late, declared.check_mode, run.report, wait=True)
+    known = {*(each.spec.name for each in every), *SYSTEM_ADDONS, NETWORK_POLICY}
+    run.report.left_alone(OPTION, (f"the add-on {name}" for name in recorded_addons(run.cluster) if name not in known))
     pointed = not declared.check_mode and kubeconfig.insist_on_the_endpoint(run)
     # Last, since an add-on may make their roles and namespaces.
     users = Users(run).ensure()

@@ -47,6 +47,10 @@ def present_addons(cluster: Cluster) -> list[str]:
     return [name for name in found if name != LOCAL or coredns.keeps_lookups_local(cluster)]
 
 
+def corefile(cluster: Cluster) -> str:
+    return str((cluster.find(system("configmaps", coredns.NAME)) or {}).get("data", {}).get("Corefile", ""))
+
+
 def last_good(cluster: Cluster) -> dict[str, Object]:
     """By path."""
     if not (stored := cluster.find(records.path_of(_LAST_GOOD))):

@@ -25,6 +25,8 @@ class NodeChange:
     pauses: bool = False
     #: What is to be done to its Node. None where the kubelet is left alone.
     outstanding: Sequence[str] | None = None
+    #: The services that it restarts.
+    restarts: Sequence[str] = ()
 
     @property
     def level(self) -> Disruption:
@@ -42,6 +44,8 @@ class Change:
     #: Its static pods may restart, and whether their manifests are made anew for that.
     restarts: bool = False
     anew: bool = False
+    #: Which of them.
+    restarted: Sequence[str] = ()
     #: All of `reasons` are settings of kube-proxy or CoreDNS, which the host only keeps a copy of.
     is_of_the_addons: bool = False
     #: It goes on to the target's stage of the rotation.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ..._agent.control_plane.context import API_SERVER, COMPONENTS, ETCD
 from ..._agent.model import Membership
 from ..._errors import InputError
 from ..._pool.planning.patching import Updates
@@ -25,6 +26,13 @@ _OF_NO_POD = (
     *("apiServer.certSANs", "controlPlaneEndpoint", "certificateValidityPeriod", "caCertificateValidityPeriod"),
     *("dns", "proxy", "bootstrapTokens", "timeouts", "nodeRegistration.criSocket"),
 )
+_PODS_BY_SECTION = {
+    "apiServer": [API_SERVER],
+    "controllerManager": ["kube-controller-manager"],
+    "scheduler": ["kube-scheduler"],
+    "etcd": [ETCD],
+    "kubernetesVersion": [name for name in COMPONENTS if name != ETCD],
+}
 
 
 def changes_for(operation: Operation) -> dict[str, Change]:
@@ -40,7 +48,9 @@ def change_for(operation: Operation, host: Candidate, updates: Updates | None = 
         return change
     kubelet = Version.parse(host.notes.get("version", str(release)), host.host)
     if target.upgrades_kubelets and kubelet != release:
-        change = replace(change, node=NodeChange({kubelet.move_to(release): "drain"}, pauses=True))
+        change = replace(
+            change, node=NodeChange({kubelet.move_to(release): "drain"}, pauses=True, restarts=["kubelet"])
+        )
     if host.host not in cluster.declared.in_maintenance:
         annotations = cluster.nodes[host.host].annotations if host.host in cluster.nodes else {}
         change = replace(
@@ -96,6 +106,13 @@ def _refuse_what_no_canary_contains(change: Change, differing: list[str]) -> Non
         )
 
 
+def _restarted(differing: list[str], *, are_all_due: bool) -> list[str]:
+    """A field outside a static pod's own section may reach any of them."""
+    sections = {path.partition(".")[0] for path in differing if not path.startswith(_OF_NO_POD)}
+    affected = {name for section in sections for name in _PODS_BY_SECTION.get(section, COMPONENTS)}
+    return [name for name in COMPONENTS if are_all_due or name in affected]
+
+
 def _with_reasons(operation: Operation, change: Change, record: Membership) -> Change:
     cluster, host, applied, now = operation.cluster, change.host, record["applied"], operation.cluster.snapshot.now
     is_renewed = any(turn.renews and host.host in turn.hosts for turn in cluster.snapshot.did(Turn))
@@ -114,10 +131,12 @@ def _with_reasons(operation: Operation, change: Change, record: Membership) -> C
         record["altered"] and operation.target.edits
     )
     reasons = [*([f"{listed(differing, 4)} changed"] if differing else []), *restarting]
+    change = replace(change, restarted=_restarted(differing if anew else [], are_all_due=bool(restarting)))
     if not reasons and applied != change.documents:
         reasons = ["kubeadm's configuration changed"]
     if cluster.stage_of(host) < operation.target.rotation:
         restarts = anew or bool(restarting) or operation.target.rotation != Stage.SERVE
+        change = replace(change, restarted=COMPONENTS if restarts else ())
         return replace(change, reasons=[operation.title, *reasons], restarts=restarts, anew=anew, rotates=True)
     change = replace(change, is_of_the_addons=not restarting and all(p.startswith(("dns", "proxy")) for p in differing))
     return replace(change, reasons=reasons, restarts=anew or bool(restarting), anew=anew, due=due)

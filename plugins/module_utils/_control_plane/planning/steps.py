@@ -142,6 +142,7 @@ class Turn(Step):
     #: Once is enough for a round, since all hosts get the same flags.
     checks_the_controllers: bool = False
     renews: bool = False
+    restarts: Sequence[str] = ()
     #: The host that does the work for one that cannot.
     stand_in: str = ""
 
@@ -156,6 +157,8 @@ class Share(Turn):
     upgrades_dns: bool = False
     #: For the cluster's record. None in the middle of an upgrade, which leaves that and the add-ons as they are.
     entries: Mapping[str, str] | None = None
+    #: For --diff.
+    diffs: Sequence[Mapping[str, str]] = ()
 
 
 @dataclass(frozen=True)

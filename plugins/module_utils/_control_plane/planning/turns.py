@@ -83,7 +83,12 @@ def _turn(operation: Operation, step: NodeStep, change: Change | None) -> Turn:
         return turn
     # A kubelet's restart stops no static pod, and two members could never spare one.
     is_spared = len(cluster.roster.etcd) == 2 and not (change.restarts or change.node.pauses or change.extra_work)
-    return replace(turn, takes_down=change.disrupts and not is_spared, renews=bool(change.due))
+    return replace(
+        turn,
+        takes_down=change.disrupts and not is_spared,
+        renews=bool(change.due),
+        restarts=[*change.restarted, *change.node.restarts],
+    )
 
 
 def rolling(

@@ -11,7 +11,7 @@ from ansible_collections.muster.kube.plugins.module_utils._lab import machines, 
 from support import ROOT, until
 from support.ansible import Run
 from support.cluster_site import ClusterSite
-from support.pool_lab import Workloads
+from support.watched_site import workloads as workloads_of
 
 EXAMPLE = ROOT / "examples" / "machines-on-demand"
 DECLARED = yaml.safe_load((EXAMPLE / "lab.yml").read_text())["all"]["vars"]
@@ -60,8 +60,7 @@ def test_a_job_wakes_a_pool_of_none_and_the_reconciler_destroys_the_machine(site
 
 def test_a_changed_machine_replaces_the_members_under_a_deployment_that_stays_available(site, lab):
     pools(site, STEADY).succeeds()
-    before, workloads = existing(lab), Workloads(lab, "default")
-    workloads.cluster = site.cluster
+    before, workloads = existing(lab), workloads_of(site, lab.control_plane)
     workloads.deploy_server("builders", 2)
     workloads.keep("builders", 1)
     workloads.await_serving("builders", 2)

@@ -1,0 +1,82 @@
+"""For `status`: how the parts of a cluster are that are neither a pool nor a job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from .._addon import record as addon_record
+from .._addon.objects import Ref
+from .._addon.readiness import lack_of, trouble_of
+from .._clients.kubernetes import Cluster, if_permitted, path
+from .._cluster.owners import is_ready
+from .._cluster.store import RECORD_LABEL
+from .._host import checks, discovery
+from .._labels import SYSTEM_NAMESPACE
+from .._pod_network.peers import ANNOTATION
+from .._pool.model import Node
+from .._reports import Part
+from .._values import listed
+
+_WORKLOADS = ("Deployment", "DaemonSet", "StatefulSet")
+_OF_KUBE_PROXY, _OF_DNS = "muster-kube-proxy", "muster-dns"
+
+
+def recorded_addons(cluster: Cluster) -> dict[str, dict[str, str]]:
+    """Each one's record, by its name."""
+    with if_permitted():
+        found = cluster.list(path("configmaps", namespace=SYSTEM_NAMESPACE), labels=f"{RECORD_LABEL}=addon").items
+        return {each["metadata"]["name"].removeprefix(addon_record.record_name("")): each["data"] for each in found}
+    return {}
+
+
+def of_the_system(cluster: Cluster, nodes: Mapping[str, Node]) -> Iterator[Part]:
+    """A cluster may do without DNS or kube-proxy, unless the collection has installed them."""
+    addons = recorded_addons(cluster)
+    yield _dns(cluster, is_expected=_OF_DNS in addons)
+    yield from _kube_proxy(cluster, is_expected=_OF_KUBE_PROXY in addons)
+    yield _network(cluster, nodes)
+    for name, data in sorted(addons.items()):
+        if name not in (_OF_DNS, _OF_KUBE_PROXY):
+            lacks = [lack for ref in sorted(addon_record.decode(name, data).objects) for lack in _lacks(cluster, ref)]
+            yield Part("add-on", name, listed(lacks, 3) or "ready", not lacks)
+
+
+def _dns(cluster: Cluster, *, is_expected: bool) -> Part:
+    pods = checks.dns_pods(cluster, checks.MANY_PEERS)
+    ready = sum(map(is_ready, pods))
+    if not pods:
+        return Part("system", "DNS", "it has no pod" if is_expected else "none", not is_expected)
+    if (
+        is_expected
+        and not cluster.list(path("services", namespace="kube-system"), fields="metadata.name=kube-dns").items
+    ):
+        return Part("system", "DNS", "its Service is missing", is_well=False)
+    return Part(
+        "system", "DNS", f"{ready} of {len(pods)} pods are ready" if ready else str(trouble_of(pods)), ready > 0
+    )
+
+
+def _kube_proxy(cluster: Cluster, *, is_expected: bool) -> Iterator[Part]:
+    with if_permitted():
+        found = cluster.list(path("daemonsets", namespace="kube-system"), fields="metadata.name=kube-proxy").items
+        lack = found and lack_of(found[0])
+        state = (lack.reason if lack else "ready") if found else "its DaemonSet is missing" if is_expected else "none"
+        yield Part("system", "kube-proxy", state, state in ("ready", "none"))
+
+
+def _network(cluster: Cluster, nodes: Mapping[str, Node]) -> Part:
+    built = discovery.built(cluster)
+    cut_off = [name for name, node in nodes.items() if "network" in node.complaint.lower()]
+    if built and built.has_tunnels:
+        cut_off += [name for name, node in nodes.items() if node.ready and ANNOTATION not in node.annotations]
+    provider = built.provider if built else "not the collection's"
+    return Part("system", "network", f"{listed(cut_off)} is not on it" if cut_off else provider, not cut_off)
+
+
+def _lacks(cluster: Cluster, ref: Ref) -> Iterator[str]:
+    """Of an add-on's objects, only the workloads are asked for."""
+    with if_permitted():
+        if ref.group == "apps" and ref.kind in _WORKLOADS:
+            live = cluster.find(path(f"{ref.kind.lower()}s", ref.name, namespace=ref.namespace))
+            if lack := "it is missing" if live is None else getattr(lack_of(live), "reason", ""):
+                yield f"{ref.kind} {ref.name}: {lack}"
