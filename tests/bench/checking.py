@@ -24,28 +24,22 @@ def _roll(site, samples, name, env):
 def checks(lab, scratch):
     site, samples = ClusterSite(RunningLab(ours=True), scratch), Samples()
     site.variables["muster_pools"] = [{"name": "web", "machines": "workers", "size": NODES}]
-    # The peer builds it, so that it has only what both can read.
+    old = {"ANSIBLE_COLLECTIONS_PATH": released.collections_path(released.BEFORE_THE_CHECKS, scratch / "old")}
     del site.declared["network"]["policy"]
-    first = {"ANSIBLE_COLLECTIONS_PATH": released.collections_path(released.BEFORE_THE_CHECKS, scratch / "old")}
-    for env in (first, {}):
-        site.run(env=SETTINGS | env).succeeds()
-
-    def rivals():
-        old = released.before_the_checks(site, [lab.control_plane, *lab.workers], scratch / "old")
-        return {"without": SETTINGS | old, "ours": SETTINGS}.items()
-
-    for _ in range(ROUNDS):
-        for name, env in rivals():
+    # They cannot take turns, since the peer does not read our records.
+    for name, env in {"without": SETTINGS | old, "ours": SETTINGS}.items():
+        site.run(env=env).succeeds()
+        for _ in range(ROUNDS):
             _roll(site, samples, name, env)
-        # With no label for their OS, they get no pod of kube-proxy or CoreDNS.
-        Nodes(site.cluster).add(*(f"other-{each}" for each in range(BYSTANDERS)))
+        # A rerun is short, so a noisy moment counts for more.
+        for _ in range(6 * ROUNDS):
+            with samples.timing(f"{name}, a rerun"):
+                assert site.run(env=env).succeeds().changed == 0
+    # With no label for their OS, they get no pod of kube-proxy or CoreDNS.
+    Nodes(site.cluster).add(*(f"other-{each}" for each in range(BYSTANDERS)))
+    for _ in range(ROUNDS):
         _roll(site, samples, "among others", SETTINGS)
-        site.cluster.request("DELETE", path("nodes"), query={"labelSelector": MADE_HERE})
-    # A rerun is short, so a noisy moment counts for more.
-    pair = list(rivals())
-    for name, env in [*pair, *reversed(pair)] * 3 * ROUNDS:
-        with samples.timing(f"{name}, a rerun"):
-            assert site.run(env=env).succeeds().changed == 0
+    site.cluster.request("DELETE", path("nodes"), query={"labelSelector": MADE_HERE})
     peer, roll = "the last commit without the checks", samples["ours, a roll"]
     added = (roll - samples["without, a roll"]) / NODES
     yield at_most("the checks, in a healthy node's turn", added, "s more than without", 2, digits=1)

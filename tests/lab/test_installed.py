@@ -12,6 +12,7 @@ from support import ROOT, until
 from support.ansible import Run
 from support.commands import example, shell
 from support.documentation import yaml_blocks
+from support.released import snapshot
 
 LABEL = "--filter=label=muster.kube/lab=muster"
 
@@ -23,15 +24,6 @@ def sh(*command, cwd=ROOT, env=None):
 def built(scratch):
     sh("ansible-galaxy", "collection", "build", "--output-path", scratch)
     return next(scratch.glob("muster-kube-*.tar.gz"))
-
-
-def repository(scratch):
-    """A repository of the working tree's files, so that uncommitted work is what gets tested."""
-    git = ("git", "-c", "safe.directory=*", "-c", "user.name=test", "-c", "user.email=test@example.org")
-    sh(*git, "init", "--quiet", "--bare", scratch / "kube.git")
-    for command in (("add", "--all"), ("commit", "--quiet", "--message=Snapshot")):
-        sh(*git, f"--git-dir={scratch / 'kube.git'}", f"--work-tree={ROOT}", *command)
-    return f"git+file://{scratch / 'kube.git'}"
 
 
 def processes(*marks):
@@ -67,12 +59,12 @@ def test_an_install_from_git_has_the_files_of_the_built_package(tmp_path):
         files = (file for file in root.glob("*/**/*") if file.is_file())
         return {str(file.relative_to(root)): file.read_bytes() for file in files}
 
-    from_git = installed(repository)
+    from_git = installed(snapshot)
     assert "playbooks/demo.yml" in from_git
     assert from_git == installed(built)
 
 
-@pytest.mark.parametrize("source", [built, pytest.param(repository, marks=pytest.mark.full)])
+@pytest.mark.parametrize("source", [built, pytest.param(snapshot, marks=pytest.mark.full)])
 def test_the_installed_demo_runs_the_main_job_and_lab_down_leaves_nothing(source, tmp_path):
     Run("muster.kube.lab_down", cwd=ROOT).succeeds()
     home = tmp_path / "my project"

@@ -12,6 +12,7 @@ from support import until
 from support.api_tier import RELEASE
 
 MADE_HERE = "example.com/pool-test"
+ADOPTED = {"name": "web", "machines": "workers", "size": 2, "adopt": True}
 LEASE = path("leases", "pools", namespace=SYSTEM_NAMESPACE)
 
 

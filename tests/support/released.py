@@ -1,5 +1,6 @@
-"""The collection as an earlier release had it, taken from git."""
+"""The collection as an earlier release had it, or as it is now, taken from git."""
 
+import shlex
 import subprocess
 
 import yaml
@@ -11,12 +12,11 @@ FORMAT_1 = "ae357a0"
 RELEASE_0_2 = "050cd54"
 #: The last whose runs let a harmful flag, Corefile or clusterDNS through.
 BEFORE_THE_CHECKS = "40610ee"
+GIT = "git -c 'safe.directory=*' -c user.name=test -c user.email=test@example.org"
 
 
 def _git(*args):
-    return subprocess.run(
-        ["git", "-c", f"safe.directory={ROOT}", *args], cwd=ROOT, check=True, capture_output=True
-    ).stdout
+    return subprocess.run([*shlex.split(GIT), *args], cwd=ROOT, check=True, capture_output=True).stdout
 
 
 def collections_path(commit, directory):
@@ -25,6 +25,15 @@ def collections_path(commit, directory):
     archive = _git("archive", "--prefix=ansible_collections/muster/kube/", commit)
     subprocess.run(["tar", "-x", "--no-same-owner", "-C", directory], input=archive, check=True)
     return directory
+
+
+def snapshot(scratch):
+    """The URL of a repository of the working tree's files, so that uncommitted work is what gets tested."""
+    bare = scratch / "kube.git"
+    _git("init", "--quiet", "--bare", bare)
+    for command in (("add", "--all"), ("commit", "--quiet", "--message=Snapshot")):
+        _git(f"--git-dir={bare}", f"--work-tree={ROOT}", *command)
+    return f"git+file://{bare}"
 
 
 def documented_permissions(commit):

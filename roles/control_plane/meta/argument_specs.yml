@@ -8,8 +8,8 @@ argument_specs:
       - Each host is also a node, and takes the variables of the C(kubelet) and C(containerd) roles.
     options:
       muster_cluster:
-        description: The cluster's name, version, machines, network and add-ons. See docs/cluster.md.
-        type: raw
+        description: The cluster's name, version, machines, network and add-ons. C(ansible-doc muster.kube.validate) has every option.
+        type: dict
       muster_kubeconfig:
         description: The file to write. Defaults to C(.muster/<name>/kubeconfig) beside the inventory.
         type: raw

@@ -108,7 +108,7 @@ def test_hold_leaves_the_node_cordoned_and_status_says_so(user, nodes):
     pools = [WEB | {"taints": TAINT, "on_failure": "hold"} | user.hooks("web", after_drain=[{"ping": {}}])]
     user.run(pools).fails("its after_drain hook failed", "web-01 (node w1) is held cordoned")
     assert nodes.cordoned() == ["w1"]
-    assert "held,cordoned" in user.run(pools, playbook="muster.kube.status").succeeds().output
+    user.run(pools, playbook="muster.kube.status").fails("held,cordoned")
     user.run([WEB | {"taints": TAINT}]).succeeds()
     assert nodes.cordoned() == []
 

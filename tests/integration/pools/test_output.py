@@ -43,7 +43,7 @@ def test_a_failure_is_shown_once_on_its_own_host_and_the_status_remembers_it(use
         path("nodes", "w2", sub="status"),
         {"status": {"conditions": [{"type": "Ready", "status": "False", "message": "PLEG is not healthy"}]}},
     )
-    status = user.run([], playbook="muster.kube.status", env=BRIEF).succeeds().output
+    status = user.run([], playbook="muster.kube.status", env=BRIEF).fails("node w1: held", "node w2: ").output
     assert re.search(r"web-01 \(node w1\) +held,cordoned .*held after a failure; .*lacks the taint t:NoExecute", status)
     assert re.search(r"web-02 \(node w2\) +not_ready .*PLEG is not healthy", status)
     assert re.search(rf"Z +failed +{getpass.getuser()}@\S+ +pools +.*drain 2 nodes in web", status)

@@ -3,33 +3,15 @@
 import json
 import subprocess
 
-import pytest
 import yaml
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from ansible_collections.muster.kube.plugins.module_utils._cluster.built import BuiltCluster, record_data
 from support.ansible import Run, environment, on_localhost
-from support.api_tier import RELEASE, free_ports
+from support.api_tier import RELEASE
 from support.kapsule import FakeKapsule
+from support.pool_cluster import ADOPTED as POOL
 from support.pool_cluster import LEASE
-
-POOL = {"name": "web", "machines": "workers", "size": 2, "adopt": True}
-
-
-@pytest.fixture
-def play(api, nodes, tmp_path):
-    nodes.add("a.example", "b")
-    closed = f"ansible_host=127.0.0.1 ansible_port={free_ports(1)[0]}"
-
-    def start(playbook, *args, pools=(POOL,), workers=("A.example", "b"), group="all", env=None, **variables):
-        hosts = "".join(f"{name} {closed} muster_zone=z1\n" for name in workers)
-        (tmp_path / "hosts").write_text(f"unrelated {closed}\n[workers]\n{hosts}")
-        (tmp_path / "group_vars").mkdir(exist_ok=True)
-        declared = {"muster_kubeconfig": str(api.kubeconfig), "muster_pools": list(pools), **variables}
-        (tmp_path / "group_vars" / f"{group}.yml").write_text(yaml.safe_dump(declared))
-        return Run(f"muster.kube.{playbook}", *args, inventory=tmp_path / "hosts", env=env)
-
-    return start
 
 
 def test_check_prints_the_waves_and_a_killed_roll_is_finished_by_the_next_run(play, nodes, pods, cluster):
@@ -49,7 +31,7 @@ def test_check_prints_the_waves_and_a_killed_roll_is_finished_by_the_next_run(pl
     finally:
         first.kill()
     assert nodes.cordoned() == ["b"]
-    assert "A run was interrupted" in play("status").succeeds().output
+    play("status").fails("A run was interrupted")
 
     pods.set_phase("job", "Succeeded")
     finished = play("pools", pools=tainted).succeeds()
@@ -104,7 +86,7 @@ def test_a_misspelt_name_among_the_machines_retires_nothing(play, pool, nodes):
 def test_check_mode_names_the_cluster_and_foresees_a_drain_that_would_be_refused(play, pool, pods, api):
     pool(machines=["a.example", "b"], size=2, adopt=True)
     pods.add("bare", "b", None)
-    said = " ".join(play("pools", "--check", pools=[{"name": "web", "state": "absent"}]).succeeds().output.split())
+    said = " ".join(play("pools", "--check", pools=[{"name": "web", "state": "absent"}]).fails().output.split())
     assert f"Cluster: {api.url}" in said
     assert f"A real run would stop. The drain is refused: pod {pods.namespace}/bare on b has no controller" in said
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from ... import _values as values
 from ..._clients.kubernetes import Cluster
 from ..._cluster.placement import find_placement
-from ..._errors import InputError
+from ..._errors import InputError, Mistakes
 from .. import cron_jobs
 from ..files import destinations, sources
 from ..manifests import manifest
@@ -26,14 +26,19 @@ def parse_declared(muster_jobs: object) -> SetSpec:
 def check_declared(muster_jobs: object, pool_names: Collection[str] | None) -> None:
     """Refuses bad jobs, with no request. With `pool_names`, a job on any other pool is one."""
     jobs = parse_declared(muster_jobs).jobs
-    cron_jobs.check(jobs)
-    destinations.check_all(each for job in jobs for each in job.artifacts)
-    for job in jobs:
-        for source in job.files:
-            sources.root_of(source)
-        if job.pool and job.present and job.isolated and pool_names is not None and job.pool not in pool_names:
-            remedy = values.suggestion(job.pool, pool_names) if pool_names else "Declare it in muster_pools."
-            raise InputError(f"{job.prefix}pool", f"there is no pool {values.quoted(job.pool)}. {remedy}")
+    with Mistakes() as mistakes:
+        with mistakes.noted():
+            cron_jobs.check(jobs)
+        with mistakes.noted():
+            destinations.check_all(each for job in jobs for each in job.artifacts)
+        for job in jobs:
+            for source in job.files:
+                with mistakes.noted():
+                    sources.root_of(source)
+            if job.pool and job.present and job.isolated and pool_names is not None and job.pool not in pool_names:
+                remedy = values.suggestion(job.pool, pool_names) if pool_names else "Declare it in muster_pools."
+                problem = f"there is no pool {values.quoted(job.pool)}. {remedy}"
+                mistakes.errors.append(InputError(f"{job.prefix}pool", problem))
 
 
 def pools_to_come(cluster: Cluster, pool_names: Collection[str]) -> set[str]:

@@ -10,6 +10,7 @@ from support import ROOT, addon_images
 from support.ansible import Run
 from support.commands import example, shell
 from support.lab import IMAGE
+from support.released import GIT, snapshot
 
 pytestmark = pytest.mark.full
 
@@ -57,10 +58,31 @@ def test_one_machine_and_then_a_pool_and_jobs_on_that_cluster(site):
     assert run(other).endswith("Nothing had to change.\n")
 
 
-def test_highly_available(site):
+def in_ci(repository, event, scratch):
+    """Runs the recipe's steps in a fresh clone, as GitHub would. Returns the output, and the job's summary."""
+    scratch.mkdir()
+    shell(f"git clone --quiet {repository} clone", cwd=scratch)
+    (job,) = yaml.safe_load((scratch / "clone/.github/workflows/cluster.yml").read_text())["jobs"].values()
+    steps = [step for step in job["steps"] if "event_name" not in step.get("if", "") or f"'{event}'" in step["if"]]
+    env = job["env"] | {"GITHUB_STEP_SUMMARY": scratch / "summary", "MUSTER_HELPER_IMAGE": IMAGE}
+    output = "".join(shell(step["run"], cwd=scratch / "clone", **env) for step in steps if "run" in step)
+    return output, (scratch / "summary").read_text()
+
+
+def test_highly_available_is_planned_and_applied_by_its_ci_recipe(site, tmp_path):
     addon_images.seed(site)
     home = copied(site, "highly-available", [*site.control_planes, *site.lab.workers])
-    assert "hello from the pool builders" in run(home)
+    required = home / "requirements.yml"
+    required.write_text(required.read_text().replace("https://example.org/muster/kube.git", snapshot(tmp_path)))
+    shell(f"{GIT} init --quiet && {GIT} add --all && {GIT} commit --quiet --message=Site", cwd=home)
+
+    _, plan = in_ci(home, "pull_request", tmp_path / "first")
+    assert ("site: would change" in plan, "pool services" in plan, site.traces()) == (True, True, {})
+    output, outcome = in_ci(home, "push", tmp_path / "merged")
+    assert ("hello from the pool builders" in output, "site: changed" in outcome) == (True, True)
+    assert "site: nothing to change" in in_ci(home, "pull_request", tmp_path / "second")[1]
+
+    run(home)
     assert len(run(home).splitlines()) < 10
     status = Run("muster.kube.status", cwd=home).succeeds().output
     assert ("nightly" in status, len(status.splitlines()) < 45) == (True, True), status

@@ -194,7 +194,7 @@ def test_with_a_host_stopped_everything_works(site, lab, holds_the_virtual_ip):
         output = site.run(muster_jobs=[visit]).succeeds().output
         assert f"The control plane is without {host}" in output
         assert "served by a pod on worker-" in output
-        assert "general" in site.run("muster.kube.status", muster_kubeconfig=direct).succeeds().output
+        site.run("muster.kube.status", muster_kubeconfig=direct).fails("general", f"control plane {host}: unreachable")
         until(lambda: host not in site.ready_nodes(), "the cluster has noticed")
         assert site.ready_nodes() == [name for name in nodes if name != host]
         site.run(once=api_server_flags(v="1")).fails(f"which is not safe while {host} cannot be reached")
