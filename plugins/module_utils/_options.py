@@ -39,7 +39,9 @@ def in_their_types(params: Mapping[str, Any], spec: Mapping[str, Option]) -> dic
         if "context" in option or option.get("type") == "str"
         for name in (own, *option.get("aliases", ()))
     }
-    return {name: _typed(value, name, by_name[name]) if name in by_name else value for name, value in params.items()}
+    typed = {name: _typed(value, name, by_name[name]) if name in by_name else value for name, value in params.items()}
+    # Ansible would take these for values, and not give the default.
+    return {name: each for name, each in typed.items() if each not in (None, "") or "default" not in spec.get(name, ())}
 
 
 def _typed(value: object, name: str, option: Option) -> object:

@@ -211,8 +211,6 @@ class Api:
     proxies: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
     #: Which of kube-proxy and CoreDNS are there.
     addons: Sequence[str] = ()
-    #: CoreDNS's, as it is in the cluster.
-    corefile: str = ""
     #: A change to what the cluster shares has been neither confirmed nor undone.
     unconfirmed: bool = False
     #: Read only while a host is to leave.
@@ -224,6 +222,8 @@ class Api:
     #: Read only for a rotation: what the nodes are told to trust, and the last rotation whose clients have all moved.
     authorities: Authorities = field(default_factory=Authorities)
     moved: int = 0
+    #: CoreDNS's, as it is in the cluster.
+    corefile: str = ""
 
 
 @dataclass(frozen=True)

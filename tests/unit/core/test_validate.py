@@ -31,7 +31,12 @@ def test_every_mistake_is_named_at_once_and_no_secret(tmp_path):
         ],
         "muster_jobs": [
             {"name": "one", "image": "x", "pool": "wbe"},
-            {"name": "two", "image": "x", "files": ["nowhere"], "env": {"DB_PASSWORD": "correct-horse"}},
+            {
+                "name": "two",
+                "image": "x",
+                "files": [{"src": "nowhere", "dest": "/a"}],
+                "env": {"DB_PASSWORD": "correct-horse"},
+            },
         ],
     }
     (tmp_path / "hosts.yml").write_text(yaml.safe_dump({"all": {"hosts": hosts, "vars": declared}}))

@@ -20,7 +20,7 @@ from support.documentation import PAGES, mappings_in, yaml_blocks
         ({"taints": ["a"]}, "muster_pools[1].taints[0]: 'a' has no effect"),
         ({"autoscaling": True, "min_size": 2}, "muster_pools[1].size: 1 is below min_size"),
         ({"upgrade_policy": {"max_unavailable": 0}}, "muster_pools[1].upgrade_policy: allows no surge"),
-        ({"kubelet_args": {}, "kubelet_config": {}}, "muster_pools[1].kubelet_args: is another name"),
+        ({"kubelet_args": {"maxPods": 1}, "kubelet_config": {}}, "muster_pools[1].kubelet_args: is another name"),
         ({"profile": "lost"}, "muster_pools[1].profile: there is no profile 'lost'"),
     ],
     ids=str,

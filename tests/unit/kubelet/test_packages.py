@@ -96,9 +96,10 @@ def test_apt_shows_fixes_only_with_a_security_suite(tmp_path, monkeypatch, sourc
     assert (packages.Apt().why_no_fixes_show() == "") == has_fixes
 
 
-def test_a_fix_that_is_kept_back_fails_the_end_of_a_real_run_once():
+def test_a_fix_that_is_kept_back_fails_the_end_of_a_run_once():
     note_kept_back("b", ["openssl"])
-    fail_if_kept_back({}, check_mode=True)
+    with pytest.raises(MusterError, match="would do the rest"):
+        fail_if_kept_back({}, check_mode=True)
     note_kept_back("a", [])
     note_kept_back("b", ["openssl"])
     with pytest.raises(MusterError, match=r"apt keeps back openssl on b\.") as caught:

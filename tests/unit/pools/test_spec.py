@@ -54,7 +54,7 @@ HOSTS = ("w1", "w2")
         ({"scale_down": {"utilization": 50}}, "0.5 or 50%"),
         ({"drain": {"timeout": 0}}, "drain.timeout: is zero"),
         ({"kubelet_config": {"a": datetime.date(2030, 1, 1)}}, "Quote that value"),
-        ({"kubelet_config": {}, "kubelet_args": {}}, "Keep one"),
+        ({"kubelet_config": {}, "kubelet_args": {"maxPods": 1}}, "Keep one"),
     ],
 )
 def test_one_bad_entry_refuses_the_whole_list_by_name(bad, words):

@@ -99,12 +99,12 @@ def test_another_controller_finds_the_machines_and_refuses_a_changed_host_key(si
     assert all(f"ok: [{name}]" in found for name in members(site))
 
     impostor = existing(lab)[members(site)[0]]
-    script = "ssh-keygen -q -t ed25519 -N '' -f /run/other; mount --bind /run/other /etc/lab/host_key"
+    script = "ssh-keygen -q -t ed25519 -N '' -f /run/other; mount --bind /run/other /run/lab/host_key"
     machines.shell(lab.spec, impostor, f"{script}; systemctl restart ssh; pkill -f '^sshd: root' || true")
     site.run("muster.kube.pools", env=elsewhere | {"XDG_CACHE_HOME": tmp_path / "third"}).fails(
         impostor.name, "Host key verification failed"
     )
-    machines.shell(lab.spec, impostor, "umount /etc/lab/host_key; systemctl restart ssh")
+    machines.shell(lab.spec, impostor, "umount /run/lab/host_key; systemctl restart ssh")
 
 
 @pytest.mark.full
