@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from .._addon import record as addon_record
 from .._addon.objects import Ref
@@ -37,8 +37,7 @@ def of_the_system(cluster: Cluster, nodes: Mapping[str, Node]) -> Iterator[Part]
     yield _network(cluster, nodes)
     for name, data in sorted(addons.items()):
         if name not in (_OF_DNS, _OF_KUBE_PROXY):
-            lacks = [lack for ref in sorted(addon_record.decode(name, data).objects) for lack in _lacks(cluster, ref)]
-            yield Part("add-on", name, listed(lacks, 3) or "ready", not lacks)
+            yield _addon(cluster, name, addon_record.decode(name, data).objects)
 
 
 def _dns(cluster: Cluster, *, is_expected: bool) -> Part:
@@ -73,10 +72,13 @@ def _network(cluster: Cluster, nodes: Mapping[str, Node]) -> Part:
     return Part("system", "network", f"{listed(cut_off)} is not on it" if cut_off else provider, not cut_off)
 
 
-def _lacks(cluster: Cluster, ref: Ref) -> Iterator[str]:
-    """Of an add-on's objects, only the workloads are asked for."""
+def _addon(cluster: Cluster, name: str, objects: Iterable[Ref]) -> Part:
+    """Of its objects, only the workloads are asked for."""
     with if_permitted():
-        if ref.group == "apps" and ref.kind in _WORKLOADS:
+        lacks = []
+        for ref in sorted(ref for ref in objects if ref.group == "apps" and ref.kind in _WORKLOADS):
             live = cluster.find(path(f"{ref.kind.lower()}s", ref.name, namespace=ref.namespace))
             if lack := "it is missing" if live is None else getattr(lack_of(live), "reason", ""):
-                yield f"{ref.kind} {ref.name}: {lack}"
+                lacks.append(f"{ref.kind} {ref.name}: {lack}")
+        return Part("add-on", name, listed(lacks, 3) or "ready", not lacks)
+    return Part("add-on", name, "unknown: this account may not get its workloads")
