@@ -84,9 +84,9 @@ class ActionModule(ControlPlaneAction):
         if findings.problems:
             self.state.hosts[self.host] = replace(self.state.seen(self.host), problems=findings.problems)
         elif self._task.check_mode and self.work.change.summary:
-            self.state.diffs[self.host] = self.report.secrets.scrub_diff(
-                self.diff(self.work) if self._task.diff else []
-            )
+            # A host that joins gets what the members have.
+            is_shown = self._task.diff and (self.seen.in_service or not self.operation.cluster.has_api)
+            self.state.diffs[self.host] = self.report.secrets.scrub_diff(self.diff(self.work) if is_shown else [])
             return {"changed": True}
         return {}
 

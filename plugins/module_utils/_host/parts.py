@@ -126,7 +126,7 @@ def removal(name: str, facts: Facts) -> ServiceChange:
 
 
 def diffs(change: ServiceChange, facts: Facts) -> list[dict[str, str]]:
-    """For --diff. Neither a secret nor somebody else's file is shown."""
+    """For --diff. Neither a secret nor somebody else's file is shown, nor the source of the collection's programs."""
     owned = facts.parts[change.name]["files"] if change.name in facts.parts else {}
 
     def before(path: str) -> str:
@@ -134,13 +134,13 @@ def diffs(change: ServiceChange, facts: Facts) -> list[dict[str, str]]:
             return ""
         if path not in owned or _replaced(path, owned, facts):
             return "(somebody else's file)\n"
-        shown = path in facts.texts and "\0" not in facts.texts[path]
+        shown = path in facts.texts and "\0" not in facts.texts[path] and not path.endswith(".py")
         return facts.texts[path] if shown else "(secret)\n" if owned[path]["secret"] else _named(owned[path]["digest"])
 
     def after(file: File) -> str:
         if file.secret:
             return "(secret, changed)\n"
-        return _named(file.digest) if isinstance(file.content, Blob) else file.content
+        return _named(file.digest) if isinstance(file.content, Blob) or file.path.endswith(".py") else file.content
 
     texts = {**{file.path: after(file) for file in change.write}, **dict.fromkeys(change.remove, "")}
     return [

@@ -30,8 +30,9 @@ def reported(site, *args, **variables):
 
 
 def running(site):
+    """The processes on each node."""
     script = "; ".join(f"echo {name} $(pgrep -x {name[:15]})" for name in PROGRAMS)
-    found = site.on([*site.control_planes, "worker-1"], script)
+    found = site.on(site.ready_nodes(), script)
     lines = ((host, *line.split()) for host, said in found.items() for line in said.splitlines())
     return {(host, name): pids for host, name, *pids in lines if pids}
 
