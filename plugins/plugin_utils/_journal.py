@@ -77,9 +77,8 @@ def note(step: str, result: Result, report: Reporter, *, check_mode: bool, playb
         events.append(report.secrets.scrub(event))
         run, file = reports.of_a_run(events), _target().read()
         if run["playbook"] == "status":
-            # Until the status is known, a monitor must not go on reading the last one as well.
-            causes = run["errors"] or ["unfinished"]
-            parts = report.parts or [reports.Part("status", "run", cause, is_well=False) for cause in causes]
+            # If there is no status, a monitor must not go on reading the last one.
+            parts = report.parts or [reports.Part("status", "run", cause, is_well=False) for cause in run["errors"]]
             if step == "status" or run["errors"]:
                 _write_status(file, report.secrets.scrub(reports.of_the_status(parts, time.time())))
         else:

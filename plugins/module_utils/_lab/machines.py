@@ -143,8 +143,9 @@ def _start_router(lab: Lab, suite: str) -> None:
 
 def remove(lab: Lab, machines: list[LabMachine]) -> None:
     names = [container(lab, machine) for machine in machines]
-    podman("rm", "--force", "--time=0", "--ignore", *names)
-    podman("volume", "rm", "--force", *names)
+    if names:
+        podman("rm", "--force", "--time=0", "--ignore", *names)
+        podman("volume", "rm", "--force", *names)
 
 
 def leftovers(lab: Lab) -> dict[str, list[str]]:

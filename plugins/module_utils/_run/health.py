@@ -58,7 +58,7 @@ def _dns(cluster: Cluster, *, is_expected: bool) -> Part:
 def _kube_proxy(cluster: Cluster, *, is_expected: bool) -> Iterator[Part]:
     with if_permitted():
         found = cluster.list(path("daemonsets", namespace="kube-system"), fields="metadata.name=kube-proxy").items
-        lack = found and lack_of(found[0])
+        lack = found and lack_of({"apiVersion": "apps/v1", "kind": "DaemonSet", **found[0]})
         state = (lack.reason if lack else "ready") if found else "its DaemonSet is missing" if is_expected else "none"
         yield Part("system", "kube-proxy", state, state in ("ready", "none"))
 

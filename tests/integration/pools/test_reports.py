@@ -61,6 +61,17 @@ def test_status_fails_once_a_node_is_unwell_and_promtool_accepts_its_metrics(pla
     assert {"muster_healthy 0", 'muster_part_healthy{kind="node",name="b"} 0'} <= set(metrics.splitlines())
 
 
+def test_a_kube_proxy_that_runs_nowhere_fails_the_status(play, cluster):
+    labels, where = {"k8s-app": "kube-proxy"}, path("daemonsets", namespace="kube-system")
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "proxy", "image": "proxy"}]}}
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    cluster.create(where, {"metadata": {"name": "kube-proxy"}, "spec": spec})
+    try:
+        play("status").fails("- system kube-proxy: ")
+    finally:
+        cluster.delete(f"{where}/kube-proxy")
+
+
 def test_a_status_that_reaches_no_cluster_replaces_the_healthy_one(play, tmp_path):
     file = tmp_path / "status.json"
     file.write_text('{"healthy": true}')
