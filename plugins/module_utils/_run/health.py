@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from .._addon import record as addon_record
 from .._addon.objects import Ref
-from .._addon.readiness import lack_of, trouble_of
-from .._clients.kubernetes import Cluster, if_permitted, path
+from .._addon.readiness import trouble_of
+from .._clients.kubernetes import Cluster, Object, if_permitted, path
 from .._cluster.owners import is_ready
 from .._cluster.store import RECORD_LABEL
 from .._host import checks, discovery
@@ -31,13 +31,13 @@ def recorded_addons(cluster: Cluster) -> dict[str, dict[str, str]]:
 
 def of_the_system(cluster: Cluster, nodes: Mapping[str, Node]) -> Iterator[Part]:
     """A cluster may do without DNS or kube-proxy, unless the collection has installed them."""
-    addons = recorded_addons(cluster)
+    addons, away = recorded_addons(cluster), sum(node.cordoned or not node.ready for node in nodes.values())
     yield _dns(cluster, is_expected=_OF_DNS in addons)
-    yield from _kube_proxy(cluster, is_expected=_OF_KUBE_PROXY in addons)
+    yield from _kube_proxy(cluster, away, is_expected=_OF_KUBE_PROXY in addons)
     yield _network(cluster, nodes)
     for name, data in sorted(addons.items()):
         if name not in (_OF_DNS, _OF_KUBE_PROXY):
-            yield _addon(cluster, name, addon_record.decode(name, data).objects)
+            yield _addon(cluster, name, addon_record.decode(name, data).objects, away)
 
 
 def _dns(cluster: Cluster, *, is_expected: bool) -> Part:
@@ -55,11 +55,18 @@ def _dns(cluster: Cluster, *, is_expected: bool) -> Part:
     )
 
 
-def _kube_proxy(cluster: Cluster, *, is_expected: bool) -> Iterator[Part]:
+def _lack(workload: Object, away: int) -> str:
+    """Each node that is `away` may cost it a pod, and has a row of its own."""
+    status = workload["status"]
+    wanted = status.get("desiredNumberScheduled", workload["spec"].get("replicas"))
+    ready = status.get("numberReady", status.get("readyReplicas", 0))
+    return f"{ready} of {wanted} pods are ready" if ready < max(wanted - away, min(wanted, 1)) else ""
+
+
+def _kube_proxy(cluster: Cluster, away: int, *, is_expected: bool) -> Iterator[Part]:
     with if_permitted():
         found = cluster.list(path("daemonsets", namespace="kube-system"), fields="metadata.name=kube-proxy").items
-        lack = found and lack_of({"apiVersion": "apps/v1", "kind": "DaemonSet", **found[0]})
-        state = (lack.reason if lack else "ready") if found else "its DaemonSet is missing" if is_expected else "none"
+        state = (_lack(found[0], away) or "ready") if found else "its DaemonSet is missing" if is_expected else "none"
         yield Part("system", "kube-proxy", state, state in ("ready", "none"))
 
 
@@ -72,13 +79,13 @@ def _network(cluster: Cluster, nodes: Mapping[str, Node]) -> Part:
     return Part("system", "network", f"{listed(cut_off)} is not on it" if cut_off else provider, not cut_off)
 
 
-def _addon(cluster: Cluster, name: str, objects: Iterable[Ref]) -> Part:
+def _addon(cluster: Cluster, name: str, objects: Iterable[Ref], away: int) -> Part:
     """Of its objects, only the workloads are asked for."""
     with if_permitted():
         lacks = []
         for ref in sorted(ref for ref in objects if ref.group == "apps" and ref.kind in _WORKLOADS):
             live = cluster.find(path(f"{ref.kind.lower()}s", ref.name, namespace=ref.namespace))
-            if lack := "it is missing" if live is None else getattr(lack_of(live), "reason", ""):
+            if lack := "it is missing" if live is None else _lack(live, away):
                 lacks.append(f"{ref.kind} {ref.name}: {lack}")
         return Part("add-on", name, listed(lacks, 3) or "ready", not lacks)
     return Part("add-on", name, "unknown: this account may not get its workloads")

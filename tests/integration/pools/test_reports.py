@@ -5,6 +5,7 @@ import subprocess
 import tarfile
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
+from support import until
 from support.pool_cluster import ADOPTED
 
 TAINTED = [ADOPTED | {"taints": ["t:NoExecute"]}]
@@ -67,7 +68,8 @@ def test_a_kube_proxy_that_runs_nowhere_fails_the_status(play, cluster):
     spec = {"selector": {"matchLabels": labels}, "template": template}
     cluster.create(where, {"metadata": {"name": "kube-proxy"}, "spec": spec})
     try:
-        play("status").fails("- system kube-proxy: ")
+        until(lambda: cluster.get(f"{where}/kube-proxy")["status"]["desiredNumberScheduled"] == 2, "it is seen")
+        play("status").fails("- system kube-proxy: 0 of 2 pods are ready")
     finally:
         cluster.delete(f"{where}/kube-proxy")
 
