@@ -44,7 +44,7 @@ def documentation(table: Table, *, defaults: bool = True) -> Json:
         lines = [re.sub(r"`([^`]*)`", lambda found: f"C({_escaped(found[1])})", option.about)]
         if option.type.name not in ("text", "number", "boolean", "map") and not option.type.item:
             lines.append(f"Takes: {option.type.name}.")
-        if not defaults and option.default not in (None, [], {}):
+        if not defaults and option.default not in (None, "", [], {}):
             lines.append(f"At first C({_written(option.default)}).")
         documented[key] = {"description": lines, **_for_ansible(option, defaults=defaults)}
         if option.type.table and documented[key].get("elements", option.type.ansible) == "dict":
@@ -89,7 +89,7 @@ def _schema_of(kind: Type) -> Json:
 def rows(table: Table, prefix: str = "") -> Iterator[tuple[str, str, str, str]]:
     """For the manual: each option's path, type, default and sentence."""
     for key, option in table.options.items():
-        default = "" if option.default in (None, [], {}) else f"`{_written(option.default)}`"
+        default = "" if option.default in (None, "", [], {}) else f"`{_written(option.default)}`"
         about = option.about + (f" Also called `{option.alias}`." if option.alias else "")
         yield f"`{prefix}{key}`", option.type.name, "required" if option.required else default, about
         if option.type.table:

@@ -62,7 +62,7 @@ def in_ci(repository, event, scratch):
     """Runs the recipe's steps in a fresh clone, as GitHub would. Returns the output, and the job's summary."""
     scratch.mkdir()
     shell(f"git clone --quiet {repository} clone", cwd=scratch)
-    (job,) = yaml.safe_load((scratch / "clone/.github/workflows/cluster.yml").read_text())["jobs"].values()
+    (job,) = yaml.safe_load((scratch / "clone/github-workflow.yml").read_text())["jobs"].values()
     steps = [step for step in job["steps"] if "event_name" not in step.get("if", "") or f"'{event}'" in step["if"]]
     env = job["env"] | {"GITHUB_STEP_SUMMARY": scratch / "summary", "MUSTER_HELPER_IMAGE": IMAGE}
     output = "".join(shell(step["run"], cwd=scratch / "clone", **env) for step in steps if "run" in step)

@@ -1,4 +1,5 @@
 ---
+# For GitHub Actions. Move it to .github/workflows/, and say in requirements.yml where the collection is.
 name: cluster
 "on":
   pull_request:
