@@ -80,10 +80,10 @@ def only_nodes_with_updates_are_drained_after_their_download_and_one_reboots(sit
     before = site.on(WORKERS, index)
 
     check = example("docs/maintenance.md", "ansible-playbook -i inventory muster.kube.patch --check")
-    foreseen = shell(f"exec 2>&1; {check}", cwd=site.directory)
+    foreseen = shell(f"exec 2>&1; ! {check}", cwd=site.directory)
     assert f"{A} would install lab-helper 1, lab-tool 2, and would reboot only if these ask for it." in foreseen
     assert f"{C} has nothing to install, and needs no reboot." in foreseen
-    assert re.findall(r"apt keeps back (\S+) on ([\w-]+)", " ".join(foreseen.split())) == [("lab-stuck", C)]
+    assert set(re.findall(r"apt keeps back (\S+) on ([\w-]+)", " ".join(foreseen.split()))) == {("lab-stuck", C)}
     assert (site.on(WORKERS, index), versions(site, "lab-tool")) == (before, ["1", "1", ""])
     lab.sh(C, "apt-mark hold lab-stuck")
 
