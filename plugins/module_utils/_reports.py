@@ -27,13 +27,9 @@ class Planned:
     drains: bool = False
 
     @property
-    def impact(self) -> str:
+    def restarts_in_words(self) -> str:
         """To follow the reason."""
-        words = [
-            *(["drains it"] if self.drains else []),
-            *([f"restarts {listed(self.restarts)}"] if self.restarts else []),
-        ]
-        return f" [{'; '.join(words)}]" if words else ""
+        return f" [restarts {listed(self.restarts)}]" if self.restarts else ""
 
 
 @dataclass(frozen=True)

@@ -35,11 +35,7 @@ def present(fleet: FleetPlan, records: Records, world: World, report: Reporter, 
             diffs.append(diff(records.own.get(name), plan.record, drifted))
     report.plan += [Planned(f"pool {pool}", verb, nodes, why) for pool, verb, nodes, why in at_once if nodes]
     report.plan += [_planned(step, world) for wave in fleet.waves for step in wave]
-    # The action says that a node is drained.
-    waves = [
-        tuple(replace(s, reason=s.reason + replace(_planned(s, world), drains=False).impact) for s in w)
-        for w in fleet.waves
-    ]
+    waves = [tuple(replace(s, reason=s.reason + _planned(s, world).restarts_in_words) for s in w) for w in fleet.waves]
     if table := plan_table(waves, at_once):
         report.progress(table)
     for plan in fleet.plans.values():

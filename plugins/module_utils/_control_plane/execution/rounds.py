@@ -155,7 +155,7 @@ def _show(run: ClusterRun, progress: Progress, changes: Changes, planned: Plan, 
         entry = _planned(step, f"cluster {cluster.spec.name}")
         run.report.plan += [entry] if step.lines else []
         for line in step.lines:
-            say(f"  {line}{replace(entry, drains=False).impact}")
+            say(f"  {line}{entry.restarts_in_words}")
     for line in lines[len(planned.lines) :]:
         run.report.plan.append(Planned(f"cluster {cluster.spec.name}", "kubeconfig", reason=line))
         say(f"  {line}")
