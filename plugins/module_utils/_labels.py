@@ -19,6 +19,8 @@ COLLECTOR, FILES_VOLUME = "muster-collector", "muster-files"
 SYSTEM_NAMESPACE = "muster-system"
 #: Holds the accounts of muster_cluster.users.
 USERS_NAMESPACE = "muster-users"
+#: The add-ons under which kube-proxy and CoreDNS are applied.
+KUBE_PROXY, DNS = SYSTEM_ADDONS = ("muster-kube-proxy", "muster-dns")
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 _WORD = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")

@@ -13,7 +13,7 @@ from .. import _certificates as certificates
 from .._agent import layout
 from .._agent.model import Facts
 from .._clients.kubernetes import Cluster
-from .._cluster import rolls, unprovided
+from .._cluster import built_record, rolls, unprovided
 from .._cluster.built import read_record
 from .._cluster.nodes import list_nodes
 from .._cluster.records import Records
@@ -76,7 +76,7 @@ def find_hosts(run: ClusterRun) -> None:
         with contextlib.suppress(MusterError):
             if declared.kubeconfig.exists():
                 cluster = Cluster.connect(run.connection)
-                progress.reached = discovery.built(cluster)
+                progress.reached = built_record.find(cluster)
                 phases = records.read_phases(cluster)
                 members += phases.members if phases else progress.reached.servers if progress.reached else ()
                 nodes += list_nodes(cluster) if declared.reaches_the_workers else ()
@@ -162,7 +162,7 @@ def _with_the_api(run: ClusterRun, known: ControlPlane, *, knows_the_route: bool
     addresses = {host: known.built.servers.get(host, address) for host, address in known.roster.addresses.items()}
     kubeconfig.point_at_members(run, known.spec, addresses, known.hosts, try_them=not knows_the_route)
     cluster = run.cluster
-    stored, nodes = discovery.stored_record(cluster), list_nodes(cluster)
+    stored, nodes = built_record.stored(cluster), list_nodes(cluster)
     built = read_record(stored) if stored else None
     api = Api(
         nodes,

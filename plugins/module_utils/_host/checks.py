@@ -10,12 +10,12 @@ from dataclasses import replace
 from .._agent.layout import POD_NETWORK, TEST_LABEL, TEST_PODS
 from .._agent.model import API, CONTROLLERS, DNS, PODS, SERVICES, CheckRequest
 from .._clients.kubernetes import ApiError, Cluster, Object, if_permitted, path
+from .._cluster import built_record
 from .._cluster.nodes import find_nodes
 from .._cluster.owners import is_ready
 from .._errors import MusterError
 from .._labels import PREFIX
 from .._pod_network.peers import PORTS, announced
-from . import discovery
 from .parts import digest_of
 
 #: On a Node that has passed every check, until a run lets a change through although one fails.
@@ -127,7 +127,7 @@ def skipped(found: CheckRequest) -> str:
 
 def _provider_of(cluster: Cluster, node: str) -> str:
     """While a cluster moves to another, its record and its nodes differ."""
-    built, found = discovery.built(cluster), find_nodes(cluster, [node]).get(node)
+    built, found = built_record.find(cluster), find_nodes(cluster, [node]).get(node)
     own = announced(found.annotations, built.pod_subnet) if built and found else None
     return own.provider if own else built.provider if built else "addon"
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from .._agent.model import Facts
-from .._clients.kubernetes import Cluster, Object, if_permitted, path
-from .._cluster import tokens
-from .._cluster.built import RECORD, UPGRADING_FROM, BuiltCluster, read_record
+from .._clients.kubernetes import Cluster, if_permitted, path
+from .._cluster import built_record, tokens
+from .._cluster.built import UPGRADING_FROM
 from .._errors import MusterError
 from .._labels import SYSTEM_NAMESPACE
 from .._values import Version, merged
@@ -41,20 +41,6 @@ def with_network(context: HostContext, cluster: Cluster | None) -> HostContext:
     return replace(context, cluster=replace(context.cluster, node_addresses=addresses, pod_subnets=subnets))
 
 
-def built(cluster: Cluster) -> BuiltCluster | None:
-    """None for a cluster that was built elsewhere."""
-    stored = stored_record(cluster)
-    return read_record(stored) if stored else None
-
-
-def stored_record(cluster: Cluster) -> Object | None:
-    if cluster.foreseen:
-        return {"data": cluster.foreseen.record}
-    with if_permitted():
-        return cluster.find(path("configmaps", RECORD, namespace=SYSTEM_NAMESPACE))
-    return None
-
-
 def rotation_record(cluster: Cluster) -> dict[str, str]:
     with if_permitted():
         found = cluster.find(path("configmaps", authorities.RECORD, namespace=SYSTEM_NAMESPACE))
@@ -64,7 +50,7 @@ def rotation_record(cluster: Cluster) -> dict[str, str]:
 
 def release(cluster: Cluster) -> Version:
     """What `version: cluster` means. Halfway through an upgrade the API servers differ, and nodes wait for its end."""
-    earlier = (stored_record(cluster) or {}).get("data", {}).get(UPGRADING_FROM)
+    earlier = (built_record.stored(cluster) or {}).get("data", {}).get(UPGRADING_FROM)
     return Version.parse(earlier, "the cluster's record") if earlier else cluster.version()
 
 

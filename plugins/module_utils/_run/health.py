@@ -8,17 +8,17 @@ from .._addon import record as addon_record
 from .._addon.objects import Ref
 from .._addon.readiness import trouble_of
 from .._clients.kubernetes import Cluster, Object, if_permitted, path
+from .._cluster import built_record
 from .._cluster.owners import is_ready
 from .._cluster.store import RECORD_LABEL
-from .._host import checks, discovery
-from .._labels import SYSTEM_NAMESPACE
+from .._host import checks
+from .._labels import DNS, KUBE_PROXY, SYSTEM_ADDONS, SYSTEM_NAMESPACE
 from .._pod_network.peers import ANNOTATION
 from .._pool.model import Node
 from .._reports import Part
 from .._values import listed
 
 _WORKLOADS = ("Deployment", "DaemonSet", "StatefulSet")
-_OF_KUBE_PROXY, _OF_DNS = "muster-kube-proxy", "muster-dns"
 
 
 def recorded_addons(cluster: Cluster) -> dict[str, dict[str, str]]:
@@ -32,11 +32,11 @@ def recorded_addons(cluster: Cluster) -> dict[str, dict[str, str]]:
 def of_the_system(cluster: Cluster, nodes: Mapping[str, Node]) -> Iterator[Part]:
     """A cluster may do without DNS or kube-proxy, unless the collection has installed them."""
     addons, away = recorded_addons(cluster), sum(node.cordoned or not node.ready for node in nodes.values())
-    yield _dns(cluster, is_expected=_OF_DNS in addons)
-    yield from _kube_proxy(cluster, away, is_expected=_OF_KUBE_PROXY in addons)
+    yield _dns(cluster, is_expected=DNS in addons)
+    yield from _kube_proxy(cluster, away, is_expected=KUBE_PROXY in addons)
     yield _network(cluster, nodes)
     for name, data in sorted(addons.items()):
-        if name not in (_OF_DNS, _OF_KUBE_PROXY):
+        if name not in SYSTEM_ADDONS:
             yield _addon(cluster, name, addon_record.decode(name, data).objects, away)
 
 
@@ -71,7 +71,7 @@ def _kube_proxy(cluster: Cluster, away: int, *, is_expected: bool) -> Iterator[P
 
 
 def _network(cluster: Cluster, nodes: Mapping[str, Node]) -> Part:
-    built = discovery.built(cluster)
+    built = built_record.find(cluster)
     cut_off = [name for name, node in nodes.items() if "network" in node.complaint.lower()]
     if built and built.has_tunnels:
         cut_off += [name for name, node in nodes.items() if node.ready and ANNOTATION not in node.annotations]

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from .._clients.kubernetes import Cluster, path
-from .._cluster import host_keys
+from .._cluster import built_record, host_keys
 from .._errors import InputError, MusterError
-from .._host import discovery
 from .._pool import created
 from .._pool.created import Listing, Login, Namer
 from .._pool.model import PoolRecord
@@ -82,7 +81,7 @@ def _identity(cluster: Cluster | str) -> tuple[str, str]:
     """Its id, and its tag. That is its name if it has one, so that a restore can list the machines with no API."""
     if isinstance(cluster, str):
         return "", cluster
-    cluster_id, built = cluster.get(path("namespaces", "kube-system"))["metadata"]["uid"], discovery.built(cluster)
+    cluster_id, built = cluster.get(path("namespaces", "kube-system"))["metadata"]["uid"], built_record.find(cluster)
     return cluster_id, built.name if built else cluster_id
 
 

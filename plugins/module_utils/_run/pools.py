@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from .._clients.kubernetes import Cluster, Unreachable
-from .._cluster import history, rolls
+from .._cluster import built_record, history, rolls
 from .._cluster.demand import read_workload
 from .._cluster.drain import refuse_losses, targets_of, tenants
 from .._cluster.lock import Lock, Locked
@@ -354,7 +354,7 @@ class PoolsRun:
     def _say_which_pools_lag(self, fleet: FleetPlan, nodes: Mapping[str, Node]) -> None:
         """Only in a cluster from muster_cluster, whose user may expect one version to hold for every node."""
         names = [pool.name for pool in self.declared if pool.name in fleet.plans and not pool.options.get("version")]
-        if names and discovery.built(self.cluster):
+        if names and built_record.find(self.cluster):
             server = self.cluster.version()
             for line in filter(None, (lag(fleet.records[name], nodes, server) for name in names)):
                 self.report.progress(line)

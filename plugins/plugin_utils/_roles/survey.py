@@ -15,6 +15,7 @@ from ...module_utils._agent import layout
 from ...module_utils._agent.model import Facts, FactsRequest, Probe
 from ...module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS, NoCredentials
 from ...module_utils._clients.kubernetes import Cluster
+from ...module_utils._cluster import built_record
 from ...module_utils._cluster.built import PROXY_URL, BuiltCluster
 from ...module_utils._disruption import Disruption
 from ...module_utils._errors import InputError
@@ -72,7 +73,7 @@ class Surveyor:
         with findings.collected():
             if spec and not spec.standalone:
                 cluster, server, ca = self._reach(spec)
-                built = discovery.built(cluster) if cluster and spec.state == "present" else None
+                built = built_record.find(cluster) if cluster and spec.state == "present" else None
             if cluster and built and not spec.ca_cert:
                 published = authorities.of(discovery.rotation_record(cluster))
                 ca, signer = published.trusted or ca, published.signer

@@ -14,7 +14,7 @@ from ..._host.kubelet.marks import Marks
 from ..._host.kubelet.spec import RELEASES
 from ..._host.reading import line
 from ..._host.sources import Source
-from ..._labels import CONTROL_PLANE_LABEL, Taint
+from ..._labels import CONTROL_PLANE_LABEL, SYSTEM_ADDONS, Taint
 from ..._pool.options.spec import PoolSpec
 from ..._values import Version
 from .built_in_addons import BUILT_IN, NETWORK_POLICY
@@ -28,8 +28,6 @@ HOME = ".muster"
 #: Stands where a pool's name would, as in muster_step.pool.
 CONTROL_PLANE = "control-plane"
 OFFICIAL_KUBEADM = f"{RELEASES}/v{{version}}/bin/linux/{{arch}}/kubeadm"
-#: The add-ons under which kube-proxy and CoreDNS are applied.
-KUBE_PROXY, DNS = SYSTEM_ADDONS = ("muster-kube-proxy", "muster-dns")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ..._cluster.records import Records
 from ..._errors import MusterError
 from ..._host.checks import PASSED
 from ..._host.parts import Render
-from ..._labels import CONTROL_PLANE_LABEL
+from ..._labels import CONTROL_PLANE_LABEL, SYSTEM_ADDONS
 from ..._module import Result
 from ..._pool.model import Node
 from ..._reports import Planned
@@ -19,7 +19,7 @@ from ..._run.health import recorded_addons
 from ..._values import listed
 from .. import kubeconfig
 from ..config.built_in_addons import NETWORK_POLICY
-from ..config.spec import OPTION, SYSTEM_ADDONS
+from ..config.spec import OPTION
 from ..execution.run import ClusterRun
 from . import addons, coredns, kube_proxy
 from .coredns import READY_TIMEOUT

@@ -7,10 +7,9 @@ from dataclasses import replace
 
 from ..._clients.kubernetes import ApiError, Cluster, Object, path
 from ..._clients.system_namespace import create_in_system_namespace
-from ..._cluster import record_format, store
+from ..._cluster import built_record, record_format, store
 from ..._cluster.built import PROXY_LISTS, RECORD, BuiltCluster, read_record, record_data
 from ..._cluster.nodes import edit_nodes, list_nodes
-from ..._host import discovery
 from ..._labels import CONTROL_PLANE_LABEL, SYSTEM_NAMESPACE
 from ..._pool.model import Node, PoolRecord
 from ..._pool.options.names import OWN
@@ -46,13 +45,13 @@ def save_phases(cluster: Cluster, record: PoolRecord) -> None:
 
 
 def note(cluster: Cluster, entries: Mapping[str, str]) -> None:
-    if discovery.stored_record(cluster):
+    if built_record.stored(cluster):
         cluster.patch(path_of(RECORD), {"data": dict(entries)})
 
 
 def save(cluster: Cluster, built: BuiltCluster, entries: Mapping[str, str], only_way_in: str = "") -> None:
     """`entries` go beside the record. Nodes whose proxies do not list its servers yet are marked first."""
-    stored = discovery.stored_record(cluster)
+    stored = built_record.stored(cluster)
     listed = read_record(stored).addresses if stored else [only_way_in] if only_way_in else built.addresses
     if not set(built.addresses) <= set(listed) or (only_way_in and not stored):
         patch = {"metadata": {"annotations": {PROXY_LISTS: ",".join(listed)}}}

@@ -14,11 +14,11 @@ from ..._addon.task import ensure
 from ..._clients.kubernetes import Cluster, Object
 from ..._errors import InputError, MusterError
 from ..._formats import Formats
-from ..._labels import SYSTEM_NAMESPACE
+from ..._labels import DNS, KUBE_PROXY, SYSTEM_NAMESPACE
 from ..._module import Reporter
 from ..._values import Version
 from ..config.overrides import patched
-from ..config.spec import DNS, KUBE_PROXY, OPTION, ClusterSpec
+from ..config.spec import OPTION, ClusterSpec
 from ..planning.dns import LOCAL
 from . import coredns, kube_proxy, records, rollouts
 from .rollouts import Canary, system

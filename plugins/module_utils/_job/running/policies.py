@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..._clients.kubernetes import ApiError, Cluster, if_permitted, path
-from ..._cluster.built import RECORD, BuiltCluster, read_record
+from ..._clients.kubernetes import ApiError, Cluster, path
+from ..._cluster import built_record
+from ..._cluster.built import BuiltCluster
 from ..._errors import InputError
-from ..._labels import SYSTEM_NAMESPACE
 from ..manifests import isolation
 from ..options.containers import Object
 from ..options.spec import JobSpec
@@ -16,7 +16,7 @@ from ..options.spec import JobSpec
 def outdated(cluster: Cluster, jobs: Sequence[JobSpec]) -> list[tuple[str, Object]]:
     """Each policy that is missing or differs, after its namespace."""
     cut_off = {(job.namespace, job.network): job for job in jobs if job.present and job.network != "cluster"}
-    built = _built(cluster) if cut_off else None
+    built = built_record.find(cluster) if cut_off else None
     found = []
     for (namespace, network), job in cut_off.items():
         # Any other cluster is judged from the job's own pod.
@@ -30,13 +30,6 @@ def outdated(cluster: Cluster, jobs: Sequence[JobSpec]) -> list[tuple[str, Objec
         stored = cluster.find(path("networkpolicies", wanted["metadata"]["name"], namespace=namespace))
         found += [] if stored and stored["spec"] == wanted["spec"] else [(namespace, wanted)]
     return found
-
-
-def _built(cluster: Cluster) -> BuiltCluster | None:
-    with if_permitted():
-        if stored := cluster.find(path("configmaps", RECORD, namespace=SYSTEM_NAMESPACE)):
-            return read_record(stored)
-    return None
 
 
 def _addresses(cluster: Cluster, built: BuiltCluster | None) -> Iterator[str]:

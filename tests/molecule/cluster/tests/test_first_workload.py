@@ -100,6 +100,13 @@ def test_the_address_of_a_service_survives_the_loss_of_the_node_that_answers_for
     site.kubectl("delete", "daemonset/mesh", "service/mesh")
 
 
+def test_a_machine_whose_address_the_load_balancer_may_take_does_not_join(site, lab):
+    address, pools = lab.address("control-plane-2"), [{"name": "late", "machines": "control-plane-2", "size": 1}]
+    balancer = {"load_balancer": {"addresses": [ADDRESS, address]}}
+    site.run(once=balancer, muster_pools=pools).fails(f"address {address} is among muster_cluster.load_balancer")
+    assert "control-plane-2" not in site.kubectl("get", "nodes")
+
+
 def test_false_removes_each_and_true_brings_it_back(site):
     site.run(once=dict.fromkeys(("metrics", "storage", "load_balancer"), False)).succeeds()
     left = site.kubectl("get", "deployments,daemonsets,storageclasses,apiservices", "-A", "--output=name")
