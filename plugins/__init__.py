@@ -6,6 +6,7 @@ with nothing to do. This file is not sent to hosts.
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -27,3 +28,5 @@ class _SharedCodeFinder:
 
 
 sys.meta_path.insert(0, _SharedCodeFinder)
+# What Ansible has loaded so far stays for the whole run, so the garbage collector need not walk it again and again.
+gc.freeze()

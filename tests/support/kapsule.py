@@ -10,13 +10,15 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+from ansible.module_utils import urls
+
 from ansible_collections.muster.kube.plugins.module_utils._clients import scaleway
 from ansible_collections.muster.kube.plugins.module_utils._kapsule import wait
 from support.kapsule_model import KUBELET_ARGS, Model, Refusal
 
 SECRET_KEY = "5ec4e75e-0000-4000-8000-00000000fa4e"
 # Loading the system's certificates takes longer than a whole test, and the fake speaks plain HTTP.
-_tls_context = functools.cache(scaleway.make_context)
+_tls_context = functools.cache(urls.make_context)
 
 
 @contextlib.contextmanager
@@ -27,7 +29,7 @@ def standing_in_for_scaleway(patch):
             patch.delenv(name)
         for name, value in fake.environment.items():
             patch.setenv(name, value)
-        patch.setattr(scaleway, "make_context", _tls_context)
+        patch.setattr(urls, "make_context", _tls_context)
         patch.setattr(scaleway, "FIRST_PAUSE", 0.001)
         patch.setattr(scaleway, "LONGEST_PAUSE", 0.02)
         patch.setattr(wait, "FIRST_POLL", 0.0001)

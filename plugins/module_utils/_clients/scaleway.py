@@ -12,8 +12,6 @@ from typing import Any
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote, urlencode
 
-from ansible.module_utils.urls import Request, make_context
-
 from .._clock import Deadline
 from .scaleway_errors import NoReply, ScalewayError
 from .scaleway_settings import ScalewaySettings
@@ -40,7 +38,11 @@ class Kapsule:
         self.wrote = False
         self._progress = progress
         self._connected = False
-        self._tls = make_context()
+        # Not at the top, since it is slow to import and most runs have no Kapsule pool.
+        from ansible.module_utils import urls
+
+        self._tls = urls.make_context()
+        self._open = urls.Request(follow_redirects="none", use_netrc=False, decompress=False).open
 
     def cluster(self, cluster_id: str) -> Object:
         return self._request("GET", f"clusters/{cluster_id}", "read the cluster")
@@ -157,7 +159,7 @@ class Kapsule:
         deadline = Deadline(REQUEST_TIMEOUT)
         try:
             try:
-                reply = Request(follow_redirects="none", use_netrc=False, decompress=False).open(
+                reply = self._open(
                     method,
                     f"{settings.api_url}/k8s/v1/regions/{settings.region}/{target}",
                     data=None if body is None else json.dumps(body),
