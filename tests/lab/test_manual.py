@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 
 import pytest
 
@@ -55,18 +54,6 @@ def test_the_first_job_of_the_jobs_page_runs(tmp_path):
     Run([play], inventory=lab.spec.inventory).succeeds()
     kubectl = {"KUBECONFIG": lab.kubeconfig, "PATH": f"{lab.spec.directory}:{os.environ['PATH']}"}
     assert shell(example("docs/jobs.md", "kubectl logs"), **kubectl) == "did migrate.\n"
-
-
-def test_the_tutorials_preview_shows_a_plan_and_changes_nothing(tmp_path):
-    Run("muster.kube.lab_up", env=LAB).succeeds()
-    lab = RunningLab(ours=True)
-    *_, (pool,) = (block["muster_pools"] for block in yaml_blocks("docs/tutorial.md") if "muster_pools" in block)
-    shutil.copytree(lab.spec.inventory, tmp_path / "inventory")
-    declared = {"all": {"vars": {"muster_pools": [pool | {"machines": "worker-1"}]}}}
-    (tmp_path / "inventory/tutorial.json").write_text(json.dumps(declared))
-    preview = example("docs/tutorial.md", "ansible-playbook -i inventory muster.kube.site --check")
-    assert "WAVE" in shell(preview, cwd=tmp_path)
-    assert "worker-1" not in lab.kubectl("get", "nodes", "--output=name")
 
 
 def test_make_demo_leaves_a_cluster_to_look_at():

@@ -57,9 +57,9 @@ class Newcomer:
         commands = example("README.md", "pip install"), example("README.md", "ansible-galaxy")
         return self.sh("; ".join(commands), cwd=services.COLLECTION)
 
-    def write_the_files(self, *addresses, containers):
-        """`containers` names the README's hosts that are no VMs. A third address is the pool's second machine."""
-        write_files("README.md", self._scratch)
+    def write_the_files(self, *addresses, containers, page="README.md"):
+        """`containers` names the page's hosts that are no VMs. A third address is the pool's second machine."""
+        write_files(page, self._scratch)
         hosts, shared = (self._scratch / "inventory" / name for name in ("hosts.yml", "group_vars/all.yml"))
         free = iter(addresses)
         hosts.write_text(re.sub(r"192\.0\.2\.\d+", lambda _: next(free), hosts.read_text()))
@@ -75,6 +75,10 @@ class Newcomer:
         controller = machines.container(self._lab, self._lab.controller)
         self.sh(f"mkdir -p {HOME}", cwd="/")
         machines.podman("cp", self._scratch / "inventory", f"{controller}:{HOME}")
+
+    def add_to_the_inventory(self, variables):
+        file = "inventory/group_vars/all.yml"
+        self.sh(f"printf %s {shlex.quote(yaml.safe_dump(yaml.safe_load(self.sh(f'cat {file}')) | variables))} > {file}")
 
     def site(self, **options):
         return self.sh(example("README.md", "ansible-playbook -i inventory muster.kube.site"), **options)
