@@ -309,7 +309,7 @@ class Cluster:
         target = f"{url_path}?{arguments}" if arguments else url_path
         payload = None if body is None else json.dumps(body, separators=(",", ":")).encode()
         deadline, first_contact = Deadline(patience), Deadline(FIRST_CONTACT_PATIENCE)
-        pause, renewed, repeated = 0.1, False, False
+        pause, renewed, repeated, refusals = 0.1, False, False, 0
         right = (method, url_path, preload)
         refused: Line | None = None
         untried, of_ssh = set(self.access.other_ways), None
@@ -345,6 +345,11 @@ class Cluster:
             else:
                 if reply.status == 401 and not renewed:
                     refused, renewed = line, True
+                    continue
+                # One member may be at fault. If all refuse, this ends at the first again.
+                if reply.status == 401 and access.other_ways and refusals <= len(access.other_ways):
+                    refusals += 1
+                    self._session.move_on(line)
                     continue
                 # A restart can fall between two requests, or a load balancer hide it. These are then its only signs.
                 if reply.status in (502, 503, 504) or (reply.status in (401, 403) and right in self._granted):

@@ -12,6 +12,7 @@ from ansible_collections.muster.kube.plugins.module_utils._clients.credentials i
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import Cluster, Unreachable, path
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from support.api_tier import free_ports
+from support.fault_proxy import FaultProxy
 from support.pki import Authority
 
 
@@ -143,3 +144,15 @@ def test_the_other_servers_of_a_built_cluster_are_tried_when_its_own_is_down(api
     assert "Cannot reach the API server" in refusal(kubeconfig=document, host=dead[0])
     extension["extension"]["servers"] = dead
     assert "Cannot reach the API server" in refusal(kubeconfig=document)
+
+
+def test_the_other_servers_are_tried_when_one_does_not_know_the_user(api, document, token):
+    with FaultProxy(api) as broken, FaultProxy(api) as other:
+        extension = {"name": "muster.kube/servers", "extension": {"servers": [broken.url, other.url]}}
+        document["clusters"][0]["cluster"].update(server=broken.url, extensions=[extension])
+        document["users"][0]["user"] = {"token": token}
+        broken.expired_tokens.add(token)
+        assert whoami(kubeconfig=document).endswith(":reader")
+        other.expired_tokens.add(token)
+        assert "Renew the kubeconfig's credentials" in refusal(kubeconfig=document)
+        assert len(broken.requests + other.requests) < 10
