@@ -126,6 +126,6 @@ def build(lab, scratch):
     _blank(site)
     peak = peak_megabytes(site.run("muster.kube.cluster", env=SETTINGS))
     work = "build 3 control-plane hosts"
-    yield within(work, "a script of ssh and kubeadm", samples["ours"], samples["script"], 1.25)
+    yield within(work, "a script of ssh and kubeadm", samples["ours"], samples["script"], 1.1)
     yield at_most(work, peak, "MB on the controller", 300)
     yield at_most("the same, nothing to change", runs, "module run per host", 1)

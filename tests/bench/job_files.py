@@ -10,7 +10,8 @@ from bench.measure import ROUNDS, Samples, at_most, peak_megabytes, play, within
 from support.ansible import on_localhost
 from support.lab import IMAGE
 
-SIZES = {"500 MB": (1, 500 * 10**6), "10,000 small files": (10_000, 2000)}
+#: How many files, of how many bytes, and within how many times the peer's time.
+SIZES = {"500 MB": (1, 500 * 10**6, 1.25), "10,000 small files": (10_000, 2000, 2)}
 COPY = ["cp", "-r", "/src/.", "/out"]
 
 
@@ -45,7 +46,7 @@ def files(lab, scratch):
         inventory=lab.spec.inventory,
     ).succeeds()
     samples, peak, dest = Samples(), 0, scratch / "out"
-    for name, (count, size) in SIZES.items():
+    for name, (count, size, target) in SIZES.items():
         source = scratch / str(count)
         source.mkdir()
         for number in range(count):
@@ -60,5 +61,5 @@ def files(lab, scratch):
             shutil.rmtree(dest)
             lab.kubectl("delete", "jobs,pods", "--all", "--grace-period=1", "--cascade=foreground")
         work, peer = f"{name} into a job and out again", "a pod, with `kubectl cp` each way"
-        yield within(work, peer, samples[f"ours, {name}"], samples[f"kubectl, {name}"], 2)
+        yield within(work, peer, samples[f"ours, {name}"], samples[f"kubectl, {name}"], target)
     yield at_most("the same", peak, "MB on the controller", 200)

@@ -4,10 +4,12 @@ import re
 import shutil
 from pathlib import Path
 
-from bench.measure import ROUNDS, Samples, at_most, faster, play, within
+from bench.measure import ROUNDS, Row, Samples, at_most, faster, play, within
 
 from ansible_collections.muster.kube.plugins.module_utils._lab import packages
 from support import lab as harness
+
+PING = [{"hosts": "workers", "gather_facts": False, "become": True, "tasks": [{"ansible.builtin.ping": {}}]}]
 
 
 def _blank(lab, workers):
@@ -51,13 +53,19 @@ def join(lab, scratch):
             _check_joined(lab, workers)
             with samples.timing(f"{name} again"):
                 assert run(lab, scratch, workers).changed == 0
+        with samples.timing("ping"):
+            play(PING, inventory=scratch / "hosts.yml").succeeds()
     # Every command that Ansible sends to a host is logged at this verbosity, and a module run is one of them.
     log = _ours(lab, scratch, workers, "-vvv").output
     runs = max(len(re.findall(rf"<{re.escape(lab.address(name))}> SSH: EXEC .*python", log)) for name in workers)
     assert runs, "no module run was recognised in the log"
     peer = "a conventional playbook with `kubeadm join`"
-    yield faster("join 3 blank workers", peer, samples["ours joins"], samples["conventional joins"], 2.5)
-    yield faster("the same, nothing to change", "the same", samples["ours again"], samples["conventional again"], 6)
+    yield faster("join 3 blank workers", peer, samples["ours joins"], samples["conventional joins"], 4)
+    yield faster("the same, nothing to change", "the same", samples["ours again"], samples["conventional again"], 10)
+    ping = "a playbook that only pings them"
+    yield Row(
+        "the same, nothing to change", ping, f"{samples['ours again']:.1f} s, {samples['ping']:.1f} s", "", "", True
+    )
     yield at_most("the same, nothing to change", runs, "module runs per host", 4)
 
 

@@ -23,10 +23,11 @@ SILENCE, WORK, PATIENCE = 60, 900, 90
 _MOST_MISMATCHES = 3
 _MISMATCH, _MISSING = 90, 91
 
+# Sizes come from stat, since busybox's wc reads the whole file.
 # Several runs may be at one pod. Each writes the same bytes to the same places, and works under names of its own.
 _IN = f"{HOME}/in.tar"
 _LOOK = f"""df -Pk {HOME} | tail -n 1
-if [ -d {HOME}/{RECEIVED} ]; then echo all; elif [ -e {_IN} ]; then wc -c < {_IN}; else echo 0; fi"""
+if [ -d {HOME}/{RECEIVED} ]; then echo all; elif [ -e {_IN} ]; then stat -c %s {_IN}; else echo 0; fi"""
 # The shell must outlive dd, which closes its stdout: containerd cuts a command's stdin once nothing holds that open.
 _TAKE = f'dd of={_IN} bs={BLOCK} seek="$1" count="$2" iflag=fullblock conv=notrunc; echo taken'
 _UNPACK = f"""umask 0; cd {HOME}; mkdir new.$$
@@ -46,7 +47,7 @@ if [ ! -e "$2" ]; then
   tar -cf "$2.$$" -C "$1" . || {{ rm -f "$2.$$"; exit 1; }}
   ln "$2.$$" "$2" 2>/dev/null || true; rm "$2.$$"
 fi
-wc -c < "$2\""""
+stat -c %s "$2\""""
 _GIVE = f'cd {HOME}; md5sum < "$1" >&2 & dd if="$1" bs={BLOCK} skip="$2" 2>/dev/null; wait'
 
 
@@ -67,7 +68,7 @@ class Helper:
         def attempt() -> None:
             found = re.search(r"(\d+) +\d+% .*\n\s*(all|\d+)\s*$", self._sh(_LOOK).stdout)
             if not found:
-                raise MusterError("the helper's df or wc is not as expected. Use a busybox as helper_image")
+                raise MusterError("the helper's df or stat is not as expected. Use a busybox as helper_image")
             if found[2] != "all":
                 held = min(int(found[2]), package.size) // BLOCK * BLOCK
                 self._got_to(held)
@@ -178,7 +179,7 @@ class Helper:
 
 def _complaint(done: Finished) -> str:
     lines = [line for line in done.stderr.splitlines() if line.strip() and "records " not in line]
-    remedy = "Check that helper_image has sh, tar, dd and md5sum, as busybox does"
+    remedy = "Check that helper_image has sh, tar, dd, stat and md5sum, as busybox does"
     if "No space left" in done.stderr or "short write" in done.stderr:
         remedy = "The node's disk is full: make room, or move less"
     elif "Permission denied" in done.stderr:
