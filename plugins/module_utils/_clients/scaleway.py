@@ -42,7 +42,7 @@ class Kapsule:
         from ansible.module_utils import urls
 
         self._tls = urls.make_context()
-        self._open = urls.Request(follow_redirects="none", use_netrc=False, decompress=False).open
+        self._open: Callable[..., Any] = urls.Request(follow_redirects="none", use_netrc=False, decompress=False).open
 
     def cluster(self, cluster_id: str) -> Object:
         return self._request("GET", f"clusters/{cluster_id}", "read the cluster")
