@@ -77,9 +77,13 @@
     - name: Give the controller the same variables
       ansible.builtin.set_fact:
         muster_kubeconfig: "{{ __lab_files.directory }}/kubeconfig"
-        muster_cluster: "{{ __lab_files.hosts[0].lab_cluster | combine({'addons': web}) }}"
+        muster_cluster: "{{ cluster | combine({'addons': web, 'backup': backup}) }}"
         muster_pools: "{{ demo.muster_pools }}"
         muster_jobs: "{{ demo.muster_jobs }}"
+      vars:
+        cluster: "{{ __lab_files.hosts[0].lab_cluster }}"
+        backup:  # where a later run with the lab's inventory looks
+          directory: "{{ __lab_files.directory }}/inventory/.muster/{{ cluster.name }}/backups"
 
 - name: Build the cluster, make the pools, deploy the web application and run the jobs
   ansible.builtin.import_playbook: site.yml

@@ -9,7 +9,7 @@ from ansible import constants
 from ansible.plugins.loader import connection_loader
 
 from ..module_utils._pool import created
-from ._paths import search_directories
+from ._paths import inventory_directory
 from ._run_files import machines_state, run_state, unsealed
 
 
@@ -23,7 +23,7 @@ def for_add_host(hosts: Mapping[str, str], task_vars: Mapping[str, Any]) -> list
     variables = machines_state().variables
     return [
         {
-            "inventory_dir": str(search_directories(task_vars)[0]),
+            "inventory_dir": str(inventory_directory(task_vars)),
             **(unsealed(variables[name]) if name in variables else {}),
             "name": name,
             "groups": [created.GROUP, created.group_of(pool)],

@@ -8,16 +8,25 @@ from pathlib import Path
 from typing import Any
 
 
+def _inventories(task_vars: Mapping[str, Any]) -> list[Path]:
+    sources = [Path(source) for source in task_vars.get("ansible_inventory_sources") or [] if os.path.exists(source)]
+    own = [Path(task_vars["inventory_dir"])] if task_vars.get("inventory_dir") else []
+    return [each.absolute() for each in (*own, *(source if source.is_dir() else source.parent for source in sources))]
+
+
+def inventory_directory(task_vars: Mapping[str, Any]) -> Path:
+    """Or else the working directory. Never the playbook's, which an upgrade of the collection deletes."""
+    return next(iter(_inventories(task_vars)), Path.cwd())
+
+
 def search_directories(task_vars: Mapping[str, Any]) -> list[Path]:
     """Beside the inventory, its parent, then where Ansible looks.
 
     The inventory comes first because in our playbooks `playbook_dir` is the installed collection.
     """
-    sources = [Path(source) for source in task_vars.get("ansible_inventory_sources") or [] if os.path.exists(source)]
-    inventories = [Path(task_vars["inventory_dir"])] if task_vars.get("inventory_dir") else []
-    inventories += [source if source.is_dir() else source.parent for source in sources]
+    inventories = _inventories(task_vars)
     ansibles = [Path(base) / sub for base in task_vars.get("ansible_search_path") or [] for sub in ("files", "")]
-    ordered = [*inventories, *(directory.absolute().parent for directory in inventories), *ansibles, Path.cwd()]
+    ordered = [*inventories, *(directory.parent for directory in inventories), *ansibles, Path.cwd()]
     return list(dict.fromkeys(directory.absolute() for directory in ordered))
 
 
@@ -30,7 +39,7 @@ def locate(written: str, task_vars: Mapping[str, Any]) -> Path | None:
 
 def place_for(written: str, task_vars: Mapping[str, Any]) -> Path:
     """For a file that may have to be made. Then that is done beside the inventory."""
-    return locate(written, task_vars) or search_directories(task_vars)[0] / os.path.expanduser(written.strip())
+    return locate(written, task_vars) or inventory_directory(task_vars) / os.path.expanduser(written.strip())
 
 
 def with_located_credentials(args: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:

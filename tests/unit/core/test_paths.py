@@ -1,4 +1,4 @@
-from ansible_collections.muster.kube.plugins.plugin_utils._paths import locate
+from ansible_collections.muster.kube.plugins.plugin_utils._paths import locate, place_for
 
 
 def test_a_relative_path_is_found_beside_the_inventory_then_in_its_parent_then_by_the_playbook(tmp_path):
@@ -11,3 +11,9 @@ def test_a_relative_path_is_found_beside_the_inventory_then_in_its_parent_then_b
         assert locate("an image.tar", task_vars) == place / "an image.tar"
         (place / "an image.tar").unlink()
     assert locate("an image.tar", task_vars) is None
+
+
+def test_with_no_inventory_file_a_clusters_keys_stay_out_of_the_collection(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    task_vars = {"ansible_inventory_sources": ["a,b"], "ansible_search_path": [str(tmp_path / "collection/playbooks")]}
+    assert place_for(".muster/prod/backups", task_vars) == tmp_path / ".muster/prod/backups"
