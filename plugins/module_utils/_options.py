@@ -22,15 +22,6 @@ _ITEMS: dict[str, Callable[[object, str], object]] = {
 }
 
 
-def a_list(elements: str, *, commas: bool = False, blank_clears: bool = False) -> Option:
-    """With `commas`, text is split at them. Unless `blank_clears`, empty text is as if the option was left out."""
-    return {"type": "list", "elements": elements, "context": {"commas": commas, "blank_clears": blank_clears}}
-
-
-def a_map(*, blank_clears: bool = False) -> Option:
-    return {"type": "dict", "context": {"blank_clears": blank_clears}}
-
-
 def in_their_types(params: Mapping[str, Any], spec: Mapping[str, Option]) -> dict[str, Any]:
     """For Ansible to check. Raises InputError, as the option's own parser would."""
     by_name = {

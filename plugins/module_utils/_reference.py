@@ -18,11 +18,11 @@ def argument_spec(table: Table, *, defaults: bool = True) -> dict[str, Json]:
     spec = {}
     for key, option in table.options.items():
         spec[key] = _for_ansible(option, defaults=defaults)
-        if option.type.ansible not in ("str", "raw"):
+        if option.type.ansible not in ("str", "path", "raw"):
             clears = "" not in table.blank and option.type.ansible in ("list", "dict")
             spec[key]["context"] = {"commas": option.type.commas, "blank_clears": clears}
-        if "secret" in key:
-            spec[key]["no_log"] = False
+        if re.search("secret|key", key):  # or Ansible's checks take it for a secret
+            spec[key]["no_log"] = option.secret
     return spec
 
 

@@ -48,6 +48,7 @@ class Option:
     default: Any = None
     required: bool = False
     alias: str = ""
+    secret: bool = False
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,7 @@ BOOLEAN = Type(
 )
 DURATION, TIMEOUT = _duration(0, values.duration), _duration(1, values.timeout)
 MAP = Type("map", "dict", {"type": "object"}, values.mapping)
+TEXT = text(lambda value, option: values.text(value, option).strip())
 ANYTHING = Type("item", "raw", {"description": "anything"}, lambda value, _option: value)
 STATE = choice("present", "absent")
 VERSION = text(values.Version.parse, r"[vV]?[0-9]+\.[0-9]+(\.[0-9]+([-+]\S*)?)?", "version")

@@ -75,15 +75,13 @@ from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._module import Module, Params, Reporter, Result
 from ..module_utils._reference import argument_spec
 
-ARGUMENT_SPEC = {**CONNECTION_OPTIONS, **argument_spec(ADDON)}
-
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     spec = AddonSpec.of(ADDON.read(params))
     return ensure(Cluster.connect(params), spec, check_mode, report)
 
 
-MODULE = Module(ARGUMENT_SPEC, run, find_secrets=secrets_in_options)
+MODULE = Module({**CONNECTION_OPTIONS, **argument_spec(ADDON)}, run, find_secrets=secrets_in_options)
 
 
 def main() -> None:

@@ -9,22 +9,4 @@ short_description: Internal. Takes what a pool's list and create hooks have foun
 description:
   - This action is internal to the collection's playbooks, and carries no promise. Use the playbooks.
 author: The muster.kube maintainers (!UNKNOWN)
-extends_documentation_fragment: [muster.kube.attributes]
-options:
-  step:
-    description: What to do.
-    type: str
-    required: true
-    choices: [find, listed, not_listed, created]
-  playbook:
-    description: For V(find), the playbook that runs.
-    type: str
 """
-
-EXAMPLES = r"""
-- name: Take the machines that the hook has listed
-  muster.kube.internal_machines:
-    step: listed
-"""
-
-RETURN = r""" # """

@@ -9,25 +9,4 @@ short_description: Internal. One step of the containerd role
 description:
   - This action is internal to the C(muster.kube.containerd) role, whose variables it reads, and carries no promise.
 author: The muster.kube maintainers (!UNKNOWN)
-extends_documentation_fragment: [muster.kube.attributes]
-options:
-  step:
-    description: The step. Those that change something carry out the plan that V(preflight) made.
-    type: str
-    required: true
-    choices: [preflight, host]
-"""
-
-EXAMPLES = r"""
-- name: The host is fit for containerd
-  muster.kube.internal_node_containerd:
-    step: preflight
-"""
-
-RETURN = r"""
-reasons:
-  description: Why containerd changes.
-  returned: unless the step fails or only restarts
-  type: list
-  elements: str
 """

@@ -9,19 +9,4 @@ short_description: Internal. Looks at a control-plane host
 description:
   - This action is internal to the C(muster.kube.control_plane) role, and carries no promise. Use the role.
 author: The muster.kube maintainers (!UNKNOWN)
-extends_documentation_fragment: [muster.kube.attributes]
-options:
-  step:
-    description: The part of the role to run.
-    type: str
-    required: true
-    choices: [look, check, unlock, connect, prove]
 """
-
-EXAMPLES = r"""
-- name: Find out what the host holds
-  muster.kube.internal_node_control_plane:
-    step: look
-"""
-
-RETURN = r""" # """

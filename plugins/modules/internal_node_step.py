@@ -9,24 +9,4 @@ short_description: Internal. Takes a step of the control plane's plan on a host
 description:
   - This action is internal to the C(muster.kube.control_plane) role, and carries no promise. Use the role.
 author: The muster.kube maintainers (!UNKNOWN)
-extends_documentation_fragment: [muster.kube.attributes]
-options:
-  step:
-    description: The part of the role to run.
-    type: str
-    required: true
-    choices: [take]
-  number:
-    description: The step's place in the plan.
-    type: int
-    required: true
 """
-
-EXAMPLES = r"""
-- name: Take the first step
-  muster.kube.internal_node_step:
-    step: take
-    number: 0
-"""
-
-RETURN = r""" # """

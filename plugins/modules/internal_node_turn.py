@@ -9,19 +9,4 @@ short_description: Internal. A control-plane host's work in the table of phases
 description:
   - This action is internal to the C(muster.kube.control_plane) role, and carries no promise. Use the role.
 author: The muster.kube maintainers (!UNKNOWN)
-extends_documentation_fragment: [muster.kube.attributes]
-options:
-  step:
-    description: The part of the role to run.
-    type: str
-    required: true
-    choices: [stage, check_before, apply, before_reboot, started, verify, confirm, revert, restart, remove]
 """
-
-EXAMPLES = r"""
-- name: Verify the change
-  muster.kube.internal_node_turn:
-    step: verify
-"""
-
-RETURN = r""" # """

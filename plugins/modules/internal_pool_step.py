@@ -10,23 +10,4 @@ description:
   - This action is internal to the collection's playbooks, and carries no promise. Use the playbooks.
   - It reads the playbooks' variables itself, and always runs on the controller.
 author: The muster.kube maintainers (!UNKNOWN)
-extends_documentation_fragment: [muster.kube.attributes]
-options:
-  step:
-    description: The part of the playbook to run.
-    type: str
-    required: true
-    choices: [declare, choose_hosts, plan, finish, status]
-  playbook:
-    description: For V(declare), the playbook that the user has run.
-    type: str
-    choices: [pools, site, reconcile, patch, roll]
 """
-
-EXAMPLES = r"""
-- name: Show the pools, nodes and jobs
-  muster.kube.internal_pool_step:
-    step: status
-"""
-
-RETURN = r""" # """

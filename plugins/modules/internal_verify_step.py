@@ -9,19 +9,4 @@ short_description: Internal. The controller's part of the playbook verify
 description:
   - This action is internal to C(muster.kube.verify), and carries no promise. Use the playbook.
 author: The muster.kube maintainers (!UNKNOWN)
-extends_documentation_fragment: [muster.kube.attributes]
-options:
-  step:
-    description: The part of the playbook to run.
-    type: str
-    required: true
-    choices: [begin, finish]
 """
-
-EXAMPLES = r"""
-- name: Choose the hosts to check
-  muster.kube.internal_verify_step:
-    step: begin
-"""
-
-RETURN = r""" # """

@@ -146,8 +146,6 @@ from ..module_utils._job.task import run_jobs
 from ..module_utils._module import Module, Params, Reporter, Result
 from ..module_utils._reference import argument_spec
 
-ARGUMENT_SPEC = {**CONNECTION_OPTIONS, **argument_spec(JOB)}
-
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     jobs, diff = run_jobs(SetSpec.of_one(params), params, check_mode, report)
@@ -155,7 +153,7 @@ def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     return {**result, "diff": diff}
 
 
-MODULE = Module(ARGUMENT_SPEC, run, find_secrets=secrets_in)
+MODULE = Module({**CONNECTION_OPTIONS, **argument_spec(JOB)}, run, find_secrets=secrets_in)
 
 
 def main() -> None:

@@ -14,21 +14,7 @@ description:
   - If only a container that a webhook added lingers after a success, it records the success and removes the pod.
   - It never touches a healthy running Job, one that a queue has suspended, or one that the collection did not create.
 author: The muster.kube maintainers (!UNKNOWN)
-extends_documentation_fragment: [muster.kube.kubernetes, muster.kube.attributes]
-options:
-  namespace:
-    description: It defaults as in M(muster.kube.job).
-    type: raw
-  all_namespaces:
-    description: Clean every namespace, whatever O(namespace) says.
-    type: bool
-    default: false
-  older_than:
-    description:
-      - Seconds, or a form such as V(90s) or V(1h30m).
-      - A lingering container is given this long or one minute, whichever is less.
-    type: raw
-    default: 2h
+extends_documentation_fragment: [muster.kube.options.job_cleanup, muster.kube.kubernetes, muster.kube.attributes]
 """
 
 EXAMPLES = r"""
@@ -48,25 +34,24 @@ deleted:
   elements: dict
 """
 
-from ..module_utils import _values as values
 from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._job.cleanup import clean_up
-from ..module_utils._job.running.survey import SCOPE_OPTIONS, scope
+from ..module_utils._job.options.table import CLEANUP
+from ..module_utils._job.running.survey import scope
 from ..module_utils._module import Module, Params, Reporter, Result
-
-ARGUMENT_SPEC = {**CONNECTION_OPTIONS, **SCOPE_OPTIONS, "older_than": {"type": "raw", "default": "2h"}}
+from ..module_utils._reference import argument_spec
 
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
-    older_than = values.duration(params["older_than"], "older_than")
+    read = CLEANUP.read(params)
     cluster = Cluster.connect(params)
-    deleted = clean_up(cluster, scope(cluster, params), older_than, check_mode)
+    deleted = clean_up(cluster, scope(cluster, read), read["older_than"], check_mode)
     before = {f"{item['kind']} {item['namespace']}/{item['name']}": item["reason"] for item in deleted}
     return {"changed": bool(deleted), "deleted": deleted, "diff": {"before": before, "after": {}}}
 
 
-MODULE = Module(ARGUMENT_SPEC, run)
+MODULE = Module({**CONNECTION_OPTIONS, **argument_spec(CLEANUP)}, run)
 
 
 def main() -> None:

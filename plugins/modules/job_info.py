@@ -9,34 +9,7 @@ short_description: List the jobs that this collection has run
 description:
   - Lists the collection's jobs with their pods, oldest first, and its schedules. Other Jobs are left out.
 author: The muster.kube maintainers (!UNKNOWN)
-extends_documentation_fragment: [muster.kube.kubernetes, muster.kube.attributes]
-options:
-  namespace:
-    description: It defaults as in M(muster.kube.job).
-    type: raw
-  all_namespaces:
-    description: Look in every namespace, whatever O(namespace) says.
-    type: bool
-    default: false
-  name:
-    description: Only the jobs that were given this name, or the Job that has it.
-    type: raw
-  run_id:
-    description: Only this run's jobs.
-    type: raw
-  pool:
-    description: Only the jobs on this pool.
-    type: raw
-  status:
-    description: Only the jobs that are V(pending), V(running), V(succeeded) or V(failed).
-    type: str
-  logs:
-    description: Also return the end of the log of each container, sidecars and earlier tries too.
-    type: bool
-    default: false
-  query:
-    description: A JMESPath expression over the list RV(jobs). Its value is returned as RV(result).
-    type: str
+extends_documentation_fragment: [muster.kube.options.job_info, muster.kube.kubernetes, muster.kube.attributes]
 """
 
 EXAMPLES = r"""
@@ -73,37 +46,24 @@ result:
   type: raw
 """
 
-from ..module_utils import _values as values
 from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._job.cron_jobs import list_schedules, warn_of
-from ..module_utils._job.listing import STATUSES, list_jobs
-from ..module_utils._job.options.table import any_name
-from ..module_utils._job.running.survey import SCOPE_OPTIONS, scope
+from ..module_utils._job.listing import list_jobs
+from ..module_utils._job.options.table import INFO
+from ..module_utils._job.running.survey import scope
 from ..module_utils._module import Module, Params, Reporter, Result
-from ..module_utils._pool.options.names import pool_name
 from ..module_utils._query import compile_query
-
-ARGUMENT_SPEC = {
-    **CONNECTION_OPTIONS,
-    **SCOPE_OPTIONS,
-    "name": {"type": "raw"},
-    "run_id": {"type": "raw"},
-    "pool": {"type": "raw"},
-    "status": {"type": "str"},
-    "logs": {"type": "bool", "default": False},
-    "query": {"type": "str"},
-}
+from ..module_utils._reference import argument_spec
 
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
-    parsers = {"name": any_name, "run_id": any_name, "pool": pool_name}
-    filters = {key: parse(params[key], key) for key, parse in parsers.items() if params[key] not in (None, "")}
-    status = values.choice(params["status"], "status", STATUSES) if params["status"] else None
-    query = compile_query(params["query"])
+    read = INFO.read(params)
+    query = compile_query(read["query"])
+    filters = {key: read[key] for key in ("name", "run_id", "pool") if read[key]}
     cluster = Cluster.connect(params)
-    namespace = scope(cluster, params)
-    jobs = list_jobs(cluster, namespace, report.secrets, status=status, with_logs=params["logs"], **filters)
+    namespace = scope(cluster, read)
+    jobs = list_jobs(cluster, namespace, report.secrets, status=read["status"], with_logs=read["logs"], **filters)
     schedules = [
         each
         for each in list_schedules(cluster, namespace)
@@ -113,7 +73,7 @@ def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     return {"jobs": jobs, "schedules": schedules, **query(jobs)}
 
 
-MODULE = Module(ARGUMENT_SPEC, run)
+MODULE = Module({**CONNECTION_OPTIONS, **argument_spec(INFO)}, run)
 
 
 def main() -> None:

@@ -12,40 +12,11 @@ description:
   - A rerun after a crash or a failure does only what is left, and what depends on that.
   - The jobs' TTLs start only when the whole set has succeeded.
 author: The muster.kube maintainers (!UNKNOWN)
-extends_documentation_fragment: [muster.kube.kubernetes, muster.kube.attributes]
-options:
-  name:
-    description: Any text. It is part of each job's identity, so two sets may have jobs of the same name.
-    type: raw
-    required: true
-  jobs:
-    description:
-      - At most 2000 jobs, each as an entry of O(muster.kube.validate#module:muster_jobs).
-    type: list
-    elements: dict
-    required: true
-  defaults:
-    description: Options for every job. A job's own win, and maps such as C(env) are merged.
-    type: dict
-  namespace:
-    description: The namespace of the jobs that name none. It defaults as in M(muster.kube.job).
-    type: raw
-  run_id:
-    description: The run of the jobs that name none.
-    type: raw
-  max_parallel:
-    description: How many jobs may be under way at once. By default there is no limit.
-    type: raw
-  fail_fast:
-    description: Start nothing more after the first failure. Jobs that are under way are followed to their end.
-    type: bool
-    default: false
-  isolate_all:
-    description: Run every job in the cluster, even those with C(isolated=false). E(MUSTER_ISOLATE_ALL) does the same.
-    type: bool
-    default: false
+extends_documentation_fragment: [muster.kube.options.job_set, muster.kube.kubernetes, muster.kube.attributes]
 seealso:
   - module: muster.kube.job
+  - module: muster.kube.validate
+    description: It lists the options of an entry of C(muster_jobs).
 """
 
 EXAMPLES = r"""
@@ -76,22 +47,11 @@ jobs:
 from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._job.options.sensitive import secrets_in
 from ..module_utils._job.options.sets import SetSpec
+from ..module_utils._job.options.table import SET
 from ..module_utils._job.reporting import results
 from ..module_utils._job.task import isolate_all, run_jobs
 from ..module_utils._module import Module, Params, Reporter, Result
-from ..module_utils._options import a_list, a_map
-
-ARGUMENT_SPEC = {
-    **CONNECTION_OPTIONS,
-    "name": {"type": "raw", "required": True},
-    "jobs": {**a_list("dict", blank_clears=True), "required": True},
-    "defaults": a_map(blank_clears=True),
-    "namespace": {"type": "raw"},
-    "run_id": {"type": "raw"},
-    "max_parallel": {"type": "raw"},
-    "fail_fast": {"type": "bool", "default": False},
-    "isolate_all": {"type": "bool", "default": False},
-}
+from ..module_utils._reference import argument_spec
 
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
@@ -100,7 +60,7 @@ def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     return {**results.of_set(str(wanted.name), jobs), "diff": diff}
 
 
-MODULE = Module(ARGUMENT_SPEC, run, find_secrets=secrets_in)
+MODULE = Module({**CONNECTION_OPTIONS, **argument_spec(SET)}, run, find_secrets=secrets_in)
 
 
 def main() -> None:

@@ -100,21 +100,18 @@ pool:
 """
 
 
-from ..module_utils._clients.scaleway_settings import SCALEWAY_OPTIONS
 from ..module_utils._kapsule.reconcile import reconcile
 from ..module_utils._kapsule.spec import WantedPool
 from ..module_utils._kapsule.table import POOL
 from ..module_utils._module import Module, Params, Reporter, Result
 from ..module_utils._reference import argument_spec
 
-ARGUMENT_SPEC = {**SCALEWAY_OPTIONS, **argument_spec(POOL)}
-
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
     return reconcile(WantedPool.parse(params), params, check_mode, report)
 
 
-MODULE = Module(ARGUMENT_SPEC, run)
+MODULE = Module(argument_spec(POOL), run)
 
 
 def main() -> None:

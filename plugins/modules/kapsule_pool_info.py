@@ -11,27 +11,7 @@ author: The muster.kube maintainers (!UNKNOWN)
 description:
   - Finds a pool by its id, or a cluster's pools, and returns them in the words of M(muster.kube.kapsule_pool).
   - No match gives an empty list. A cluster that does not exist is an error.
-extends_documentation_fragment:
-  - muster.kube.scaleway
-  - muster.kube.attributes
-options:
-  id:
-    description: The pool's UUID, alone or after its region, as in C(fr-par/<uuid>). Give this or O(cluster_id).
-    type: str
-    aliases: [pool_id]
-  cluster_id:
-    description: The cluster's UUID, alone or after its region.
-    type: str
-  name:
-    description: Only the pool of exactly this name. A pool that replaced another answers to both of its names.
-    type: raw
-  tags:
-    description: Only pools that have all of these tags.
-    type: list
-    elements: str
-  query:
-    description: A JMESPath expression over RV(pools). It needs the Python package jmespath.
-    type: str
+extends_documentation_fragment: [muster.kube.options.kapsule_pool_info, muster.kube.scaleway, muster.kube.attributes]
 seealso:
   - module: muster.kube.kapsule_pool
 """
@@ -62,31 +42,12 @@ result:
   type: raw
 """
 
-from typing import Any
-
-from ..module_utils._clients.scaleway_settings import SCALEWAY_OPTIONS
 from ..module_utils._kapsule.lookup import find_pools
-from ..module_utils._module import Module, Params, Reporter, Result
-from ..module_utils._options import a_list
-from ..module_utils._query import compile_query
+from ..module_utils._kapsule.table import INFO
+from ..module_utils._module import Module
+from ..module_utils._reference import argument_spec
 
-ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
-    "id": {"type": "str", "aliases": ["pool_id"]},
-    "cluster_id": {"type": "str"},
-    "name": {"type": "raw"},
-    "tags": a_list("str", commas=True),
-    "query": {"type": "str"},
-    **SCALEWAY_OPTIONS,
-}
-
-
-def run(params: Params, check_mode: bool, report: Reporter) -> Result:
-    query = compile_query(params["query"])
-    pools = find_pools(params, report)
-    return {"pools": pools, **query(pools)}
-
-
-MODULE = Module(ARGUMENT_SPEC, run)
+MODULE = Module(argument_spec(INFO), find_pools)
 
 
 def main() -> None:

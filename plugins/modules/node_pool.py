@@ -123,9 +123,7 @@ from ..module_utils._pool.options import table
 from ..module_utils._reference import argument_spec
 from ..module_utils._run.node_pool import ensure_pool
 
-ARGUMENT_SPEC = {**CONNECTION_OPTIONS, **argument_spec(table.MODULE, defaults=False)}
-
-MODULE = Module(ARGUMENT_SPEC, ensure_pool)
+MODULE = Module({**CONNECTION_OPTIONS, **argument_spec(table.MODULE, defaults=False)}, ensure_pool)
 
 
 def main() -> None:

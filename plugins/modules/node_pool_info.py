@@ -11,20 +11,7 @@ author: The muster.kube maintainers (!UNKNOWN)
 description:
   - Returns the pools that are stored in the cluster, in the words of M(muster.kube.node_pool).
   - No match gives an empty list.
-extends_documentation_fragment:
-  - muster.kube.kubernetes
-  - muster.kube.attributes
-options:
-  name:
-    description: Only the pool of this name.
-    type: raw
-  tags:
-    description: Only pools that have all of these tags.
-    type: list
-    elements: str
-  query:
-    description: A JMESPath expression over RV(pools). It needs the Python package jmespath.
-    type: str
+extends_documentation_fragment: [muster.kube.options.node_pool_info, muster.kube.kubernetes, muster.kube.attributes]
 seealso:
   - module: muster.kube.node_pool
   - module: muster.kube.kapsule_pool_info
@@ -55,33 +42,23 @@ result:
   type: raw
 """
 
-from typing import Any
-
 from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster.info import find_pools
 from ..module_utils._module import Module, Params, Reporter, Result
-from ..module_utils._options import a_list
-from ..module_utils._pool.options.names import pool_name
-from ..module_utils._pool.options.table import TAGS
+from ..module_utils._pool.options.table import INFO
 from ..module_utils._query import compile_query
-
-ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
-    "name": {"type": "raw"},
-    "tags": a_list("str", commas=True),
-    "query": {"type": "str"},
-    **CONNECTION_OPTIONS,
-}
+from ..module_utils._reference import argument_spec
 
 
 def run(params: Params, check_mode: bool, report: Reporter) -> Result:
-    query = compile_query(params["query"])
-    name = None if params["name"] is None else pool_name(params["name"], "name")
-    pools = find_pools(Cluster.connect(params), name, TAGS.parse(params["tags"], "tags"))
+    read = INFO.read(params)
+    query = compile_query(read["query"])
+    pools = find_pools(Cluster.connect(params), read["name"], read["tags"] or ())
     return {"pools": pools, **query(pools)}
 
 
-MODULE = Module(ARGUMENT_SPEC, run)
+MODULE = Module({**CONNECTION_OPTIONS, **argument_spec(INFO)}, run)
 
 
 def main() -> None:

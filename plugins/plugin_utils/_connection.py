@@ -8,11 +8,7 @@ from typing import Any
 
 from ..module_utils import _certificates as certificates
 from ..module_utils import _values as values
-from ..module_utils._clients.credentials.kubeconfig import (
-    CONNECTION_OPTIONS,
-    FROM_VARIABLES,
-    resolve_access,
-)
+from ..module_utils._clients.credentials.kubeconfig import FROM_VARIABLES, VARIABLES, resolve_access
 from ..module_utils._clients.credentials.sensitive import inline_secrets
 from ..module_utils._clients.kubernetes import FORESEEN
 from ..module_utils._control_plane.config.spec import default_kubeconfig
@@ -25,14 +21,9 @@ from ._paths import place_for, with_located_credentials
 from ._run_files import SealedFile, cluster_state, run_state
 
 
-def _from_environment(option: str) -> str | None:
-    _read, (variable,) = CONNECTION_OPTIONS[option]["fallback"]
-    return os.environ.get(variable)
-
-
 def named_cluster(variable: Callable[[str], Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
     """muster_kubeconfig and muster_context, over the K8S_AUTH_* variables. The token is not among them."""
-    options = {option: _from_environment(option) for option in CONNECTION_OPTIONS if option != "api_key"}
+    options = {option: os.environ.get(name) for option, name in VARIABLES.items() if option != "api_key"}
     named = {"kubeconfig": named_kubeconfig(variable, task_vars), "context": variable("muster_context")}
     options.update({option: value for option, value in named.items() if value})
     return with_located_credentials(options, task_vars)
@@ -62,7 +53,7 @@ def kubeconfig_in_use(named: Any) -> Any:
 
 def connection_options(cluster: Mapping[str, Any], secrets: Secrets) -> dict[str, Any]:
     """What a module would be given."""
-    options = {**cluster, "api_key": _from_environment("api_key"), FROM_VARIABLES: True}
+    options = {**cluster, "api_key": os.environ.get(VARIABLES["api_key"]), FROM_VARIABLES: True}
     options["kubeconfig"] = kubeconfig_in_use(options["kubeconfig"])
     secrets.add(options["api_key"], *inline_secrets(options))
     foreseen = cluster_state().foreseen

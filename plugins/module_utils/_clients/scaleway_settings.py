@@ -17,13 +17,6 @@ from .._errors import InputError, MusterError
 
 DEFAULT_API_URL = "https://api.scaleway.com"
 
-SCALEWAY_OPTIONS: dict[str, dict[str, Any]] = {
-    "secret_key": {"type": "str", "no_log": True},
-    "api_url": {"type": "str"},
-    "region": {"type": "str"},
-    "profile": {"type": "str"},
-}
-
 
 @dataclass(frozen=True)
 class ScalewaySettings:

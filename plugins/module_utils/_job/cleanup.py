@@ -14,10 +14,10 @@ from . import names, records, store
 from .following import diagnose, proxies
 from .following.views import JobView, PodView
 from .options.containers import Object
+from .options.table import CLEANUP_AGE
 from .reporting import outcome
 from .reporting.outcome import Outcome
 
-DEFAULT_AGE = 7200
 #: Another container may need a moment after the main one, to send off what that made.
 LINGER_GRACE = 60
 
@@ -77,7 +77,7 @@ def _why(job: JobView, pods: tuple[PodView, ...], older_than: int, now: float) -
 
 
 def clean_up(
-    cluster: Cluster, namespace: str | None = None, older_than: int = DEFAULT_AGE, check_mode: bool = False
+    cluster: Cluster, namespace: str | None = None, older_than: int = CLEANUP_AGE, check_mode: bool = False
 ) -> list[Object]:
     """What it removed. With no namespace, it covers them all."""
     # Pods first: the Job of any pod in this list is then in the next, unless it is really gone.

@@ -13,8 +13,6 @@ from .reporting import outcome, stored_logs
 from .reporting.outcome import Outcome
 from .running import claims
 
-STATUSES = ("pending", "running", "succeeded", "failed")
-
 
 def list_jobs(
     cluster: Cluster,

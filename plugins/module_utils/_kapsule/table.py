@@ -9,7 +9,7 @@ from .. import _schema as schema
 from .. import _values as values
 from .._errors import InputError
 from .._pool.options import table as own
-from .._schema import BOOLEAN, DURATION, MAP, Option, Table, a_map, choice, number, text
+from .._schema import BOOLEAN, DURATION, MAP, TEXT, Option, Table, a_map, choice, number, text
 from .pool import NAME_TAG, PROVIDER, WAIT_TIMEOUT, node_type
 
 _UUID = r"(\S*/)?[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}"
@@ -41,6 +41,7 @@ def _nodes(value: object, option: str) -> int:
     return values.integer(value, option)
 
 
+_ID = text(locality.Id.parse, _UUID)
 _NODES = replace(number(), parse=_nodes)
 _UPGRADE_POLICY = Table(
     {
@@ -91,15 +92,35 @@ CONFIG = {
     "public_ip_disabled": Option(BOOLEAN, "Gives the nodes no public address. False at creation. Fixed."),
     "security_group_id": Option(text(_group_id, _UUID), "The nodes' security group. Scaleway chooses by default."),
 }
+ACCOUNT = {
+    "secret_key": Option(
+        TEXT, "The secret key of a Scaleway API key. By default `SCW_SECRET_KEY`, then the profile's.", secret=True
+    ),
+    "api_url": Option(
+        TEXT,
+        "The API's address. By default `SCW_API_URL`, then the profile's, then `https://api.scaleway.com`. It must be "
+        "https, except on loopback. Redirects are never followed.",
+    ),
+    "region": Option(
+        TEXT,
+        "The cluster's region, such as `fr-par`. By default the prefix of the id, then `SCW_DEFAULT_REGION`, the "
+        "profile's, and the region of the zone.",
+    ),
+    "profile": Option(
+        TEXT,
+        "A profile of Scaleway's config file, laid over the file's top level. By default `SCW_PROFILE`, then the "
+        "file's `active_profile`. The file is `SCW_CONFIG_PATH`, else `scw/config.yaml` under `XDG_CONFIG_HOME` or "
+        "`~/.config`.",
+    ),
+}
 POOL = Table(
     {
+        **ACCOUNT,
         "name": Option(
             own.NAME, "It identifies the pool within the cluster, and must be a valid label value.", required=True
         ),
         "cluster_id": Option(
-            text(locality.Id.parse, _UUID),
-            "The cluster's UUID, alone or after its region, as in `fr-par/<uuid>`.",
-            required=True,
+            _ID, "The cluster's UUID, alone or after its region, as in `fr-par/<uuid>`.", required=True
         ),
         "state": Option(schema.STATE, "`absent` deletes the pool and its nodes.", "present"),
         **CONFIG,
@@ -127,8 +148,16 @@ ENTRY = POOL.with_options(
     abandon_volumes=Option(
         BOOLEAN, "Lets the pool lose nodes although one has the only copy of a local volume.", False
     ),
-    **{
-        key: Option(own.TEXT, "As in the module `kapsule_pool`.")
-        for key in ("secret_key", "api_url", "region", "profile")
+)
+
+#: Of the module `kapsule_pool_info`.
+INFO = Table(
+    {
+        **ACCOUNT,
+        "id": Option(_ID, "The pool's UUID, alone or after its region. Give this or `cluster_id`.", alias="pool_id"),
+        "cluster_id": replace(POOL.options["cluster_id"], required=False),
+        "name": Option(TEXT, "Only the pool of exactly this name. A pool that replaced another answers to both."),
+        **own.INFO.part("tags", "query"),
     },
+    blank=(None,),
 )

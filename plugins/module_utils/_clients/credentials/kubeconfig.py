@@ -15,6 +15,8 @@ from ansible.module_utils.basic import env_fallback
 
 from ... import _values as values
 from ..._errors import InputError
+from ..._reference import argument_spec
+from ..._schema import ANYTHING, BOOLEAN, TEXT, Option, Table
 from ..access import Access, Origin, Way, basic, bearer
 from . import kubeconfig_user
 from .kubeconfig_files import Kubeconfig, KubeconfigEntry
@@ -25,20 +27,29 @@ FROM_VARIABLES = "from_variables"
 #: The extension of a kubeconfig's cluster that lists its API servers.
 OTHER_SERVERS = "muster.kube/servers"
 
-
-def _option(variable: str, kind: str, **more: Any) -> dict[str, Any]:
-    return {"type": kind, "fallback": (env_fallback, [f"K8S_AUTH_{variable}"]), **more}
-
-
+_FILE = replace(TEXT, ansible="path")
+#: With the environment variable that stands in for each.
+_OPTIONS = {
+    ("kubeconfig", "KUBECONFIG"): Option(
+        replace(ANYTHING, name="a path, several paths joined by colons, or a map"),
+        "The kubeconfig. Without one, `KUBECONFIG` is used, then `~/.kube/config` and the pod's service account. "
+        "Credential plugins, impersonation and proxies work as for kubectl. Like kubectl, a task that refreshes an "
+        "OIDC token saves it in the kubeconfig's file, also in check mode.",
+    ),
+    ("context", "CONTEXT"): Option(TEXT, "The kubeconfig's context, if not the current one."),
+    ("host", "HOST"): Option(TEXT, "The API server's URL."),
+    ("api_key", "API_KEY"): Option(TEXT, "A bearer token.", secret=True),
+    ("ca_cert", "SSL_CA_CERT"): Option(_FILE, "The CA that signed the API server's certificate.", alias="ssl_ca_cert"),
+    ("client_cert", "CERT_FILE"): Option(_FILE, "A client certificate.", alias="cert_file"),
+    ("client_key", "KEY_FILE"): Option(_FILE, "That certificate's key.", alias="key_file"),
+    ("validate_certs", "VERIFY_SSL"): Option(BOOLEAN, "Verifies the API server's certificate.", alias="verify_ssl"),
+}
+VARIABLES = {key: f"K8S_AUTH_{suffix}" for key, suffix in _OPTIONS}
+CONNECTION = Table(
+    {key: replace(each, about=f"{each.about} Defaults to `{VARIABLES[key]}`.") for (key, _), each in _OPTIONS.items()}
+)
 CONNECTION_OPTIONS = {
-    "kubeconfig": _option("KUBECONFIG", "raw"),
-    "context": _option("CONTEXT", "str"),
-    "host": _option("HOST", "str"),
-    "api_key": _option("API_KEY", "str", no_log=True),
-    "ca_cert": _option("SSL_CA_CERT", "path", aliases=["ssl_ca_cert"]),
-    "client_cert": _option("CERT_FILE", "path", aliases=["cert_file"]),
-    "client_key": _option("KEY_FILE", "path", aliases=["key_file"], no_log=False),
-    "validate_certs": _option("VERIFY_SSL", "bool", aliases=["verify_ssl"]),
+    key: {**spec, "fallback": (env_fallback, [VARIABLES[key]])} for key, spec in argument_spec(CONNECTION).items()
 }
 
 

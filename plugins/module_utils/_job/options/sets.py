@@ -13,7 +13,7 @@ from ..manifests import manifest
 from ..running import graph
 from . import containers
 from .spec import JobSpec
-from .table import IN_A_SET, any_name
+from .table import IN_A_SET, SET, any_name
 
 MOST_JOBS = 2000
 MOST_PODS = 10_000
@@ -81,7 +81,7 @@ class SetSpec:
         return cls(
             name,
             jobs,
-            None if limit in (None, "") else values.integer(limit, "max_parallel", minimum=1),
+            None if limit in (None, "") else SET.options["max_parallel"].type.parse(limit, "max_parallel"),
             bool(options.get("fail_fast")),
         )
 

@@ -22,6 +22,7 @@ from .matrix import parse_matrix
 OBJECT_RESOURCES = {"ConfigMap": "configmaps", "Secret": "secrets", "PersistentVolumeClaim": "persistentvolumeclaims"}
 LONGEST_NAME = 4096
 RUN_TTL = 1200
+CLEANUP_AGE = 7200
 HELPER_IMAGE = "docker.io/library/busybox:1.37.0"
 
 
@@ -287,4 +288,42 @@ IN_A_SET = JOB.with_options(
         "`retries` or `rerun`, or its Job is deleted.",
         True,
     ),
+)
+
+#: Of the module `job_set`.
+SET = Table(
+    {
+        "name": Option(
+            _NAME, "Any text. It is part of each job's identity, so two sets may share a job's name.", required=True
+        ),
+        "jobs": Option(a_list(MAP), "At most 2,000 jobs, each as an entry of `muster_jobs`.", required=True),
+        "defaults": Option(MAP, "Options for every job. A job's own win, and maps such as `env` are merged."),
+        "namespace": Option(_LABEL, "That of the jobs that name none. It defaults as for the module `job`."),
+        "run_id": Option(_NAME, "That of the jobs that name none."),
+        "max_parallel": Option(schema.number(1), "How many jobs may be under way at once. By default all."),
+        "fail_fast": Option(BOOLEAN, "Starts nothing after the first failure. Jobs under way are followed.", False),
+        "isolate_all": Option(
+            BOOLEAN, "Runs even the jobs with `isolated: false` in the cluster. So does `MUSTER_ISOLATE_ALL`.", False
+        ),
+    },
+    blank=(None,),
+)
+
+_SCOPE = Table({**JOB.part("namespace"), "all_namespaces": Option(BOOLEAN, "Every namespace, and not one.", False)})
+#: Of the module `job_info`.
+INFO = _SCOPE.with_options(
+    name=Option(_NAME, "Only the jobs that were given this name, or the Job that has it."),
+    run_id=Option(_NAME, "Only this run's jobs."),
+    pool=Option(POOL_NAME, "Only the jobs on this pool."),
+    status=Option(choice("pending", "running", "succeeded", "failed"), "Only the jobs with this status."),
+    logs=Option(BOOLEAN, "Also returns the end of each container's log, for sidecars and earlier tries too.", False),
+    query=Option(schema.TEXT, "A JMESPath expression over `jobs`. Its value is returned as `result`."),
+)
+#: Of the module `job_cleanup`.
+CLEANUP = _SCOPE.with_options(
+    older_than=Option(
+        DURATION,
+        "The age from which it removes. A lingering container gets at most a minute.",
+        f"{CLEANUP_AGE // 3600}h",
+    )
 )

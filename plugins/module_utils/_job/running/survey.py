@@ -27,8 +27,6 @@ from ..options.spec import JobSpec
 
 Taints = Mapping[str, Sequence[Taint]]
 
-SCOPE_OPTIONS = {"namespace": {"type": "raw"}, "all_namespaces": {"type": "bool", "default": False}}
-
 
 def _own_namespace() -> str | None:
     try:
@@ -43,12 +41,9 @@ def default_namespace(cluster: Cluster | None) -> str:
     return (cluster.access.namespace if cluster else None) or _own_namespace() or "default"
 
 
-def scope(cluster: Cluster, params: Params) -> str | None:
-    """The namespace that SCOPE_OPTIONS name, or None for all."""
-    if params["all_namespaces"]:
-        return None
-    given = params["namespace"]
-    return default_namespace(cluster) if given in (None, "") else dns_label(given, "namespace")
+def scope(cluster: Cluster, options: Params) -> str | None:
+    """The namespace that the parsed options name, or None for all."""
+    return None if options["all_namespaces"] else options["namespace"] or default_namespace(cluster)
 
 
 def selector(wanted: SetSpec) -> str:

@@ -11,7 +11,21 @@ from ... import _schema as schema
 from ... import _values as values
 from ..._errors import InputError
 from ..._labels import PREFIX, label_value, parse_labels, parse_taints
-from ..._schema import BOOLEAN, DURATION, LABEL_VALUE, MAP, TIMEOUT, Option, Table, a_list, a_map, choice, either, text
+from ..._schema import (
+    BOOLEAN,
+    DURATION,
+    LABEL_VALUE,
+    MAP,
+    TEXT,
+    TIMEOUT,
+    Option,
+    Table,
+    a_list,
+    a_map,
+    choice,
+    either,
+    text,
+)
 from ..._secrets import secrets_in
 from ..planning import patching
 from . import hooks, machines, policy
@@ -72,7 +86,6 @@ def _table(**options: Option) -> Table:
 
 
 NAME = text(pool_name, LABEL_VALUE)
-TEXT = text(lambda value, option: values.text(value, option).strip())
 LABELS = either("map of labels", _labels, MAP, a_list(TEXT), text(values.text, r"(.*=.*)?"))
 TAINTS = either("list of taints", parse_taints, MAP, a_list(TEXT), text(values.text, r"(.*:.*)?"))
 TAGS = a_list(TEXT, commas=True).then(lambda tags, _: tuple(dict.fromkeys(filter(None, tags))))
@@ -288,4 +301,14 @@ MODULE = POOL.with_options(
     ("machine", "zones"),
     ignore_windows=Option(BOOLEAN, "Drains and retires nodes also outside `windows`."),
     force_unlock=Option(BOOLEAN, "Takes the lock although another run holds it. That run stops at its next step."),
+)
+
+#: Of the module `node_pool_info`.
+INFO = Table(
+    {
+        "name": Option(NAME, "Only the pool of this name."),
+        "tags": Option(TAGS, "Only the pools that have all of these tags."),
+        "query": Option(TEXT, "A JMESPath expression over `pools`. Its value is returned as `result`."),
+    },
+    blank=(None,),
 )
