@@ -14,6 +14,7 @@ dependencies: {}
 repository: https://example.org/muster/kube
 build_ignore:
   - ".*"
+  - "*/.muster"
   - "*/__pycache__"
   - Makefile
   - dist

@@ -97,6 +97,7 @@ def test_the_installed_demo_runs_the_main_job_and_lab_down_leaves_nothing(source
     assert "10.213." not in sh("ip", "route")
     until(lambda: not processes(*containers) and not ssh_connections(), "the lab's processes have ended", 15)
     assert os.listdir(home) == []
+    assert list((tmp_path / "installed").rglob(".muster")) == []
     assert [line for line in output.splitlines() if "warning" in line.lower()] == []
 
 

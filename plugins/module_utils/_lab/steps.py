@@ -149,6 +149,8 @@ def _down(lab: Lab) -> Work:
         lab.directory / "demo-app",
         lab.directory / "demo-reports",
     ]
+    backups = lab.inventory / ".muster" / lab.name
+    ours.append(backups)
     ours += [lab.ssh / name for name in ("id", "id.pub", "host_key", "host_key.pub", "known_hosts")]
     ours += [lab.tls / name for name in services.TLS_FILES]
     ours += [lab.files / name for name in ("busybox.tar", "pause.tar", *(f"cni/{each}" for each in CNI_PLUGINS))]
@@ -162,7 +164,7 @@ def _down(lab: Lab) -> Work:
         machines.remove_all(lab)
         for file in files:
             (shutil.rmtree if file.is_dir() else Path.unlink)(file)
-        for directory in (lab.files / "cni", lab.files, lab.ssh, lab.tls, lab.inventory, lab.directory):
+        for directory in (lab.files / "cni", lab.files, lab.ssh, lab.tls, backups.parent, lab.inventory, lab.directory):
             with contextlib.suppress(OSError):
                 directory.rmdir()
 
