@@ -16,7 +16,7 @@ def test_info_lists_jobs_with_their_pods_by_each_filter(bench):
     assert names() == ["Good one", "bad"]
     assert names(run_id="Run #1") == names(name="Good one") == names(status="Succeeded") == ["Good one"]
     assert names(pool="other") == names(status="running") == []
-    assert "Good one" in names(namespace="default", all_namespaces=True)
+    assert "Good one" in names(namespace="*", all_namespaces=True)
     (bad,) = bench.info(name="bad")["jobs"]
     assert (bad["rc"], bad["reason"], bad["set"], bad["pods"][0]["phase"]) == (2, "Error", "set", "Failed")
     assert names(name=bad["job_name"]) == ["bad"]

@@ -309,7 +309,12 @@ SET = Table(
     blank=(None,),
 )
 
-_SCOPE = Table({**JOB.part("namespace"), "all_namespaces": Option(BOOLEAN, "Every namespace, and not one.", False)})
+_SCOPE = Table(
+    {
+        "namespace": Option(schema.TEXT, "It defaults as for the module `job`."),
+        "all_namespaces": Option(BOOLEAN, "Covers every namespace, whatever `namespace` says.", False),
+    }
+)
 #: Of the module `job_info`.
 INFO = _SCOPE.with_options(
     name=Option(_NAME, "Only the jobs that were given this name, or the Job that has it."),

@@ -43,7 +43,9 @@ def default_namespace(cluster: Cluster | None) -> str:
 
 def scope(cluster: Cluster, options: Params) -> str | None:
     """The namespace that the parsed options name, or None for all."""
-    return None if options["all_namespaces"] else options["namespace"] or default_namespace(cluster)
+    if options["all_namespaces"]:
+        return None
+    return dns_label(options["namespace"], "namespace") if options["namespace"] else default_namespace(cluster)
 
 
 def selector(wanted: SetSpec) -> str:
