@@ -110,6 +110,7 @@ class ActionModule(PoolAction):
             force_unlock=self.flag("muster_force_unlock"),
             ignore_windows=ignore_windows,
             extra_work=extra_work(self, scope.extra_work),
+            with_control_plane=cluster_state().declaration.exists(),
             playbook=scope.name,
         )
         return self._after_the_control_plane(settings) if settings.extra_work.kind else settings
@@ -126,6 +127,5 @@ class ActionModule(PoolAction):
         return replace(
             settings,
             only=only_these and tuple(name for name in only_these if name != CONTROL_PLANE or name in pools),
-            with_control_plane=True,
             other_nodes=tuple(member.node for member in record.members.values()) if record and counts else (),
         )

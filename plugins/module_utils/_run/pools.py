@@ -100,8 +100,11 @@ class PoolsRun:
             for pool in (pool for pool in self.declared if pool.provider != OWN):
                 self.report.progress(f"Pool '{pool.name}' is left alone: {pool.provider} looks after its machines.")
             self.declared = [pool for pool in self.declared if pool.provider == OWN]
-        if not own and not self.declared and not (self.settings.muster_jobs or self.settings.with_control_plane):
-            self.report.warn("muster_pools is empty or not set, so there is nothing to do. Set it in group_vars/all.")
+        if not own and not self.declared and not self.settings.muster_jobs:
+            if not self.settings.with_control_plane:
+                self.report.warn(
+                    "muster_pools is empty or not set, so there is nothing to do. Set it in group_vars/all."
+                )
             return {}
         records = None
         # A Kapsule cluster has no control plane until it has a pool.

@@ -50,8 +50,9 @@ class RunSettings:
     force_unlock: bool = False
     ignore_windows: bool = False
     extra_work: ExtraWork = field(default_factory=ExtraWork)
-    #: That has been through a control plane first. These of its nodes must have had their turn before it is over.
+    #: The run has been through a control plane first.
     with_control_plane: bool = False
+    #: Those of its nodes that must have had their turn before the extra work is over.
     other_nodes: tuple[str, ...] = ()
     playbook: str = "pools"
     #: The waves are the control plane's, whose record is not a pool's.
