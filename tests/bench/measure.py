@@ -25,7 +25,8 @@ class Row:
     met: bool
 
     def __str__(self):
-        cells = (self.work, self.compared_with, self.figures, self.result, self.target, "yes" if self.met else "NO")
+        met = self.target and ("yes" if self.met else "NO")
+        cells = (self.work, self.compared_with, self.figures, self.result, self.target, met)
         return f"| {' | '.join(cells)} |"
 
 
