@@ -13,7 +13,6 @@ from ..module_utils._agent.model import ADDRESS, CheckRequest, Facts, FactsReque
 from ..module_utils._clients.kubernetes import Cluster
 from ..module_utils._cluster import tokens
 from ..module_utils._cluster.built import BuiltCluster
-from ..module_utils._control_plane.config.built_in_addons import taken_by_the_load_balancer
 from ..module_utils._control_plane.snapshot import Candidate
 from ..module_utils._errors import MusterError
 from ..module_utils._host import checks, foresight
@@ -52,9 +51,6 @@ class ActionModule(NodeAction):
             name = str(self.variable("kubelet_hostname") or "").strip().lower()
             run_state().surveys[self.host] = Host(self.host, name, "unreachable", reasons=(error.message,))
             return {**_summary(Survey()), "reachable": False, "reasons": [error.message]}
-        if survey.level == "join" and survey.facts and (declared := cluster_state().declaration).exists():
-            subnets = declared.read().spec.built_in.get("load_balancer") or ()
-            survey.findings.problems += taken_by_the_load_balancer(subnets, survey.facts.networks)
         summary = _summary(survey)
         run_state().surveys[self.host] = Host(
             self.host,
@@ -272,7 +268,9 @@ class ActionModule(NodeAction):
             survey.findings.problems.append(str(error))
             return survey
         supplies = ControllerSupplies(self.task_vars, self.report.warn)
-        survey = Surveyor(variables, pool, connection, supplies, self.look, for_pool).run()
+        declaration = cluster_state().declaration
+        balancer = declaration.read().spec.built_in.get("load_balancer") if declaration.exists() else None
+        survey = Surveyor(variables, pool, connection, supplies, self.look, for_pool, balancer).run()
         claim(run_directory(), survey, self.host)
         return survey
 

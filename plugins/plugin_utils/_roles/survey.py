@@ -17,6 +17,7 @@ from ...module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS, 
 from ...module_utils._clients.kubernetes import Cluster
 from ...module_utils._cluster import built_record
 from ...module_utils._cluster.built import PROXY_URL, BuiltCluster
+from ...module_utils._control_plane.in_cluster import load_balancer
 from ...module_utils._disruption import Disruption
 from ...module_utils._errors import InputError
 from ...module_utils._host import authorities, cluster_services, discovery, plan
@@ -56,6 +57,7 @@ class Surveyor:
     look: Callable[[FactsRequest], Facts]
     #: The pool has not drained yet, and wants to know whether it must.
     for_pool: bool = False
+    balancer: load_balancer.Declared = None
     survey: Survey = field(default_factory=Survey)
 
     def run(self) -> Survey:
@@ -94,6 +96,8 @@ class Surveyor:
         survey.context = context
         survey.plan = plan.for_kubelet(context, self.supplies, render, findings)
         findings.problems += _joining_problems(context, survey.plan, cluster)
+        if cluster and built and survey.plan.level == "join":
+            findings.problems += load_balancer.conflicts(cluster, self.balancer, facts.networks)
         if not findings.problems:
             registration = Registration(context, survey.plan, findings.warnings)
             survey.outstanding = registration.outstanding(cluster if context.cluster else None)

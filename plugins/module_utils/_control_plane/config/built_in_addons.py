@@ -7,15 +7,12 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network, collapse_addresses, summarize_address_range
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ... import _values as values
-from ..._agent.model import HostAddress
 from ..._errors import InputError
 from ..._host.reading import line
-from ..._host.routed import address_of
 from .network import ipv4_address, is_a_map
 
 _VOLUMES = "/var/lib/volumes"
@@ -36,7 +33,7 @@ def parse_storage(value: object, option: str) -> str | bool:
     return folder
 
 
-def parse_load_balancer(value: object, option: str) -> list[str] | bool:
+def parse_load_balancer(value: object, option: str) -> list[str] | Literal[False]:
     """The addresses, as subnets that do not overlap."""
     given = values.mapping(value, option, keys=("addresses",)) if is_a_map(value) else {}
     if not is_a_map(value) and not values.boolean(value, option):
@@ -63,16 +60,6 @@ def _subnets(written: str, option: str) -> list[IPv4Network]:
     if first > last:
         raise InputError(option, f"{written} ends before it begins. Write {last}-{first}.")
     return list(summarize_address_range(first, last))
-
-
-def taken_by_the_load_balancer(subnets: Iterable[str], networks: Iterable[HostAddress]) -> list[str]:
-    """Why a host with these addresses cannot join."""
-    return [
-        f"This host's address {address} is among muster_cluster.load_balancer.addresses, so a Service could take it. "
-        "Leave it out there, or give the host another."
-        for address in map(address_of, networks)
-        if any(IPv4Address(address) in IPv4Network(subnet) for subnet in subnets)
-    ]
 
 
 class BuiltIn(NamedTuple):

@@ -103,8 +103,14 @@ def test_the_address_of_a_service_survives_the_loss_of_the_node_that_answers_for
 def test_a_machine_whose_address_the_load_balancer_may_take_does_not_join(site, lab):
     address, pools = lab.address("control-plane-2"), [{"name": "late", "machines": "control-plane-2", "size": 1}]
     balancer = {"load_balancer": {"addresses": [ADDRESS, address]}}
-    site.run(once=balancer, muster_pools=pools).fails(f"address {address} is among muster_cluster.load_balancer")
+    refusal = f"address {address} is among muster_cluster.load_balancer"
+    site.run(once=balancer, muster_pools=pools).fails(refusal)
+    # The runs that do not apply the option go by the load balancer that they find.
+    site.run(once=balancer).succeeds()
+    site.run("muster.kube.pools", muster_pools=pools).fails(refusal)
+    site.run([{"hosts": "control-plane-2", "gather_facts": False, "roles": ["muster.kube.kubelet"]}]).fails(refusal)
     assert "control-plane-2" not in site.kubectl("get", "nodes")
+    site.run().succeeds()
 
 
 def test_false_removes_each_and_true_brings_it_back(site):
