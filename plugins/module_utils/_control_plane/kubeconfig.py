@@ -258,7 +258,9 @@ def update(run: ClusterRun, *, now: bool, shown: Sequence[Sequence[str]] = ()) -
         if now:
             _make_its_folder(file)
         if (wanted := _wanted(document, run.operation)) != document:
-            lines = [f"point {file} at {_cluster_of(wanted)['server']}"]
+            server = _cluster_of(wanted)["server"]
+            moves = server != _cluster_of(document).get("server")
+            lines = [f"point {file} at {server}" if moves else f"list the control-plane hosts anew in {file}"]
             if now:
                 is_dead = _fault_of_a_new_front(run, document, wanted)
                 write(file, _wanted(document, run.operation, with_front=not is_dead))

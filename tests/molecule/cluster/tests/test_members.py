@@ -42,6 +42,8 @@ def hooks(site, failing=""):
 def one_grows_to_three_after_a_backup_though_it_is_killed(site):
     worker = site.fingerprint(["worker-1"])
     site.declare(control_plane={"size": 3})
+    plan = site.run("muster.kube.site", "--check").succeeds().output
+    assert (f"list the control-plane hosts anew in {site.kubeconfig}" in plan, "point " in plan) == (True, False)
     site.finished_after_a_kill("Start the API server")
     assert site.etcd_members(C) == [A, B, C]
     assert site.backups()
