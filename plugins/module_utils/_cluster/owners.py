@@ -10,7 +10,7 @@ from .._clients.kubernetes import ApiError, Cluster, Object, path
 from .._clock import parse_time
 from .._pool.autoscaling.fit import Bin
 from .._pool.model import Node, Owner
-from .._pool.pods import Pod
+from .._pool.pods import Pod, controller_of
 from .nodes import in_parallel, pods_on
 
 _RESOURCES = {"ReplicaSet": "replicasets", "Deployment": "deployments", "StatefulSet": "statefulsets"}
@@ -18,11 +18,9 @@ _RESOURCES = {"ReplicaSet": "replicasets", "Deployment": "deployments", "Statefu
 
 def _controller(item: Object) -> tuple[str, str, str] | None:
     """Its kind, namespace and name, if it is one of Kubernetes' own."""
-    metadata = item["metadata"]
-    for owner in metadata.get("ownerReferences") or []:
-        if owner.get("controller") and owner["apiVersion"] == "apps/v1":
-            return owner["kind"], metadata["namespace"], owner["name"]
-    return None
+    owner = controller_of(item)
+    is_built_in = owner.get("apiVersion") == "apps/v1"
+    return (owner["kind"], item["metadata"]["namespace"], owner["name"]) if is_built_in else None
 
 
 def _condition(pod: Object, kind: str) -> Object:

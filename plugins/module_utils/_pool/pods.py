@@ -23,6 +23,11 @@ DISKS = frozenset(
 )
 
 
+def controller_of(item: Json) -> Json:
+    """Its owner reference, or an empty one."""
+    return next((each for each in item.get("metadata", {}).get("ownerReferences") or () if each.get("controller")), {})
+
+
 def amounts(resources: Json) -> Counter[str]:
     """Quantities in thousandths, so that they add up exactly."""
     return Counter({name: math.ceil(quantity(value, name) * 1000) for name, value in resources.items()})
@@ -115,7 +120,7 @@ class Pod:
     def from_api(cls, pod: Json) -> Pod:
         metadata, spec, status = pod.get("metadata") or {}, pod["spec"], pod.get("status") or {}
         annotations = metadata.get("annotations") or {}
-        owner: Json = next((o for o in metadata.get("ownerReferences") or [] if o.get("controller")), {})
+        owner = controller_of(pod)
         deleted = metadata.get("deletionTimestamp")
         volumes = spec.get("volumes") or []
         ports = [port for container in spec.get("containers") or [] for port in container.get("ports") or []]

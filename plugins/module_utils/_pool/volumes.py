@@ -10,7 +10,7 @@ from functools import cached_property
 
 from .._labels import HOSTNAME_LABEL
 from .._values import listed, quantity
-from .pods import ClaimedVolume, Json, Pod, selects, selects_node
+from .pods import ClaimedVolume, Json, Pod, controller_of, selects, selects_node
 
 #: The labels that confine a volume which has no node affinity, each with the node label that stands in for it.
 _ZONE_LABELS = {
@@ -72,7 +72,7 @@ class VolumeClaim:
             selector=spec.get("selector"),
             selected_node=(metadata.get("annotations") or {}).get("volume.kubernetes.io/selected-node", ""),
             deleting="deletionTimestamp" in metadata,
-            ephemeral=any(o["kind"] == "Pod" and o.get("controller") for o in metadata.get("ownerReferences") or ()),
+            ephemeral=controller_of(claim).get("kind") == "Pod",
         )
 
     def __str__(self) -> str:

@@ -15,7 +15,7 @@ from ..._errors import MusterError
 from ..._module import Reporter
 from ..._pool import eviction
 from ..._pool.options.policy import DrainPolicy
-from ..._pool.pods import Pod
+from ..._pool.pods import Pod, controller_of
 from ..._values import listed
 
 #: How many workloads are restarted side by side.
@@ -43,14 +43,10 @@ class _Workload:
         return evict(self._cluster, Pod.from_api((unready or old)[0])).what
 
 
-def _owner(item: Object) -> Object:
-    return next((each for each in item["metadata"].get("ownerReferences", ()) if each.get("controller")), {})
-
-
 def _start_a_rollout(cluster: Cluster, pod: Object, since: float) -> bool:
     """As `kubectl rollout restart` does, where the workload then starts each new pod before it stops an old one."""
     item, where, namespace = pod, "", pod["metadata"]["namespace"]
-    while (owner := _owner(item)).get("apiVersion") == "apps/v1":
+    while (owner := controller_of(item)).get("apiVersion") == "apps/v1":
         where = path(f"{owner['kind'].lower()}s", owner["name"], namespace=namespace)
         if not (item := cluster.find(where) or {}):
             return False
@@ -92,7 +88,7 @@ def restart(
     for _attempt in Deadline(math.inf).attempts(first=0.5, longest=1):
         by_owner: dict[str, list[Object]] = {}
         for item in cluster.list(path("pods"), fields="status.phase!=Succeeded,status.phase!=Failed").items:
-            by_owner.setdefault(_owner(item).get("uid") or item["metadata"]["uid"], []).append(item)
+            by_owner.setdefault(controller_of(item).get("uid") or item["metadata"]["uid"], []).append(item)
         old = {uid: found for uid, pods in by_owner.items() if (found := list(filter(is_old, pods)))}
         staying = {uid: why for uid, pods in old.items() if (why := _why_it_stays(Pod.from_api(pods[0]), policy))}
         waits = {}
