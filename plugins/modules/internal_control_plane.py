@@ -17,19 +17,6 @@ options:
     required: true
 """
 
-EXAMPLES = r"""
-- name: The run's lock on the host is gone
-  muster.kube.internal_control_plane:
-    request: '{"kind": "Unlock", "request": {}, "context": {"holder": "laptop/4711/0a/0b"}}'
-"""
-
-RETURN = r"""
-reply:
-  description: What the request found, as JSON.
-  returned: success
-  type: str
-"""
-
 import json
 
 from ..module_utils._agent.control_plane.requests import Message

@@ -19,19 +19,6 @@ options:
     type: raw
 """
 
-EXAMPLES = r"""
-- name: The declared jobs have succeeded
-  muster.kube.internal_job_declared:
-    jobs: "{{ muster_jobs }}"
-"""
-
-RETURN = r"""
-jobs:
-  description: Each job's status, by its name.
-  returned: unless the input was refused
-  type: dict
-"""
-
 from ..module_utils._clients.credentials.kubeconfig import CONNECTION_OPTIONS, FROM_VARIABLES
 from ..module_utils._job.options import declared
 from ..module_utils._job.options.sensitive import secrets_in

@@ -25,34 +25,6 @@ options:
     type: dict
 """
 
-EXAMPLES = r"""
-- name: The lab's machines run
-  muster.kube.internal_lab:
-    lab: "{{ __lab_spec }}"
-    step: machines
-"""
-
-RETURN = r"""
-changes:
-  description: What the step did, or would do.
-  returned: always
-  type: list
-  elements: str
-directory:
-  description: Where the lab's files are.
-  returned: from the step V(files)
-  type: str
-hosts:
-  description: The lab's inventory, as arguments for M(ansible.builtin.add_host).
-  returned: from the step V(files)
-  type: list
-  elements: dict
-machines:
-  description: The host variables of each machine that bears the pool's tags.
-  returned: from a pool's hooks
-  type: dict
-"""
-
 from ..module_utils._lab import inventory, machines, on_demand
 from ..module_utils._lab.spec import Lab
 from ..module_utils._lab.steps import STEPS

@@ -17,20 +17,6 @@ options:
     required: true
 """
 
-EXAMPLES = r"""
-- name: The runtime and the kubelet are restarted
-  muster.kube.internal_node_change:
-    request: '{"goal": "restart"}'
-"""
-
-RETURN = r"""
-notices:
-  description: What could not be cleaned up.
-  returned: success
-  type: list
-  elements: str
-"""
-
 import json
 
 from ..module_utils._agent.apply import carry_out

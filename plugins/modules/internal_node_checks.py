@@ -18,19 +18,6 @@ options:
     required: true
 """
 
-EXAMPLES = r"""
-- name: A pod starts, and resolves a Service's name
-  muster.kube.internal_node_checks:
-    request: '{"dns": true}'
-"""
-
-RETURN = r"""
-reply:
-  description: The checks that failed, and why, as JSON.
-  returned: success
-  type: str
-"""
-
 import json
 from dataclasses import asdict
 

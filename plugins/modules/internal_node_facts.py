@@ -17,19 +17,6 @@ options:
     required: true
 """
 
-EXAMPLES = r"""
-- name: The host's state is known
-  muster.kube.internal_node_facts:
-    request: '{"node_name": "worker-1"}'
-"""
-
-RETURN = r"""
-facts:
-  description: What was found, as JSON.
-  returned: success
-  type: str
-"""
-
 import json
 from dataclasses import asdict
 

@@ -17,19 +17,6 @@ options:
     required: true
 """
 
-EXAMPLES = r"""
-- name: Find the security updates
-  muster.kube.internal_node_packages:
-    request: '{"step": "survey", "packages": "security"}'
-"""
-
-RETURN = r"""
-reply:
-  description: What the step found, as JSON.
-  returned: success
-  type: str
-"""
-
 import json
 from dataclasses import replace
 

@@ -18,21 +18,6 @@ options:
     required: true
 """
 
-EXAMPLES = r"""
-- name: Begin to send to another host, and to listen for it
-  muster.kube.internal_node_paths:
-    request: >-
-      {"address": "10.0.0.2", "source": "10.0.0.2", "port": 8472, "peers": {"10.0.0.3": "10.0.0.3"},
-      "is_shut": false, "lifetime": 60}
-"""
-
-RETURN = r"""
-reply:
-  description: The hosts that were not heard, as JSON.
-  returned: success
-  type: str
-"""
-
 import json
 
 from ..module_utils._agent.checks import paths

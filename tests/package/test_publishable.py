@@ -132,6 +132,14 @@ def test_the_docs_site_can_render_every_plugin_and_role(tool, installed):
 
 
 def test_the_sanity_tests_that_run_offline_pass(tool, installed):
+    # A page for a private action would put it into the list that ansible-doc shows users.
+    private = {file.name for file in installed.glob("plugins/action/internal_*.py")}
+    private -= {file.name for file in installed.glob("plugins/modules/*.py")}
+    series = re.search(r"\d+\.\d+", tool("ansible-test", "--version"))[0]
+    (installed / "tests/sanity").mkdir(parents=True)
+    (installed / f"tests/sanity/ignore-{series}.txt").write_text(
+        "".join(f"plugins/action/{name} action-plugin-docs\n" for name in sorted(private))
+    )
     chosen = [f"--test={name}" for name in OFFLINE_SANITY]
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
     log = tool("ansible-test", "sanity", "--local", "--python", version, *chosen, cwd=installed)
