@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -54,6 +55,13 @@ def test_the_first_job_of_the_jobs_page_runs(tmp_path):
     Run([play], inventory=lab.spec.inventory).succeeds()
     kubectl = {"KUBECONFIG": lab.kubeconfig, "PATH": f"{lab.spec.directory}:{os.environ['PATH']}"}
     assert shell(example("docs/jobs.md", "kubectl logs"), **kubectl) == "did migrate.\n"
+
+
+def test_the_example_of_machines_on_demand_runs_with_the_command_at_its_top():
+    Run("muster.kube.lab_up", env=LAB).succeeds()
+    (command,) = re.findall(r"ansible-playbook .*", (ROOT / "examples/machines-on-demand/lab.yml").read_text())
+    assert "hello from a new machine" in shell(command, **LAB)
+    assert "node/builders-" in RunningLab(ours=True).kubectl("get", "nodes", "--output=name")
 
 
 def test_make_demo_leaves_a_cluster_to_look_at():
