@@ -1,5 +1,6 @@
 """Growing, shrinking, replacing and healing, each under a client that keeps writing."""
 
+import os
 import time
 
 import pytest
@@ -110,6 +111,8 @@ def the_reconciler_replaces_a_host_that_is_gone_for_good_and_takes_a_backup(site
         backup={"every": "1h"},
     )
     backups = site.backups()
+    for backup in backups:  # the build has taken one, so another is due only after an hour
+        os.utime(backup, (time.time() - 3600,) * 2)
     lab.stop(B)
     site.run("muster.kube.reconcile").succeeds()
     assert site.etcd_members(A) == [A, B, C]
