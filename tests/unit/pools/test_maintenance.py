@@ -129,6 +129,19 @@ def test_however_often_it_is_killed_it_keeps_the_budget_and_reaches_every_member
     assert all(log[f"drain {key}"] <= 1 + len(stops) for key in first)
 
 
+@pytest.mark.parametrize("work", [PATCH, ROLL])
+@pytest.mark.parametrize("stop", range(1, 7))
+def test_a_spare_whose_join_was_killed_is_verified_before_a_member_is_drained_onto_it(work, stop):
+    built, pool = rack(4, OLD), OLD | {"upgrade_policy": {"max_unavailable": 0, "max_surge": 1}}
+    built.updates = dict.fromkeys(built.machines, TOOL)
+    built.run(pool, extra_work=work, stop_after=stop)
+    before = built.log
+    assert built.run(pool, extra_work=work).obstacles == []
+    turns = [entry for entry in (*before, *built.log) if entry.startswith("drain") or entry == "verify m4"]
+    assert list(dict.fromkeys(turns)) == ["verify m4", "drain m1", "drain m2", "drain m3", "drain m4"]
+    assert (built.errors, built.available()) == ({}, ["m1", "m2", "m3"])
+
+
 @pytest.mark.parametrize("is_off", [False, True])
 def test_a_member_in_maintenance_is_kept_drained_and_unhealed_until_it_is_verified(is_off):
     pool = OLD | HEALING

@@ -165,7 +165,7 @@ class MemberStatus:
         """The step that would bring a member that stays up to date, if the host allowed it."""
         if self.in_maintenance and not self.returns:
             return self._into_maintenance()
-        step = self._own_update()
+        step = self.own_update
         if not self.extra_work:
             return step
         reason = "; ".join([*([step.reason] if step and not step.resumes else []), self.extra_work])
@@ -187,7 +187,9 @@ class MemberStatus:
         step = self._step("maintenance", "", "muster_maintenance is set", min_available=0)
         return replace(step, needs_window=False, wait=False, dead=is_off, heals=is_off, may_strand_pods=True)
 
-    def _own_update(self) -> Step | None:
+    @property
+    def own_update(self) -> Step | None:
+        """Without the run's patch or roll."""
         member, node, (change, reason) = self.member, self.node, self.change
         if member.held and not self.world.scope.rolls:
             return None

@@ -358,13 +358,22 @@ class _PoolPlanner:
         shown = any(s.has_declared_settings and s.ready and not s.member.surge for s in self.members.values())
         return None if shown else self.record.proven
 
+    def _unfinished_surge(self) -> list[Step]:
+        """A spare that leaves again after the roll must first make room for it, also if a run died as it joined."""
+        leaving = (
+            s for key, s in self.members.items() if s.member.surge and s.member.counts and key not in self.staying
+        )
+        return [step for s in leaving if (step := s.own_update) and step.verb == "join" and s.can_take(step)]
+
     def _schedule(self) -> WaveSchedule:
         due = [status for status in self.staying.values() if status.member.state != "chosen"]
         # What an earlier run began or failed on goes first. A broken node makes a poor canary, so it goes last.
         due.sort(
             key=lambda s: (not (s.member.phase or (s.node and s.node.our_cordon)), not s.ready, not s.member.failed)
         )
-        steps = [step for status in due for step in self._steps_for(status)] + self.retirements
+        steps = [step for status in due for step in self._steps_for(status)]
+        steps += self._unfinished_surge() if any(step.verb == "drain" for step in steps) else []
+        steps += self.retirements
         wait = self.spec.wait_for_pool_ready or any(step.min_available is not None and not step.dead for step in steps)
         if any(step.dead and step.verb == "retire" for step in self.retirements):
             # An earlier run may have begun to join the replacement.

@@ -52,6 +52,7 @@ class WaveSchedule:
         self._budget, self.machines_to_spare = budget, machines_to_spare
         self._members, self._available, self._cordoned = set(members), set(available), cordoned
         self._unverified = unverified
+        self._joining = {step.machine for step in steps if step.verb == "join"}
         self._tried: set[str] = set() if untried else {"join"}
         self._queues: dict[str, list[Step]] = {kind: [] for kind in _KINDS}
         for step in steps:
@@ -95,6 +96,8 @@ class WaveSchedule:
             return "destroy"
         if step.dead:
             return "dead"
+        if step.verb == "retire" and step.machine in self._joining:
+            return step.verb
         if step.resumes or (step.machine in self._unverified and step.machine not in self._available):
             return "resume"
         if step.verb == "retire" and step.min_available is None:
