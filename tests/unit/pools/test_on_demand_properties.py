@@ -53,7 +53,8 @@ def watched_run(cloud, pool, stop_after=None):
 
 
 def assert_it_ends_as_wanted(cloud, pool):
-    cloud.mishaps, cloud.lag = {hook: [] for hook in cloud.mishaps}, 0
+    # A new machine shows in the list within power_timeout, which the first of these hours outlasts.
+    cloud.mishaps, cloud.lag, cloud.unlisted = {hook: [] for hook in cloud.mishaps}, 0, {}
     for _ in range(5):
         cloud.now += 3600
         # With nothing to list, only the user can tell that a machine is gone for good.
