@@ -134,6 +134,8 @@ def test_behind_an_address_in_front_and_with_an_add_ons_network_a_worker_takes_i
     site.declare(network={"provider": "addon"}, addons=[])
     site.variables["muster_jobs"] = []
     site.hosts["all"]["children"]["workers"]["hosts"][worker]["kubelet_cni_config"] = [lab.pod_network(worker)]
+    # The add-on's part: the API server's replies must find their way to the worker's pods.
+    lab.sh(host, f"ip route add {lab.pod_network(worker)['plugins'][0]['ipam']['subnet']} via {private(lab, worker)}")
     site.run("muster.kube.cluster").succeeds()
     site.run("muster.kube.pools").succeeds()
     assert node_addresses(site) == {name: private(lab, name) for name in (host, worker)}
