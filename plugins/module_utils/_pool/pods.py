@@ -23,6 +23,11 @@ DISKS = frozenset(
 )
 
 
+def _finds_no_node(condition: Json) -> bool:
+    """The scheduler of 1.29 calls it an error when a volume's affinity names a node that has not joined."""
+    return condition.get("reason") == "Unschedulable" or condition.get("message", "").startswith("nodeinfo not found")
+
+
 def controller_of(item: Json) -> Json:
     """Its owner reference, or an empty one."""
     return next((each for each in item.get("metadata", {}).get("ownerReferences") or () if each.get("controller")), {})
@@ -134,7 +139,7 @@ class Pod:
             finished=status.get("phase") in ("Succeeded", "Failed"),
             grace_ends=parse_time(deleted) if deleted else None,
             finalizers=tuple(metadata.get("finalizers") or ()),
-            unschedulable=any(c.get("reason") == "Unschedulable" for c in status.get("conditions") or []),
+            unschedulable=any(map(_finds_no_node, status.get("conditions") or [])),
             static="kubernetes.io/config.mirror" in annotations,
             daemon_set=(owner.get("apiVersion"), owner.get("kind")) == ("apps/v1", "DaemonSet"),
             empty_dir=any("emptyDir" in volume and volume.get("name") != FILES_VOLUME for volume in volumes),

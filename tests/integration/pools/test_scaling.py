@@ -110,7 +110,7 @@ def pending(pods, *claims):
     for name in "ab":
         pods.add(f"busy-{name}", name, containers=large)
     pods.add("waiting", "", containers=large, volumes=mounting(*claims))
-    until(lambda: "Unschedulable" in str(pods.get("waiting")["status"]), "the scheduler has given up on the pod")
+    until(lambda: "PodScheduled" in str(pods.get("waiting")["status"]), "the scheduler has given up on the pod")
 
 
 @pytest.mark.parametrize(
@@ -119,6 +119,9 @@ def pending(pods, *claims):
 )
 def test_a_pool_grows_only_by_a_machine_that_the_pods_volume_can_reach(decide, pods, volumes, where, steps):
     volumes.bound("data", where)
+    claim = path("persistentvolumeclaims", "data", namespace=pods.namespace)
+    # Until then the scheduler does not look at the volume's affinity.
+    until(lambda: pods.cluster.get(claim)["status"]["phase"] == "Bound", "the claim is bound")
     pending(pods, "data")
     assert decide().steps == steps
 
