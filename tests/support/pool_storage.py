@@ -86,9 +86,8 @@ class Volumes(contextlib.ExitStack):
 
     def bound(self, claim, where=None, **options):
         """A claim and a volume that name each other. Returns the volume's name."""
-        volume = f"{self.namespace}-{claim}"
-        reference = {"namespace": self.namespace, "name": claim}
-        self._create(path("persistentvolumes"), volume_object(volume, where, claimRef=reference, **options))
+        # A claim that the controller sees before its volume waits 15 s for the next try.
+        volume = self.available(claim, where, claimRef={"namespace": self.namespace, "name": claim}, **options)
         self.claim(claim, volumeName=volume)
         return volume
 
