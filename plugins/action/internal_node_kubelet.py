@@ -268,9 +268,7 @@ class ActionModule(NodeAction):
             survey.findings.problems.append(str(error))
             return survey
         supplies = ControllerSupplies(self.task_vars, self.report.warn)
-        declaration = cluster_state().declaration
-        balancer = declaration.read().spec.built_in.get("load_balancer") if declaration.exists() else None
-        survey = Surveyor(variables, pool, connection, supplies, self.look, for_pool, balancer).run()
+        survey = Surveyor(variables, pool, connection, supplies, self.look, for_pool).run()
         claim(run_directory(), survey, self.host)
         return survey
 

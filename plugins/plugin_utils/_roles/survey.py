@@ -30,6 +30,7 @@ from ...module_utils._host.parts import digest_of
 from ...module_utils._host.reading import Findings
 from ...module_utils._host.registration import Registration
 from ...module_utils._host.supplies import Supplies
+from .._run_files import cluster_state
 from .templates import render
 
 
@@ -57,7 +58,6 @@ class Surveyor:
     look: Callable[[FactsRequest], Facts]
     #: The pool has not drained yet, and wants to know whether it must.
     for_pool: bool = False
-    balancer: load_balancer.Declared = None
     survey: Survey = field(default_factory=Survey)
 
     def run(self) -> Survey:
@@ -97,7 +97,7 @@ class Surveyor:
         survey.plan = plan.for_kubelet(context, self.supplies, render, findings)
         findings.problems += _joining_problems(context, survey.plan, cluster)
         if cluster and built and survey.plan.level == "join":
-            findings.problems += load_balancer.conflicts(cluster, self.balancer, facts.networks)
+            findings.problems += load_balancer.conflicts(cluster, _declared_load_balancer(), facts.networks)
         if not findings.problems:
             registration = Registration(context, survey.plan, findings.warnings)
             survey.outstanding = registration.outstanding(cluster if context.cluster else None)
@@ -159,6 +159,11 @@ def _with_server(context: HostContext) -> HostContext:
     if not ca and not context.spec.ca_cert:
         raise InputError("kubelet_ca_cert", "is not set, and no kubeconfig holds the cluster's CA. Set it.")
     return replace(context, server=server, ca=ca and "".join(certificates.blocks(ca)))
+
+
+def _declared_load_balancer() -> load_balancer.Declared:
+    declaration = cluster_state().declaration
+    return declaration.read().spec.built_in.get("load_balancer") if declaration.exists() else None
 
 
 def _joining_problems(context: HostContext, wanted: HostPlan, cluster: Cluster | None) -> list[str]:
