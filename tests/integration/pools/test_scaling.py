@@ -110,7 +110,8 @@ def pending(pods, *claims):
     for name in "ab":
         pods.add(f"busy-{name}", name, containers=large)
     pods.add("waiting", "", containers=large, volumes=mounting(*claims))
-    until(lambda: "PodScheduled" in str(pods.get("waiting")["status"]), "the scheduler has given up on the pod")
+    words = ("Unschedulable", "nodeinfo not found")  # the second is from Kubernetes 1.29
+    until(lambda: any(each in str(pods.get("waiting")["status"]) for each in words), "the scheduler has given up")
 
 
 @pytest.mark.parametrize(
