@@ -144,6 +144,17 @@ def test_settings_count_as_proven_once_they_have_passed_on_one_node():
     assert built.installed["m3"][0] == "1.34.3"
 
 
+@pytest.mark.parametrize("stop", range(1, 16))
+def test_once_a_killed_roll_is_finished_no_machine_joins_with_the_older_settings(stop):
+    policy = {"size": 1, "upgrade_policy": {"max_unavailable": 0, "max_surge": 1}}
+    built = rack(3, OLD | HEALING | policy)
+    built.run(NEW | HEALING | policy, stop_after=stop)
+    built.run(NEW | HEALING | policy)
+    built.fail(*built.available(), 9999, dead=True)
+    built.run(scope=RECONCILER)
+    assert [built.installed[name][0] for name in built.available()] == ["1.34.3"]
+
+
 def test_of_the_nodes_that_join_with_untried_settings_one_goes_first():
     plan = rack(5, OLD).plan(NEW | {"size": 5})
     assert verbs(plan) == ["join m3", "join m4 + join m5", "drain m1", "drain m2"]

@@ -14,6 +14,7 @@ from . import on_demand
 from .choose import HIDDEN, Others, Spares, TooFewMachines, first_to_leave
 from .members import MemberStatus, current_members, runs_version
 from .power import OUT_OF_SERVICE
+from .progress import after_surge
 from .waves import WaveSchedule
 
 
@@ -466,6 +467,7 @@ class _PoolPlanner:
         if not self.scope.visits_hosts:
             # A playbook holds the lock until it has joined them; a module must set its choice aside.
             members = {**{key: m for key, m in self.newcomers.items() if not m.adopted}, **members}
+        record = replace(self.record, proven=self._proven()).with_members(members.values())
         if not any(step.verb == "retire" for step in self.retirements) and len(self.staying) <= self.size:
-            members = {key: replace(member, surge=False) for key, member in members.items()}
-        return on_demand.with_only_members(replace(self.record, proven=self._proven()).with_members(members.values()))
+            record = after_surge(record)
+        return on_demand.with_only_members(record)

@@ -73,6 +73,14 @@ def after_success(record: PoolRecord, steps: Iterable[Step]) -> PoolRecord:
             del members[step.machine]
             power.pop(step.machine, None)
             power.update({step.machine: "stopping"} if step.powers_off else {})
-    if retired and sum(member.counts for member in members.values()) <= record.spec.size:
-        members = {key: replace(member, surge=False) if member.surge else member for key, member in members.items()}
-    return replace(record, members=members, proven=proven, power=power)
+    record = replace(record, members=members, proven=proven, power=power)
+    is_at_size = sum(member.counts for member in members.values()) <= record.spec.size
+    return after_surge(record) if retired and is_at_size else record
+
+
+def after_surge(record: PoolRecord) -> PoolRecord:
+    """The spares have become members. If every member now runs the declared settings, older ones are forgotten."""
+    spares = {key: {"surge": False} for key, member in record.members.items() if member.surge}
+    applied = {member.applied for member in record.members.values() if member.counts and not member.adopted}
+    is_rolled = spares and applied == {record.spec.host_settings.digest}
+    return replace(with_changes(record, spares), proven=None if is_rolled else record.proven)
