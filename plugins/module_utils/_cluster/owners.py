@@ -82,7 +82,7 @@ class Owners:
         """Whether the scheduler finds no node for one of the workload's pods."""
         workload = self._read(owner.kind, owner.namespace, owner.name)
         pods = self._pods_of(workload, "spec.nodeName=") if workload else []
-        return any(_condition(pod, "PodScheduled").get("reason") == "Unschedulable" for pod in pods)
+        return any(Pod.from_api(pod).unschedulable for pod in pods)
 
     def unready_daemon_sets(self, node: Node, before: Collection[Owner], *, joined: bool) -> list[str]:
         """Of those that were ready on the node before. On a node that has just `joined`, of those that belong there."""

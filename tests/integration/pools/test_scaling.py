@@ -9,9 +9,10 @@ from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes im
 from ansible_collections.muster.kube.plugins.module_utils._cluster import drain
 from ansible_collections.muster.kube.plugins.module_utils._cluster.demand import read_workload
 from ansible_collections.muster.kube.plugins.module_utils._cluster.nodes import edit_nodes
+from ansible_collections.muster.kube.plugins.module_utils._cluster.owners import Owners
 from ansible_collections.muster.kube.plugins.module_utils._cluster.records import Records
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
-from ansible_collections.muster.kube.plugins.module_utils._pool.model import RECONCILER, Host, World
+from ansible_collections.muster.kube.plugins.module_utils._pool.model import RECONCILER, Host, Owner, World
 from ansible_collections.muster.kube.plugins.module_utils._pool.planning.fleet import plan_fleet
 from ansible_collections.muster.kube.plugins.module_utils._pool.planning.marks import cordon
 from support import until
@@ -125,6 +126,25 @@ def test_a_pool_grows_only_by_a_machine_that_the_pods_volume_can_reach(decide, p
     until(lambda: pods.cluster.get(claim)["status"]["phase"] == "Bound", "the claim is bound")
     pending(pods, "data")
     assert decide().steps == steps
+
+
+def test_a_workload_whose_volume_is_on_a_node_that_has_left_lacks_room(cluster, pods, volumes):
+    labels = {"app": "db"}
+    pod = {"containers": [{"name": "main", "image": "none"}], "volumes": mounting("data")}
+    spec = {
+        "replicas": 0,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
+    cluster.create(path("statefulsets", namespace=pods.namespace), {"metadata": {"name": "db"}, "spec": spec})
+    owners, owner = Owners(cluster, pytest.fail), Owner("StatefulSet", pods.namespace, "db")
+    assert not owners.lacks_room(owner)
+    volumes.bound("data", {HOSTNAME: ["gone"]})
+    claim = path("persistentvolumeclaims", "data", namespace=pods.namespace)
+    until(lambda: cluster.get(claim)["status"]["phase"] == "Bound", "the claim is bound")
+    pending(pods, "data")
+    pods.edit("waiting", labels=labels)
+    assert owners.lacks_room(owner)
 
 
 @pytest.mark.parametrize(
