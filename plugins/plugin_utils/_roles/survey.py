@@ -162,8 +162,10 @@ def _with_server(context: HostContext) -> HostContext:
 
 
 def _declared_load_balancer() -> load_balancer.Declared:
-    declaration = cluster_state().declaration
-    return declaration.read().spec.built_in.get("load_balancer") if declaration.exists() else None
+    """Only if this run applies it. Otherwise the addresses that count are those of the one that runs."""
+    stored = cluster_state().declaration
+    declaration = stored.read() if stored.exists() else None
+    return declaration.spec.built_in.get("load_balancer") if declaration and declaration.scope.builds else None
 
 
 def _joining_problems(context: HostContext, wanted: HostPlan, cluster: Cluster | None) -> list[str]:

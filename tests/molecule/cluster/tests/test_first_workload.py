@@ -109,6 +109,8 @@ def test_a_machine_whose_address_the_load_balancer_may_take_does_not_join(site, 
     site.run(once=balancer).succeeds()
     site.run("muster.kube.pools", muster_pools=pools).fails(refusal)
     site.run([{"hosts": "control-plane-2", "gather_facts": False, "roles": ["muster.kube.kubelet"]}]).fails(refusal)
+    (tasks := site.directory / "nothing.yml").write_text("- ping:")
+    site.run("muster.kube.roll", muster_roll_tasks=tasks, muster_pools=pools).fails(refusal)
     assert "control-plane-2" not in site.kubectl("get", "nodes")
     site.run().succeeds()
 
