@@ -9,14 +9,17 @@ from support import until
 pytestmark = pytest.mark.full
 
 NOEXEC = "for place in /var /tmp /run; do mount -o remount,bind,noexec $place; done"
-#: Gives each new API server 1% of a processor, within the machine's own cgroups, until the file `fast` exists.
+#: Gives each new API server 1 ms in 400, within the machine's own cgroups, until the file `fast` exists. A quick
+#: processor then needs ten minutes to start one. Writing a quota refills it, so none is written twice.
 THROTTLE = r"""
+put() { [ ! -e $1 ] || [ "$(cat $1)" = "$2" ] || echo "$2" > $1; }
 limit() {
   for pid in $(pgrep -x kube-apiserver); do
     scope=$(grep -o 'cri-containerd-[0-9a-f]*.scope' /proc/$pid/cgroup | head -1)
     for group in $(find /sys/fs/cgroup/ -name "$scope"); do
-      [ ! -e $group/cpu.max ] || echo $2 > $group/cpu.max
-      [ ! -e $group/cpu.cfs_quota_us ] || echo $1 > $group/cpu.cfs_quota_us
+      put $group/cpu.max "$2 400000"
+      put $group/cpu.cfs_period_us 400000
+      put $group/cpu.cfs_quota_us $1
     done
   done
 }
