@@ -91,13 +91,17 @@ def test_a_zonal_volume_follows_its_pod_only_within_its_zone(decide, pods, volum
     assert "/db fits on no other node where its claim data can have a volume" in decision.notes
 
 
+def wait_until_bound(pods, name):
+    claim = path("persistentvolumeclaims", name, namespace=pods.namespace)
+    until(lambda: (pods.cluster.find(claim) or {}).get("status", {}).get("phase") == "Bound", f"{name} is bound")
+
+
 def test_an_ephemeral_volume_on_the_nodes_disk_needs_consent_and_a_volume_elsewhere(decide, pods, volumes, cluster):
     keep(cluster, "a")
     disks = volumes.storage_class(provisioner=STATIC, mode="Immediate")
     volumes.available("on-b", {HOSTNAME: ["b"]}, source=LOCAL, storageClassName=disks)
     pods.add("build", "b", volumes=ephemeral("work", disks))
-    claim = path("persistentvolumeclaims", "build-work", namespace=pods.namespace)
-    until(lambda: (cluster.find(claim) or {}).get("status", {}).get("phase") == "Bound", "the pod has its claim")
+    wait_until_bound(pods, "build-work")
     assert "/build has local data in work" in decide().notes
     pods.edit("build", annotations={f"{AUTOSCALER}safe-to-evict-local-volumes": "work"})
     assert "where its claim build-work can have a volume" in decide().notes
@@ -121,9 +125,8 @@ def pending(pods, *claims):
 )
 def test_a_pool_grows_only_by_a_machine_that_the_pods_volume_can_reach(decide, pods, volumes, where, steps):
     volumes.bound("data", where)
-    claim = path("persistentvolumeclaims", "data", namespace=pods.namespace)
     # Until then the scheduler does not look at the volume's affinity.
-    until(lambda: pods.cluster.get(claim)["status"]["phase"] == "Bound", "the claim is bound")
+    wait_until_bound(pods, "data")
     pending(pods, "data")
     assert decide().steps == steps
 
@@ -140,8 +143,7 @@ def test_a_workload_whose_volume_is_on_a_node_that_has_left_lacks_room(cluster, 
     owners, owner = Owners(cluster, pytest.fail), Owner("StatefulSet", pods.namespace, "db")
     assert not owners.lacks_room(owner)
     volumes.bound("data", {HOSTNAME: ["gone"]})
-    claim = path("persistentvolumeclaims", "data", namespace=pods.namespace)
-    until(lambda: cluster.get(claim)["status"]["phase"] == "Bound", "the claim is bound")
+    wait_until_bound(pods, "data")
     pending(pods, "data")
     pods.edit("waiting", labels=labels)
     assert owners.lacks_room(owner)
