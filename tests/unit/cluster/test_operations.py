@@ -271,6 +271,17 @@ def test_a_timers_run_restarts_a_kubelet_renews_certificates_and_applies_no_edit
     assert (runs(site, "v"), {site.machines[host].expires - site.now for host in "ac"}) == ("", {365 * DAY})
 
 
+@pytest.mark.parametrize("check", [False, True])
+def test_a_kubeconfig_from_the_run_that_edits_the_validity_period_lasts_the_new_period(check):
+    site = built()
+    site.declare(kubeadm_config={"ClusterConfiguration": {"certificateValidityPeriod": "720h"}})
+    untouched, site.kubeconfig = copy.deepcopy(site), None
+    site.run(check=check)
+    assert site.lines[-1] == "write /kubeconfig, with the new certificateValidityPeriod"
+    untouched.run(check=check)
+    assert untouched.lines == site.lines[:-1]
+
+
 def test_a_cluster_that_is_absent_leaves_blank_machines_and_no_kubeconfig():
     site = built()
     site.declare(state="absent")

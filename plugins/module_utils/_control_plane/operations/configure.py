@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from ..._agent.control_plane.context import COMPONENTS
 from ..._pool.options.windows import next_opening_in_words
 from ..._values import listed
+from ..config.kubeadm_config import validity_period_of
 from ..planning.control_plane import ControlPlane
 from ..planning.sharing import sharing
-from ..planning.steps import AwaitHealth, Note
+from ..planning.steps import AwaitHealth, FetchCredential, Note
 from ..planning.turns import rolling
 from ..snapshot import Candidate
 from .base import Changes, Operation, Steps, Target
@@ -70,5 +71,14 @@ class Configure(Operation):
                 if not each.summary and host not in cluster.members.in_maintenance
             ]
             yield AwaitHealth([each.host for each in idle if set(COMPONENTS) - set(each.ready)])
+            yield from self._kubeconfig_again(changes)
         else:
             yield from rolling(self, changes, urgent_only=True)
+
+    def _kubeconfig_again(self, changes: Changes) -> Steps:
+        """One that this run began with was issued for the period that the lead had then."""
+        cluster, lead = self.cluster, changes.get(self.cluster.roster.lead)
+        is_edited = lead and validity_period_of(lead.documents) != validity_period_of(lead.host.applied)
+        if is_edited and cluster.snapshot.did(FetchCredential):
+            line = f"write {cluster.declared.kubeconfig}, with the new certificateValidityPeriod"
+            yield FetchCredential([cluster.roster.lead], [line])

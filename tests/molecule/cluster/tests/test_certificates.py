@@ -86,9 +86,7 @@ def those_that_are_due_are_renewed_host_by_host_though_it_is_killed(site, writer
 
 
 def a_cluster_whose_certificates_have_expired_comes_back_though_it_is_killed(site, lab, writer):
-    # A renewal of the kubeconfig follows the hosts' settings, so it takes a second run.
-    for _ in range(2):
-        site.run("muster.kube.cluster", once={"renew_before": "400d", **lasting("4m")}).succeeds()
+    site.run("muster.kube.cluster", once={"renew_before": "400d", **lasting("4m")}).succeeds()
     until(
         lambda: all(
             row.count("expired") == 3
