@@ -7,6 +7,7 @@ import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.config.kubeadm_config import flags_of
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.planning.renewal import DAY
+from ansible_collections.muster.kube.plugins.module_utils._control_plane.planning.steps import Turn
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._pool.volumes import LocalVolumes
 from support import SHUT_WINDOW, harmful_edits
@@ -269,6 +270,21 @@ def test_a_timers_run_restarts_a_kubelet_renews_certificates_and_applies_no_edit
     site.run("reconcile")
     assert "restart b" in site.log
     assert (runs(site, "v"), {site.machines[host].expires - site.now for host in "ac"}) == ("", {365 * DAY})
+
+
+@pytest.mark.parametrize(
+    ("settings", "restarts"),
+    [
+        ({"scheduler": {"extraArgs": {"v": "1"}}}, "kube-scheduler"),
+        ({"apiServer": {"extraArgs": {"v": "1"}}}, "kube-apiserver kube-controller-manager kube-scheduler"),
+        ({"etcd": {"local": {"extraArgs": {"log-level": "warn"}}}}, "etcd kube-controller-manager kube-scheduler"),
+    ],
+)
+def test_a_plan_names_the_leaders_that_may_exit_while_their_api_server_is_away(settings, restarts):
+    site = built(1)
+    site.declare(kubeadm_config={"ClusterConfiguration": settings})
+    site.run()
+    assert [step.restarts for step in site.done if type(step) is Turn] == [restarts.split()]
 
 
 @pytest.mark.parametrize("check", [False, True])

@@ -14,6 +14,8 @@ ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER = COMPONENTS = (
     "kube-controller-manager",
     "kube-scheduler",
 )
+#: Each has one leader, which exits when its host's API server is away for ten seconds.
+ELECTED = (CONTROLLER_MANAGER, SCHEDULER)
 
 
 @dataclass(frozen=True)

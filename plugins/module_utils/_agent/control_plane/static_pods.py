@@ -12,7 +12,7 @@ from .. import files, layout, system
 from ..checks import health, probe, progress
 from ..containers.runtime import EXITED, NAME_LABEL, RUNNING, Runtime
 from . import manifests, observation
-from .context import CONTROLLER_MANAGER, ETCD, SCHEDULER
+from .context import ELECTED, ETCD
 from .member_record import write_private
 
 #: This and the next count only the time in which nothing is busy with the start.
@@ -25,7 +25,6 @@ LONG_RUN = 45
 #: How long the kubelet gets to stop a pod, which is longer than the pod's own grace period.
 STOP_TIMEOUT = 40
 
-_ELECTED = (CONTROLLER_MANAGER, SCHEDULER)
 _REMEDY = "Correct the cause, then run again."
 
 #: Says what is not true of a component yet, or None.
@@ -139,9 +138,9 @@ class StaticPods:
             watch.begin()
         if cut_off:
             self._remove_pods([watch.component for watch in watches if watch.is_stale])
-        # A leader exits when its host's API server is away for ten seconds, which is no fault of its own. So those
-        # that have not changed are looked at last, and get a new pod, which the kubelet starts with no back-off.
-        last = [watch for watch in watches if watch.component in _ELECTED and watch.manifest == texts[watch.component]]
+        # A leader may exit while the API server restarts, which is no fault of its own. So those that have not
+        # changed are looked at last, and get a new pod, which the kubelet starts with no back-off.
+        last = [watch for watch in watches if watch.component in ELECTED and watch.manifest == texts[watch.component]]
         self._await([watch for watch in watches if watch not in last], checks, since)
         for watch in last:
             if watch.has_exited:

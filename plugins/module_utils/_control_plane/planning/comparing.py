@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..._agent.control_plane.context import API_SERVER, COMPONENTS, ETCD
+from ..._agent.control_plane.context import API_SERVER, COMPONENTS, ELECTED, ETCD
 from ..._agent.model import Membership
 from ..._errors import InputError
 from ..._pool.planning.patching import Updates
@@ -110,6 +110,7 @@ def _restarted(differing: list[str], *, are_all_due: bool) -> list[str]:
     """A field outside a static pod's own section may reach any of them."""
     sections = {path.partition(".")[0] for path in differing if not path.startswith(_OF_NO_POD)}
     affected = {name for section in sections for name in _PODS_BY_SECTION.get(section, COMPONENTS)}
+    affected.update(ELECTED if affected & {API_SERVER, ETCD} else ())
     return [name for name in COMPONENTS if are_all_due or name in affected]
 
 
