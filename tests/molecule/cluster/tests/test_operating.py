@@ -11,7 +11,8 @@ from support.cluster_site import ClusterSite, api_server_flags, job
 
 pytestmark = pytest.mark.full
 VIRTUAL_IP = "10.213.0.100"
-PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd", "kubelet", "containerd")
+ELECTED = ("kube-controller-manager", "kube-scheduler")
+PROGRAMS = ("kube-apiserver", *ELECTED, "etcd", "kubelet", "containerd")
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,9 @@ def planned_and_run(site):
     assert steps[0] == steps[1] != []
     named = {(host, name) for step in plan["plan"] for host in step["hosts"] for name in step["restarts"]}
     restarted = {each for each, pids in running(site).items() if before.get(each, pids) != pids}
-    assert restarted == named & set(before)
+    # These exit only if they lead, and if their API server is slow to return.
+    perhaps = {(host, name) for host, server in restarted if server == "kube-apiserver" for name in ELECTED}
+    assert (named & set(before)) - perhaps <= restarted <= named
     return check.output
 
 
@@ -89,7 +92,9 @@ def test_dead_dns_fails_the_status_and_a_bug_report_has_each_hosts_logs_and_no_k
     with tarfile.open(site.directory / "bug.tar.gz") as archive:
         files = {each.name.partition("/")[2]: archive.extractfile(each).read().decode() for each in archive}
     assert all(files[f"{host}/journal_kubelet"] for host in (*site.control_planes, "worker-1"))
-    assert "--v=1" in files["control-plane-2/etc_kubernetes_manifests_kube-apiserver.yaml"]
+    for host in {"control-plane", *site.ready_nodes()} - {"worker-1"}:
+        manifest = files[f"{host}/etc_kubernetes_manifests_kube-apiserver.yaml"]
+        assert f"--advertise-address={lab.address(host)}" in manifest
     keys = lab.sh("control-plane", "cd /etc/kubernetes/pki; cat *.key etcd/*.key; grep -o '\"secret.*' encryption.yaml")
     secrets, everything = [word.strip('",}]') for word in keys.split() if len(word) > 40], "".join(files.values())
     assert (len(secrets) > 20, [secret for secret in secrets if secret in everything]) == (True, [])
