@@ -298,6 +298,16 @@ def test_a_kubeconfig_from_the_run_that_edits_the_validity_period_lasts_the_new_
     assert untouched.lines == site.lines[:-1]
 
 
+def test_a_kubeconfig_is_not_written_again_for_a_validity_period_that_waits_for_its_window():
+    site = built(control_plane={"windows": [SHUT_WINDOW]})
+    site.declare(kubeadm_config={"ClusterConfiguration": {"certificateValidityPeriod": "720h"}})
+    site.declare(**flags(v="1"))
+    site.kubeconfig = None
+    site.run()
+    assert [line for line in site.lines if "certificateValidityPeriod" in line] == []
+    assert "waits for a maintenance window" in site.notes[-1]
+
+
 def test_a_cluster_that_is_absent_leaves_blank_machines_and_no_kubeconfig():
     site = built()
     site.declare(state="absent")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,11 @@ ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER = COMPONENTS = (
 )
 #: Each has one leader, which exits when its host's API server is away for ten seconds.
 ELECTED = (CONTROLLER_MANAGER, SCHEDULER)
+
+
+def validity_period_of(documents: Mapping[str, Any]) -> str:
+    """How long a new certificate lasts, by kubeadm's configuration."""
+    return str(documents.get("ClusterConfiguration", {}).get("certificateValidityPeriod") or "8760h")
 
 
 @dataclass(frozen=True)

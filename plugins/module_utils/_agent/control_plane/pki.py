@@ -16,6 +16,7 @@ from ..._clock import Deadline
 from ..._errors import MusterError
 from .. import files, layout, system
 from ..checks import probe
+from .context import validity_period_of
 from .kubeadm import Kubeadm
 from .member_record import MemberRecord, write_private
 
@@ -208,7 +209,7 @@ def have_kubeconfigs_trust_the_cas() -> None:
 
 
 def administrators_kubeconfig(documents: Mapping[str, Any], name: str) -> str:
-    period = documents["ClusterConfiguration"].get("certificateValidityPeriod", "8760h")
+    period = validity_period_of(documents)
     flags = (f"--client-name={name}", "--org=kubeadm:cluster-admins", f"--validity-period={period}")
     return _with_every_ca(Kubeadm(documents).run("kubeconfig", "user", *flags))
 

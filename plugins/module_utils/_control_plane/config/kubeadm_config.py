@@ -204,11 +204,6 @@ def etcd_tag_of(documents: Mapping[str, Document]) -> str:
     return str(dig(documents, "ClusterConfiguration", "etcd", "local", "imageTag") or "")
 
 
-def validity_period_of(documents: Mapping[str, Document]) -> str:
-    """Empty if that is left to kubeadm."""
-    return str(dig(documents, "ClusterConfiguration", "certificateValidityPeriod") or "")
-
-
 def encryption_file(documents: Mapping[str, Document]) -> str | None:
     return dict(flags_of(documents)).get(_ENCRYPTION_FLAG)
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import chain
 
-from ..._agent.control_plane.context import COMPONENTS
+from ..._agent.control_plane.context import COMPONENTS, validity_period_of
 from ..._pool.options.windows import next_opening_in_words
 from ..._values import listed
-from ..config.kubeadm_config import validity_period_of
 from ..planning.control_plane import ControlPlane
 from ..planning.sharing import sharing
 from ..planning.steps import AwaitHealth, FetchCredential, Note
@@ -64,14 +64,13 @@ class Configure(Operation):
         if cluster.declared.scope.heals_only and every and cluster.snapshot.now - cluster.snapshot.backed_up >= every:
             yield self.back_up(before_a_change=False)
         if self.target.edits:
-            yield from rolling(self, changes, then=sharing(self, changes))
+            yield from rolling(self, changes, then=chain(sharing(self, changes), self._kubeconfig_again(changes)))
             idle = [
                 each.host
                 for host, each in changes.items()
                 if not each.summary and host not in cluster.members.in_maintenance
             ]
             yield AwaitHealth([each.host for each in idle if set(COMPONENTS) - set(each.ready)])
-            yield from self._kubeconfig_again(changes)
         else:
             yield from rolling(self, changes, urgent_only=True)
 
