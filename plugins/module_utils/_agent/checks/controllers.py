@@ -13,7 +13,7 @@ from typing import Any
 
 from ..._clock import MOST_SKEW, Deadline, format_time
 from ..._errors import MusterError
-from ..control_plane.context import CONTROLLER_MANAGER, SCHEDULER
+from ..control_plane.context import ELECTED
 from ..control_plane.local_api import LocalApi
 from ..layout import TEST_LABEL, TEST_PODS
 from . import pod_check, progress
@@ -39,7 +39,7 @@ def fault(api: LocalApi, node_name: str, image: str, leaders: Collection[str], t
             _create(api, cleanup, f"{_APPS}/deployments", name, _deployment(node_name, image, labels))
             # With no address of its own, it changes no rule on any node.
             _create(api, cleanup, f"{_CORE}/services", name, {"selector": labels, "clusterIP": "None"})
-            deadline = Deadline(timeout, lambda: progress.any_busy(CONTROLLER_MANAGER, SCHEDULER))
+            deadline = Deadline(timeout, lambda: progress.any_busy(*ELECTED))
             for _attempt in deadline.attempts(longest=0.2):
                 if not (lacking := _lacking(api, name, labels)):
                     break

@@ -15,7 +15,7 @@ from ..._errors import MusterError
 from .. import layout, system
 from ..containers.runtime import Runtime
 from ..control_plane import manifests
-from ..control_plane.context import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
+from ..control_plane.context import API_SERVER, ELECTED
 from ..control_plane.local_api import LocalApi
 from ..control_plane.member_record import MemberRecord
 from ..model import ADDRESS, API, CONTROLLERS, DNS, PODS, SERVICES, CheckReply, CheckRequest
@@ -155,4 +155,4 @@ def _changed_leaders() -> list[str]:
     """Those with a change that is not confirmed, if other hosts compete with them for the lead."""
     member = MemberRecord.load()
     good = member.last_good["manifests"] if member.last_good and len(member.members) > 1 else member.manifests
-    return [name for name in (CONTROLLER_MANAGER, SCHEDULER) if good[name] != member.manifests[name]]
+    return [name for name in ELECTED if good[name] != member.manifests[name]]

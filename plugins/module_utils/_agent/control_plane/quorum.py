@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..model import EtcdMember
-from .context import API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER
+from .context import API_SERVER, ELECTED, ETCD
 
 #: etcd's alarms.
 NOSPACE, CORRUPT = "NOSPACE", "CORRUPT"
@@ -32,7 +32,7 @@ def seats(members: Iterable[EtcdMember], ready: Mapping[str, Iterable[str]]) -> 
         Seat(
             member["name"] or member["address"],
             member["address"],
-            frozenset({*member["up"], *({CONTROLLER_MANAGER, SCHEDULER} & set(ready.get(member["address"], ())))}),
+            frozenset({*member["up"], *(set(ELECTED) & set(ready.get(member["address"], ())))}),
             member["learner"],
         )
         for member in members
@@ -63,7 +63,7 @@ def objection(members: Sequence[Seat], alarms: Sequence[str], action: Action, ad
         cause = f"etcd is down on {down}" if down else f"etcd has only {len(voters)} members"
         return f"{cause}, so {healthy} of {after} would be left to vote, which is no majority"
     lost = {name for each in voters if each.address == address for name in each.up}
-    for name in (API_SERVER, CONTROLLER_MANAGER, SCHEDULER):
+    for name in (API_SERVER, *ELECTED):
         if name in lost and not any(name in each.up for each in others):
             return f"no other host has a healthy {name}"
     return None
