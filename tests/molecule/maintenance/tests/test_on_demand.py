@@ -47,7 +47,27 @@ def members(site):
     return [name for name in site.ready_nodes() if name.startswith("builders-")]
 
 
-def test_a_job_wakes_a_pool_of_none_and_the_reconciler_destroys_the_machine(site, lab):
+def remove_the_pool(site):
+    site.kubectl("delete", "deployments,poddisruptionbudgets", "--all")
+    pools(site, {"name": "builders", "state": "absent"}).succeeds()
+    site.variables["muster_pools"] = [POOL]
+
+
+@pytest.fixture
+def no_machine(site, lab):
+    if existing(lab):
+        remove_the_pool(site)
+    pools(site, POOL).succeeds()
+
+
+@pytest.fixture
+def two_machines(site):
+    """Of the kind that is declared now, since another would replace those that exist."""
+    (pool,) = site.variables["muster_pools"]
+    pools(site, STEADY | {"machine": pool["machine"]}).succeeds()
+
+
+def test_a_job_wakes_a_pool_of_none_and_the_reconciler_destroys_the_machine(site, lab, no_machine):
     jobs = {"muster_jobs": DECLARED["muster_jobs"]}
     assert "create  builders-" in site.run("muster.kube.site", "--check", **jobs).succeeds().output
     assert not existing(lab)
@@ -58,8 +78,7 @@ def test_a_job_wakes_a_pool_of_none_and_the_reconciler_destroys_the_machine(site
     assert (site.kubelets().keys(), site.run(**jobs).succeeds().changed) == ({"control-plane"}, 0)
 
 
-def test_a_changed_machine_replaces_the_members_under_a_deployment_that_stays_available(site, lab):
-    pools(site, STEADY).succeeds()
+def test_a_changed_machine_replaces_the_members_under_a_deployment_that_stays_available(site, lab, two_machines):
     before, workloads = existing(lab), workloads_of(site, lab.control_plane)
     workloads.deploy_server("builders", 2)
     workloads.keep("builders", 1)
@@ -72,7 +91,7 @@ def test_a_changed_machine_replaces_the_members_under_a_deployment_that_stays_av
     assert (len(members(site)), set(before) & set(existing(lab)), workloads.answering("builders")) == (2, set(), 2)
 
 
-def test_a_dead_member_is_replaced_and_the_users_own_play_finds_the_machines(site, lab):
+def test_a_dead_member_is_replaced_and_the_users_own_play_finds_the_machines(site, lab, two_machines):
     dead, alive = members(site)
     machines.podman("stop", "--time=0", machines.container(lab.spec, existing(lab)[dead]))
     until(lambda: members(site) == [alive], "its node is NotReady", 120)
@@ -88,7 +107,7 @@ def test_a_dead_member_is_replaced_and_the_users_own_play_finds_the_machines(sit
 
 
 @pytest.mark.full
-def test_another_controller_finds_the_machines_and_refuses_a_changed_host_key(site, lab, tmp_path):
+def test_another_controller_finds_the_machines_and_refuses_a_changed_host_key(site, lab, two_machines, tmp_path):
     elsewhere = {"XDG_CACHE_HOME": tmp_path / "cache", "ANSIBLE_HOST_KEY_CHECKING": "false"}
     assert site.run("muster.kube.pools", env=elsewhere).succeeds().changed == 0
     assert all(name in site.run("muster.kube.verify", env=elsewhere).succeeds().output for name in members(site))
@@ -108,7 +127,7 @@ def test_another_controller_finds_the_machines_and_refuses_a_changed_host_key(si
 
 
 @pytest.mark.full
-def test_a_canary_that_cannot_join_is_destroyed_and_the_old_members_stay(site, lab):
+def test_a_canary_that_cannot_join_is_destroyed_and_the_old_members_stay(site, lab, two_machines):
     (good,), before = site.variables["muster_pools"], existing(lab)
     bad = {"machine": {"generation": 3}, "kubelet_config": {"resolvConf": "/nowhere"}, "wait_timeout": 20}
     pools(site, good | bad).fails("could not join builders-", "was destroyed")
@@ -118,7 +137,7 @@ def test_a_canary_that_cannot_join_is_destroyed_and_the_old_members_stay(site, l
 
 
 @pytest.mark.full
-def test_a_machine_of_a_killed_run_is_adopted_and_so_is_one_that_a_restore_has_lost(site, lab):
+def test_a_machine_of_a_killed_run_is_adopted_and_so_is_one_that_a_restore_has_lost(site, lab, two_machines):
     (pool,) = site.variables["muster_pools"]
     site.run("muster.kube.backup").succeeds()
     killed = pools(site, pool | {"size": 3})
@@ -134,8 +153,7 @@ def test_a_machine_of_a_killed_run_is_adopted_and_so_is_one_that_a_restore_has_l
 
 
 @pytest.mark.full
-def test_the_cluster_is_not_torn_down_before_its_machines_are_destroyed(site, lab):
+def test_the_cluster_is_not_torn_down_before_its_machines_are_destroyed(site, lab, two_machines):
     site.run(once={"state": "absent"}, muster_confirm="muster").fails("nothing would destroy")
-    site.kubectl("delete", "deployments,poddisruptionbudgets", "--all")
-    pools(site, {"name": "builders", "state": "absent"}).succeeds()
+    remove_the_pool(site)
     assert (existing(lab), "pool-builders" in site.kubectl("get", "configmaps", "-nmuster-system")) == ({}, False)
