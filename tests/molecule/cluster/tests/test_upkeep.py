@@ -8,7 +8,6 @@ import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import ApiError, path
 from support import until
-from support.cluster_site import ClusterSite
 from support.writer import Writer
 
 pytestmark = pytest.mark.full
@@ -22,9 +21,9 @@ def quota(megabytes):
     return {"kubeadm_config": {"ClusterConfiguration": {"etcd": {"local": local}}}}
 
 
-@pytest.fixture(scope="module")
-def site(lab, tmp_path_factory):
-    site = ClusterSite.on_blank_machines(lab, tmp_path_factory.mktemp("site"))
+@pytest.fixture
+def site(site):
+    """A cluster for each test, since the quota and the size of the data are what they change."""
     site.declare(**quota(150), control_plane={"autohealing": True})
     site.variables["muster_pools"] = [{"name": "general", "machines": "worker-1", "size": 1}]
     site.run().succeeds()
@@ -81,7 +80,6 @@ def test_data_that_really_is_too_large_is_named_and_a_larger_quota_mends_it(site
         site.declare(**quota(400))
         site.run().succeeds()
         assert writer.lost() == []
-    site.kubectl("delete", "configmaps", "-lballast")
 
 
 def test_a_member_that_etcd_calls_corrupt_gets_the_others_data(site, lab):
