@@ -130,9 +130,13 @@ class Registration:
         return [facts.node_name, facts.hostname, *(self.plan.notes["node_ips"] or usable)]
 
     @property
+    def _on_host(self) -> certificates.Subject | None:
+        return certificates.certificate(self.context.facts.certificates.get(layout.SERVING_PEM, ""))
+
+    @property
     def _held(self) -> certificates.Subject | None:
         """The host's certificate, if it is still valid and for the addresses that the node will have."""
-        held = certificates.certificate(self.context.facts.certificates.get(layout.SERVING_PEM, ""))
+        held = self._on_host
         fits = held and set(self.plan.notes["node_ips"]) <= set(held.sans) <= set(self._known_names)
         return held if held and fits and held.expires > time.time() and not self.plan.renews_serving else None
 
@@ -163,9 +167,11 @@ class Registration:
     def _issued_by_others(self, cluster: Cluster) -> certificates.Subject | None:
         """A cluster may run an approver of its own. Older requests than the Node are from its earlier life."""
         born = cluster.get(path("nodes", self.name))["metadata"]["creationTimestamp"]
+        # A restore brings back requests whose certificates the kubelet has since replaced, and has no key for.
+        earliest = self._on_host.starts if self._on_host else 0
         for csr in serving.requests(cluster).get(self.name, []):
             current = csr["metadata"]["creationTimestamp"] >= born
             found = current and not serving.objection(csr, self.name, self._known_names) and serving.issued(csr)
-            if found and not is_superseded(found, self.context):
+            if found and found.starts >= earliest and not is_superseded(found, self.context):
                 return found
         return None

@@ -1,13 +1,17 @@
+import base64
 import dataclasses
 import json
 import shlex
 import subprocess
 import sys
+import threading
+import time
 import uuid
 from dataclasses import replace
 
 import pytest
 
+from ansible_collections.muster.kube.plugins.module_utils._agent import layout
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import ApiError, Cluster, path
 from ansible_collections.muster.kube.plugins.module_utils._cluster import serving, tokens
 from ansible_collections.muster.kube.plugins.module_utils._host import discovery
@@ -146,3 +150,35 @@ def test_renewals_are_held_to_what_the_role_approved_whatever_the_node_claims(ap
     assert json.loads(record["data"]["certificate"])["format"] == 1
     cluster.delete(path("nodes", node))
     until(lambda: node not in serving.expiring(cluster, days=9999), "the record has gone with its Node")
+
+
+def test_a_request_that_a_restore_brought_back_does_not_stand_in_for_the_kubelets_next(api, cluster, node, tmp_path):
+    kubeconfig = api.user_kubeconfig(f"system:node:{node}", "system:nodes", file=tmp_path / "node.conf")
+    kubelet, made = Cluster.connect({"kubeconfig": str(kubeconfig)}), []
+
+    def ask():
+        made.append(kubelet.create(REQUESTS, serving_request(node, [node, "10.0.0.5"])))
+        return made[-1]
+
+    def status(request):
+        return cluster.get(f"{REQUESTS}/{request['metadata']['name']}")["status"]
+
+    assert serving.approve(cluster, ask())
+    time.sleep(1.1)  # A certificate's times are whole seconds.
+    assert serving.approve(cluster, ask())
+    since_the_backup = made.pop()
+    on_host = {layout.SERVING_PEM: base64.b64decode(status(since_the_backup)["certificate"]).decode()}
+    cluster.delete(f"{REQUESTS}/{since_the_backup['metadata']['name']}")
+
+    renewal = registration(cluster, node, tmp_path, kubelet_serving_certificate="cluster")
+    renewal.context = replace(renewal.context, facts=replace(renewal.context.facts, certificates=on_host))
+    renewal.plan.renews_serving = True
+    (slow_kubelet := threading.Timer(1, ask)).start()
+    renewal.carry_out(cluster)
+    slow_kubelet.join()
+    served = [bool(status(each).get("certificate")) for each in made]
+    for each in made:
+        cluster.delete(f"{REQUESTS}/{each['metadata']['name']}")
+    cluster.delete(path("nodes", node))
+    until(lambda: node not in serving.expiring(cluster, days=9999), "the record has gone with its Node")
+    assert served == [True, True]
