@@ -39,6 +39,18 @@ def node(cluster):
     cluster.delete(path("nodes", name))
 
 
+@pytest.fixture
+def kubelet(api, cluster, node, tmp_path):
+    """A client with the node's identity. Its certificate requests go afterwards, and the Node with its record."""
+    user = f"system:node:{node}"
+    yield Cluster.connect({"kubeconfig": str(api.user_kubeconfig(user, "system:nodes", file=tmp_path / "node.conf"))})
+    for request in cluster.list(REQUESTS).items:
+        if request["spec"]["username"] == user:
+            cluster.delete(f"{REQUESTS}/{request['metadata']['name']}")
+    cluster.delete(path("nodes", node))
+    until(lambda: node not in serving.expiring(cluster, days=9999), "the record has gone with its Node")
+
+
 def registration(cluster, node, directory, **variables):
     planner, facts = Planner(directory), dataclasses.replace(BLANK, node_name=node, machine_id=node)
     options = {"node": cluster.get(path("nodes", node)), **variables}
@@ -117,10 +129,7 @@ def test_a_taint_that_somebody_adds_in_the_middle_of_our_edit_is_kept(cluster, n
     assert registration(cluster, node, tmp_path, kubelet_taints=["ours:NoSchedule"]).outstanding(cluster) == []
 
 
-def test_renewals_are_held_to_what_the_role_approved_whatever_the_node_claims(api, cluster, node, tmp_path):
-    kubeconfig = api.user_kubeconfig(f"system:node:{node}", "system:nodes", file=tmp_path / "node.conf")
-    kubelet = Cluster.connect({"kubeconfig": str(kubeconfig)})
-
+def test_renewals_are_held_to_what_the_role_approved_whatever_the_node_claims(cluster, node, kubelet, tmp_path):
     def ask(*sans, **spec):
         return kubelet.create(REQUESTS, serving_request(node, sans, **spec))["metadata"]["name"]
 
@@ -144,17 +153,12 @@ def test_renewals_are_held_to_what_the_role_approved_whatever_the_node_claims(ap
     assert serving.approve_renewals(cluster) == [node]
     assert (approved(greedy), approved(renewal), node in serving.expiring(cluster, days=0.5)) == (False, True, False)
 
-    for name in (first, greedy, renewal):
-        cluster.delete(f"{REQUESTS}/{name}")
     (record,) = cluster.list(path("configmaps", namespace="muster-system"), labels=serving.LABEL).items
     assert json.loads(record["data"]["certificate"])["format"] == 1
-    cluster.delete(path("nodes", node))
-    until(lambda: node not in serving.expiring(cluster, days=9999), "the record has gone with its Node")
 
 
-def test_a_request_that_a_restore_brought_back_does_not_stand_in_for_the_kubelets_next(api, cluster, node, tmp_path):
-    kubeconfig = api.user_kubeconfig(f"system:node:{node}", "system:nodes", file=tmp_path / "node.conf")
-    kubelet, made = Cluster.connect({"kubeconfig": str(kubeconfig)}), []
+def test_a_request_that_a_restore_brought_back_is_not_taken_for_the_next(cluster, node, kubelet, tmp_path):
+    made = []
 
     def ask():
         made.append(kubelet.create(REQUESTS, serving_request(node, [node, "10.0.0.5"])))
@@ -176,9 +180,4 @@ def test_a_request_that_a_restore_brought_back_does_not_stand_in_for_the_kubelet
     (slow_kubelet := threading.Timer(1, ask)).start()
     renewal.carry_out(cluster)
     slow_kubelet.join()
-    served = [bool(status(each).get("certificate")) for each in made]
-    for each in made:
-        cluster.delete(f"{REQUESTS}/{each['metadata']['name']}")
-    cluster.delete(path("nodes", node))
-    until(lambda: node not in serving.expiring(cluster, days=9999), "the record has gone with its Node")
-    assert served == [True, True]
+    assert [bool(status(each).get("certificate")) for each in made] == [True, True]
