@@ -3,6 +3,7 @@
 Upstream's are made of Alpine's packages, and these of Debian's. busybox's web server stands in for Apache and nginx.
 """
 
+import hashlib
 import shlex
 
 from ansible_collections.muster.kube.plugins.module_utils._lab import machine_image, packages
@@ -22,8 +23,9 @@ install -m 6755 /nonewprivs /usr/local/bin/nnp
 openssl req -x509 -nodes -days 3650 -subj /CN=localhost -keyout /localhost.key -out /localhost.crt
 groupadd --gid 50000 group-defined-in-image
 useradd --uid 1000 --groups group-defined-in-image user-defined-in-image
-# Debian's other shells drop a variable whose name has a hyphen.
-ln -sf /bin/bash /bin/sh
+# One test expects busybox's own error message from /bin/sh. Others expect `sh` to pass on a variable whose name has a
+# hyphen, which of Debian's shells only bash does.
+ln -sf busybox /bin/sh
 ln -sf /bin/bash /applets/sh
 """
 _PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -31,7 +33,8 @@ _PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 def _layer():
     built = programs.built("conformance")
-    if not (file := built / "layer.tar").exists():
+    recipe = hashlib.sha256((_PACKAGES + _PREPARE).encode()).hexdigest()[:12]
+    if not (file := built / f"layer-{recipe}.tar").exists():
         names = " ".join(shlex.quote(str(built / each)) for each in ("agnhost", "nonewprivs", "regression-issue-74839"))
         hooks = (f'cp {names} "$1"', f'chroot "$1" sh -ec {shlex.quote(_PREPARE)}')
         options = ["--variant=essential", f"--include={_PACKAGES},passwd", *machine_image.mirror_options()]
