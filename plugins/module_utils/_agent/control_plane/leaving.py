@@ -42,7 +42,10 @@ def stop_for_a_restore(context: Context) -> None:
         return
     record.restoring = True
     record.save()
-    _pods(context).remove(*reversed(COMPONENTS))
+    # etcd goes first, or the API server would take itself out of the Service `kubernetes` as it stops. A node whose
+    # kube-proxy pod is not in the backup would keep the emptied nftables chain, and its pods would lose that Service.
+    _pods(context).remove(ETCD)
+    _pods(context).remove(*reversed(COMPONENTS[1:]))
     snapshots.set_aside(record.fixed["etcd_data"])
     record.applied, record.manifests, record.last_good, record.restart_due = {}, {}, None, False
     record.save()
