@@ -25,12 +25,13 @@ def the_hosts_own_snapshots_restore_the_cluster(site, lab):
     assert lab.sh(HOSTS[1], "stat -c %a /var/lib/muster-snapshots/* | uniq") == "600"
     site.kubectl("delete", "secret", "canary")
     command = example("docs/recovery.md", "ansible-playbook -i inventory muster.kube.restore")
-    addresses = ("endpointslice/kubernetes", r"-ojsonpath={.endpoints[*].addresses[0]}{'\n'}")
+    addresses = ("endpointslice/kubernetes", r"-ojsonpath={.kind} {.endpoints[*].addresses[0]}{'\n'}")
     with ThreadPoolExecutor() as pool:
         # As each kube-proxy watches them. The watch ends when the restore stops the API server.
         watch = pool.submit(site.kubectl, "get", "--watch", *addresses, check=False)
         output = shell(command.replace("=prod", "=muster"), cwd=site.directory)
-    assert {frozenset(line.split()) for line in watch.result().splitlines()} == {frozenset(map(lab.address, HOSTS))}
+    seen = [sorted(line.split()[1:]) for line in watch.result().splitlines() if line.startswith("EndpointSlice")]
+    assert seen == [sorted(map(lab.address, HOSTS))]
     assert f"{HOSTS[1]}:/var/lib/muster-snapshots/{names[-1]}" in output.partition("Stop the control plane")[0]
     assert "c3dvcmRmaXNo" in site.kubectl("get", "secret/canary", "-oyaml")
 
