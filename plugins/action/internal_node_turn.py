@@ -79,7 +79,8 @@ class ActionModule(ControlPlaneAction):
             with contextlib.suppress(MusterError):
                 shared.revert(run.cluster, self._canary)
             if step.step.wait:
-                self.step_check_before()
+                # New pods and a trial Service need the controllers, which may lag behind restarted API servers.
+                self.step_check_before(controllers=True)
             shared.keep_last_good(run.cluster)
         uploaded = cluster.kubeadm.uploaded(documents)
         kubeadms = [name for name in step.addons if name != LOCAL]
@@ -105,8 +106,9 @@ class ActionModule(ControlPlaneAction):
             found, api_server=not isinstance(self._turn, Share), controllers=self._turn.checks_the_controllers
         )
 
-    def step_check_before(self) -> Result:
-        self.run_checks(self.seen.node_name, replace(self._subjects(), moment="before"), self.controller.cluster)
+    def step_check_before(self, **fields: Any) -> Result:
+        request = replace(self._subjects(), moment="before", **fields)
+        self.run_checks(self.seen.node_name, request, self.controller.cluster)
         return {}
 
     def _check(self, **fields: Any) -> CheckReply:

@@ -24,9 +24,9 @@ from . import api_server, controllers, network, pod_check, progress, service_rul
 
 #: Says why it fails, or nothing.
 Check = Callable[[], str]
-#: The controllers may first have to wait for a Lease, and fill their caches. After their API server has restarted,
-#: and again for a rollback, client-go may pause for 60 s before it watches again.
-_TIMES_LONGER_FOR_CONTROLLERS = 6
+#: In seconds. After its API server has restarted, client-go may back off for 60 s before it watches again. It then
+#: finds its resourceVersion too old, and backs off as long again before it lists.
+_LONGEST_FOR_CONTROLLERS = 150
 #: In seconds: for a check that failed before, which the change may have mended, and for a server that is ready.
 _TIME_TO_RECOVER, _LONGEST_FOR_A_SERVER = 5, 20
 
@@ -74,10 +74,6 @@ class _Suite:
     def _api_address(self) -> str:
         return manifests.flag(manifests.read(API_SERVER), "advertise-address")
 
-    @property
-    def _server_timeout(self) -> float:
-        return self.request.timeout if self.request.new_node else min(self.request.timeout, _LONGEST_FOR_A_SERVER)
-
     def _until_they_pass(self, checks: Mapping[str, Check], threads: ThreadPoolExecutor, deadline: Deadline) -> None:
         failures: dict[str, str] = {}
         for _attempt in deadline.attempts(longest=0.5):
@@ -92,9 +88,10 @@ class _Suite:
             return
         # After a restore, pods hold tokens that the cluster has rightly forgotten. So only a comparison uses them.
         tokens = api_server.tokens_of_system_pods(self.record.kubelet["data_dir"]) if self.request.moment else []
+        timeout = self.request.timeout if self.request.new_node else min(self.request.timeout, _LONGEST_FOR_A_SERVER)
         with ThreadPoolExecutor(1) as thread:
             check = partial(api_server.fault, self._api_address, self._node_name, tokens)
-            self._until_they_pass({API: check}, thread, Deadline(self._server_timeout))
+            self._until_they_pass({API: check}, thread, Deadline(timeout))
 
     def _from_a_pod(self) -> None:
         request = self.request
@@ -144,7 +141,8 @@ class _Suite:
         if not self.request.controllers:
             return
         is_excused = CONTROLLERS in self.failed_before
-        timeout = _TIME_TO_RECOVER if is_excused else self._server_timeout * _TIMES_LONGER_FOR_CONTROLLERS
+        # Where no pod starts, waiting would only hold the repair up.
+        timeout = _TIME_TO_RECOVER if is_excused or ADDRESS in self.failures else _LONGEST_FOR_CONTROLLERS
         leaders = _changed_leaders() if self.request.moment == "after" and not is_excused else []
         api, image = LocalApi.as_administrator(self._api_address), pod_check.sandbox_image(self.record)
         if fault := controllers.fault(api, self._node_name, image, leaders, timeout):

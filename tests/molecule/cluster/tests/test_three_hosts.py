@@ -313,6 +313,44 @@ def test_good_edits_are_in_effect_when_the_run_ends(site, lab):
     assert_all_is_well(site)
 
 
+@contextlib.contextmanager
+def no_new_endpoints(site):
+    """As while the controller manager backs off after its API server's restart."""
+    rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["endpointslices"]}
+    specs = {
+        "policies": {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]},
+        "policybindings": {"policyName": "pause", "validationActions": ["Deny"]},
+    }
+    with contextlib.ExitStack() as cleanup:
+        for kind, spec in specs.items():
+            collection = f"/apis/admissionregistration.k8s.io/v1/validatingadmission{kind}"
+            site.cluster.create(collection, {"metadata": {"name": "pause"}, "spec": spec})
+            cleanup.callback(site.cluster.delete, f"{collection}/pause")
+        yield
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "edit",
+    [None, {"kubeadm_config": {"KubeProxyConfiguration": {"healthzBindAddress": "127.0.0.1:10298"}}}],
+    ids=["verify", "kube-proxy"],
+)
+def test_controllers_that_lag_for_two_minutes_fail_nothing(site, edit):
+    def check_services():
+        return re.findall(r"service/muster-check\S*", site.kubectl("get", "services", "-nkube-system", "-oname"))
+
+    with no_new_endpoints(site):
+        run = site.run(once=edit) if edit else site.run("muster.kube.verify")
+        until(check_services, "a check has begun", 120)
+        time.sleep(120)
+    time.sleep(2)  # the API servers drop the policy within a second
+    for service in check_services():  # or the controller would wait out its own backoff
+        site.kubectl("annotate", "-nkube-system", service, "retry=now", check=False)
+    assert "as before this change" not in run.succeeds().output
+    site.run().succeeds()
+    assert_all_is_well(site)
+
+
 @pytest.mark.full
 def test_under_a_default_deny_policy_another_lets_the_test_pods_through_while_they_run(site):
     policies, cluster = path("networkpolicies", namespace="kube-system"), site.cluster
