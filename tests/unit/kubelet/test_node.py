@@ -162,7 +162,7 @@ def test_header_text_is_decoded_as_in_the_examples_of_rfc_7541():
 
 def test_protobuf_fields_of_any_length_read_back():
     message = b"\x08\x96\x01" + grpc.encode(2, b"a" * 300) + grpc.encode(2, b"")
-    assert grpc.decode(message) == {2: [b"a" * 300, b""]}
+    assert grpc.decode(message) == {1: [(150).to_bytes(8, "big")], 2: [b"a" * 300, b""]}
 
 
 @pytest.mark.parametrize("file", sorted(Path(layout.__file__).parent.rglob("*.py")), ids=lambda file: file.name)

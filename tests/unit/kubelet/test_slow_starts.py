@@ -11,7 +11,11 @@ from ansible_collections.muster.kube.plugins.module_utils import _clock
 from ansible_collections.muster.kube.plugins.module_utils._agent.checks import health, progress
 from ansible_collections.muster.kube.plugins.module_utils._agent.containers import grpc
 from ansible_collections.muster.kube.plugins.module_utils._agent.containers.runtime import RUNNING, Runtime
-from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane import manifests, static_pods
+from ansible_collections.muster.kube.plugins.module_utils._agent.control_plane import (
+    manifests,
+    observation,
+    static_pods,
+)
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from support import until
 
@@ -23,6 +27,8 @@ class Clock:
 
     def monotonic(self):
         return self.now
+
+    time = monotonic
 
     def sleep(self, seconds):
         self.now += seconds
@@ -62,7 +68,7 @@ def test_a_process_that_computes_is_busy_and_one_that_sleeps_is_not(tmp_path):
 
 
 class Kubelet:
-    """Runs the API server's containers, each from one time to another."""
+    """Runs a static pod's containers, each from one time to another."""
 
     def __init__(self, clock, lives):
         self.clock, self.lives = clock, lives
@@ -103,6 +109,59 @@ def test_a_static_pod_is_waited_for_while_it_gets_on(clock, monkeypatch, lives, 
         said = str(error)
     assert failure in said if failure else said is None
     assert clock.now == pytest.approx(ends, abs=1)
+
+
+class KubeletInBackOff(Kubelet):
+    """Starts no further container unless the pod is removed."""
+
+    def __init__(self, clock, lives, in_a_new_pod):
+        super().__init__(clock, lives)
+        self.in_a_new_pod = in_a_new_pod
+
+    def pods(self, *_):
+        return [b"pod"]
+
+    def remove_pod(self, _pod):
+        self.lives = [(self.clock.now + start, self.clock.now + end) for start, end in self.in_a_new_pod]
+
+
+EARLIER_BOOTS = [(-900, -800), (-700, -600)]
+
+
+@pytest.mark.parametrize(
+    ("name", "lives", "in_a_new_pod", "failure", "ends"),
+    [
+        ("kube-scheduler", [*EARLIER_BOOTS, (-500, 3)], [(2, 1e9)], None, 5),
+        ("kube-controller-manager", [(-500, 3)], [(2, 1e9)], None, 5),
+        ("kube-scheduler", EARLIER_BOOTS, [(5, 1e9)], None, 5),
+        ("kube-scheduler", [(-500, 3)], [(2, 3), (4, 5)], "exits as it starts", 8),
+        ("kube-apiserver", [*EARLIER_BOOTS, (40, 1e9)], [], None, 40),
+        ("etcd", [*EARLIER_BOOTS, (-500, 3), (23, 1e9)], [], None, 23),
+        ("etcd", [*EARLIER_BOOTS, (1, 2), (3, 4)], [], "exits as it starts", 4),
+        ("etcd", EARLIER_BOOTS, [], "exits as it starts", 60),
+    ],
+)
+def test_a_start_is_not_blamed_for_earlier_containers(clock, monkeypatch, name, lives, in_a_new_pod, failure, ends):
+    monkeypatch.setattr(progress, "any_busy", lambda *_: False)
+    monkeypatch.setattr(manifests, "read", lambda _component: "unchanged")
+    monkeypatch.setattr(static_pods, "_is_cut_off", lambda: False)
+    kubelet, said = KubeletInBackOff(clock, lives, in_a_new_pod), None
+    monkeypatch.setattr(
+        observation, "is_healthy", lambda *_: any(start <= clock.now and end > 1e8 for start, end in kubelet.lives)
+    )
+    try:
+        static_pods.StaticPods(kubelet, "node", "", {}).start({name: "unchanged"})
+    except MusterError as error:
+        said = str(error)
+    assert failure in said if failure else said is None
+    assert clock.now == pytest.approx(ends, abs=1)
+
+
+def test_a_pods_containers_are_listed_from_the_oldest(monkeypatch):
+    created_at = {b"second": b"\x80\x01", b"third": b"\x81\x01", b"first": b"\x7f"}
+    listed = [grpc.encode(1, name) + bytes([7 << 3]) + time for name, time in created_at.items()]
+    monkeypatch.setattr(grpc, "call", lambda *_: {1: listed})
+    assert Runtime("unix:///none").containers("kube-system", "etcd-node", RUNNING) == [b"first", b"second", b"third"]
 
 
 def test_the_kubelet_gives_a_server_as_long_as_we_do_from_its_next_change_on():

@@ -61,7 +61,7 @@ def encode(number: int, value: bytes) -> bytes:
 
 
 def decode(data: bytes) -> Message:
-    """The text and message fields, by number. Numbers are passed over."""
+    """The fields, by number. An integer is given as eight bytes, which sort as it does."""
     fields: Message = defaultdict(list)
     at = 0
     while at < len(data):
@@ -73,6 +73,8 @@ def decode(data: bytes) -> Message:
         if tag & 7 == 2:
             fields[tag >> 3].append(data[at : at + size])
             at += size
+        else:
+            fields[tag >> 3].append(size.to_bytes(8, "big"))
     return fields
 
 

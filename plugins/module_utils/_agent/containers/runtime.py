@@ -29,6 +29,8 @@ NAME_LABEL, _NAMESPACE_LABEL = "io.kubernetes.pod.name", "io.kubernetes.pod.name
 # The CRI's states SANDBOX_READY and CONTAINER_RUNNING, as filters.
 _IS_READY, _IS_RUNNING = grpc.encode(2, b""), grpc.encode(2, b"\x08\x01")
 _VERBOSE = b"\x10\x01"
+#: A field of the CRI's Container. containerd lists containers in no fixed order.
+_CREATED_AT = 7
 #: The seconds between SIGTERM and SIGKILL.
 STOP_GRACE = 10
 
@@ -129,10 +131,10 @@ class Runtime:
             self._call(f"RuntimeService/{method}", grpc.encode(1, pod), 120)
 
     def containers(self, namespace: str, pod: str, state: int) -> list[bytes]:
-        """The ids of the pod's containers that are RUNNING, or have EXITED."""
+        """The ids of the pod's containers that are RUNNING, or have EXITED, the oldest first."""
         wanted = grpc.encode(2, bytes([1 << 3, state])) + _of_pod(4, namespace, pod)
         listed = self._call("RuntimeService/ListContainers", grpc.encode(1, wanted))[1]
-        return [grpc.decode(container)[1][0] for container in listed]
+        return [each[1][0] for each in sorted(map(grpc.decode, listed), key=lambda each: each[_CREATED_AT])]
 
     def _status(self, container: bytes) -> grpc.Message:
         return grpc.decode(self._call("RuntimeService/ContainerStatus", grpc.encode(1, container))[1][0])

@@ -40,6 +40,8 @@ class _Watch:
     node_name: str
     manifest: str = ""
     had_a_pod: bool = False
+    is_replaced: bool = True
+    #: The containers from before the start. Whenever they exit, that is no fault of the start.
     old: set[bytes] = field(default_factory=set)
     crashed: list[bytes] = field(default_factory=list)
     #: When each container was first and last seen running.
@@ -50,32 +52,43 @@ class _Watch:
     def __post_init__(self) -> None:
         self.manifest = manifests.read(self.component)
         self.had_a_pod = bool(self.runtime.pods("kube-system", f"{self.component}-{self.node_name}"))
+        self._note_old()
+
+    def _note_old(self) -> None:
         self.old = {*self._containers(RUNNING), *self._containers(EXITED)}
 
     def _containers(self, state: int) -> list[bytes]:
         return self.runtime.containers("kube-system", f"{self.component}-{self.node_name}", state)
 
     def begin(self) -> None:
-        """Once the manifest is written. If that is as it was, the old containers are the ones to watch."""
-        if manifests.read(self.component) == self.manifest:
-            self.old = set()
+        """Once the manifest is written. If that is as it was, an old container that runs will do."""
+        self.is_replaced = manifests.read(self.component) != self.manifest
+        if not self.is_replaced:
+            self._note_old()
         self.idle, self.last_look = 0, time.monotonic()
 
     @property
-    def has_exited(self) -> bool:
-        return not self._containers(RUNNING) and bool(self._containers(EXITED))
+    def may_lose_its_lease(self) -> bool:
+        """A leader exits while the API server restarts, or just after, though nothing is wrong with it."""
+        return self.component in ELECTED and not self.is_replaced
+
+    @property
+    def old_one_has_exited(self) -> bool:
+        exited = self._containers(EXITED)
+        return bool(exited) and self.old.issuperset(exited) and not self._containers(RUNNING)
 
     @property
     def is_stale(self) -> bool:
         """Its pod is from another manifest, or does not run."""
-        return self.had_a_pod and (bool(self.old) or not self._containers(RUNNING))
+        return self.had_a_pod and ((self.is_replaced and bool(self.old)) or not self._containers(RUNNING))
 
     def runs(self, since: float) -> bool:
         running, now = set(self._containers(RUNNING)), time.monotonic()
         self.seen.update({each: (self.seen.get(each, (now,))[0], now) for each in running})
         lasted = [each for each, (first, last) in self.seen.items() if last - first > LONG_RUN]
-        exited = [each for each in self._containers(EXITED) if each not in self.old]
-        self.crashed += [each for each in exited if each not in (*lasted, *self.crashed)]
+        outdated = self.old if self.is_replaced else set()
+        exited = [each for each in self._containers(EXITED) if each not in outdated]
+        self.crashed += [each for each in exited if each not in (*self.old, *lasted, *self.crashed)]
         if running:
             self.idle = 0
         elif not progress.any_busy(*progress.POD_STARTERS):
@@ -87,7 +100,7 @@ class _Watch:
         if self.idle > BEFORE_THE_FIRST:
             lines = [line for line in health.journal(layout.KUBELET, since) if self.component in line]
             raise MusterError(f"The kubelet does not start {self.component}. Its journal says:{_quoted(lines)}")
-        return bool(running - self.old)
+        return bool(running - outdated)
 
     def failure(self, what: str) -> MusterError:
         newest = (self._containers(RUNNING) or self._containers(EXITED))[-1:]
@@ -138,19 +151,19 @@ class StaticPods:
             watch.begin()
         if cut_off:
             self._remove_pods([watch.component for watch in watches if watch.is_stale])
-        # A leader may exit while the API server restarts, which is no fault of its own. So those that have not
-        # changed are looked at last, and get a new pod, which the kubelet starts with no back-off.
-        last = [watch for watch in watches if watch.component in ELECTED and watch.manifest == texts[watch.component]]
+        last = [watch for watch in watches if watch.may_lose_its_lease]
         self._await([watch for watch in watches if watch not in last], checks, since)
         for watch in last:
-            if watch.has_exited:
-                self._remove_pod(f"{watch.component}-{self.node_name}")
             watch.begin()
         self._await(last, checks, since)
 
     def _await(self, watches: list[_Watch], checks: Mapping[str, Check], since: float) -> None:
         deadline = Deadline(TIMEOUT, lambda: progress.any_busy(*(watch.component for watch in watches)))
         for _attempt in deadline.attempts(first=0.2, longest=0.3):
+            for watch in watches:
+                if watch.may_lose_its_lease and watch.old_one_has_exited:
+                    # The kubelet starts a new pod with no back-off.
+                    self._remove_pod(f"{watch.component}-{self.node_name}")
             lacking = {w.component: checks[w.component]() if w.runs(since) else "it has not started" for w in watches}
             watches = [watch for watch in watches if lacking[watch.component]]
             if not watches:

@@ -1,5 +1,8 @@
 """A control plane of one, whose pod network is an add-on."""
 
+import json
+import time
+
 import pytest
 import yaml
 
@@ -85,6 +88,31 @@ def test_a_lost_kubeconfig_and_a_dead_api_server_are_the_same_cluster(site, lab)
     assert "the manifest of kube-apiserver is not the one" in site.run("muster.kube.cluster").succeeds().output
     assert (identity(site), site.authorities()) == before
     assert list(site.traces()) == [HOST]
+
+
+@pytest.mark.full
+def test_a_scheduler_that_exits_as_its_api_server_returns_does_not_fail_the_repair(site, lab):
+    def pid_of(program):
+        return lab.sh(HOST, f"pgrep {program}", check=False)
+
+    earlier = until(lambda: pid_of("kube-scheduler"), "the scheduler runs")
+    lab.sh(HOST, f"kill -KILL {earlier}")
+    until(lambda: pid_of("kube-scheduler") not in ("", earlier), "the scheduler runs again")
+    # It exits about ten seconds after its API server. Frozen, it does so when this test says.
+    frozen = pid_of("kube-scheduler")
+    lab.sh(HOST, f"kill -STOP {frozen}; rm /etc/kubernetes/manifests/kube-apiserver.yaml")
+    until(lambda: not pid_of("kube-apiserver"), "the API server has stopped")
+    run = site.run("muster.kube.cluster")
+    until(lambda: site.kubectl("get", "--raw=/readyz", check=False).strip() == "ok", "the API server is back")
+    time.sleep(3)
+    assert run.rc is None, run.output
+    lab.sh(HOST, f"kill -KILL {frozen}")
+    run.succeeds()
+
+    anywhere = json.dumps({"spec": {"hostNetwork": True, "tolerations": [{"operator": "Exists"}]}})
+    site.kubectl("run", "placed", f"--image={IMAGE}", f"--overrides={anywhere}", "--restart=Never", "--", "true")
+    site.kubectl("wait", "pod/placed", "--for=condition=PodScheduled", "--timeout=60s")
+    site.kubectl("delete", "pod/placed", "--wait=false")
 
 
 @pytest.mark.full
