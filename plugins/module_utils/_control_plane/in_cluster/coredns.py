@@ -160,11 +160,13 @@ def _await_trial(cluster: Cluster) -> str:
 
 def await_a_pod(cluster: Cluster, nodes: Mapping[str, Node], lost: Collection[str]) -> None:
     """`lost` has the addresses of hosts that have only just died, whose pods still seem to be ready."""
-    pods = []
+    pods, at_first = [], dict[str, int]()
     for _attempt in Deadline(READY_TIMEOUT, lambda: rollouts.is_pulling(cluster, nodes)).attempts(longest=0.5):
         pods = checks.dns_pods(cluster, checks.MANY_PEERS)
         has_one = any(is_ready(pod) and pod["status"].get("hostIP") not in lost for pod in pods)
-        restarts = [sum(each["restartCount"] for each in pod["status"].get("containerStatuses", ())) for pod in pods]
+        # Restarts from before the wait say nothing: each reboot of a node adds one.
+        counts = {pod["metadata"]["uid"]: rollouts.restart_count(pod) for pod in pods}
+        restarts = [count - at_first.setdefault(uid, count) for uid, count in counts.items()]
         # A node whose kube-proxy is still on its way would not reach the Service.
         if (has_one or min(restarts, default=0) > 1) and not rollouts.is_pulling(cluster, nodes):
             break

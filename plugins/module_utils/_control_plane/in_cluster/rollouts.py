@@ -108,10 +108,14 @@ def _replace(cluster: Cluster, daemon_set: Object, revision: str, nodes: set[str
     raise MusterError(f"{name} is not ready on {min(nodes)}: {trouble_of(new) or 'it has no new pod there'}")
 
 
+def restart_count(pod: Object) -> int:
+    return sum(each["restartCount"] for each in pod["status"].get("containerStatuses", ()))
+
+
 def is_failing(pod: Object) -> bool:
     containers = pod["status"].get("containerStatuses", ())
     waits = (dig(each, "state", "waiting", "reason") for each in containers)
-    return any(each["restartCount"] for each in containers) or bool(set(waits) - {None, "ContainerCreating"})
+    return restart_count(pod) > 0 or bool(set(waits) - {None, "ContainerCreating"})
 
 
 def await_deployment(cluster: Cluster, name: str, timeout: int) -> None:
