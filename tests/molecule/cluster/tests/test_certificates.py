@@ -86,7 +86,8 @@ def those_that_are_due_are_renewed_host_by_host_though_it_is_killed(site, writer
 
 
 def a_cluster_whose_certificates_have_expired_comes_back_though_it_is_killed(site, lab, writer):
-    site.run("muster.kube.cluster", once={"renew_before": "400d", **lasting("4m")}).succeeds()
+    # The run that mends it starts with a kubeconfig of this period too, which must last until its last host is done.
+    site.run("muster.kube.cluster", once={"renew_before": "400d", **lasting("8m")}).succeeds()
     until(
         lambda: all(
             row.count("expired") == 3
@@ -94,7 +95,7 @@ def a_cluster_whose_certificates_have_expired_comes_back_though_it_is_killed(sit
             if name[-2:] != "ca" and name != "kubelet.conf"
         ),
         "all have expired",
-        400,
+        640,
     )
     # Connections that were made in time would otherwise last.
     for host in HOSTS:
