@@ -1,23 +1,17 @@
 """The wait for CoreDNS ends early only for crashes that it has seen, since every reboot counts as a restart."""
 
-import uuid
-
 import pytest
 
 from ansible_collections.muster.kube.plugins.module_utils._clients.kubernetes import path
 from ansible_collections.muster.kube.plugins.module_utils._control_plane.in_cluster import coredns
 from ansible_collections.muster.kube.plugins.module_utils._errors import MusterError
 from ansible_collections.muster.kube.plugins.module_utils._host import checks
-from support import until
 
 
 @pytest.fixture
-def wait_through(cluster, monkeypatch):
+def wait_through(cluster, system_pod, monkeypatch):
     """Waits for a pod that has each of these restart counts in turn, and is then Ready."""
-    until(lambda: cluster.find(path("serviceaccounts", "default", namespace="kube-system")), "pods can be made")
-    name, pods = f"dns-{uuid.uuid4().hex[:8]}", path("pods", namespace="kube-system")
-    spec = {"nodeName": name, "containers": [{"name": "main", "image": "x"}]}
-    cluster.create(pods, {"metadata": {"name": name, "labels": {"k8s-app": "kube-dns"}}, "spec": spec})
+    pod = path("pods", system_pod("kube-dns")["metadata"]["name"], namespace="kube-system")
     counts, dns_pods = [], checks.dns_pods
 
     def after_the_kubelets_report(*args):
@@ -25,7 +19,7 @@ def wait_through(cluster, monkeypatch):
         if counts:
             container = {"name": "main", "image": "x", "imageID": "", "ready": False, "restartCount": counts.pop(0)}
             status["containerStatuses"] = [container]
-        cluster.patch(f"{pods}/{name}/status", {"status": status})
+        cluster.patch(f"{pod}/status", {"status": status})
         return dns_pods(*args)
 
     def wait(*restart_counts):
@@ -34,9 +28,7 @@ def wait_through(cluster, monkeypatch):
         return counts
 
     monkeypatch.setattr(checks, "dns_pods", after_the_kubelets_report)
-    yield wait
-    # Or later tests on this server would find a DNS. No kubelet is there to end a deletion.
-    cluster.patch(f"{pods}/{name}", {"metadata": {"labels": None}})
+    return wait
 
 
 @pytest.mark.parametrize("restart_counts", [(0, 0, 1), (7, 7), (7, 8, 8)])
