@@ -151,6 +151,7 @@ class StaticPods:
             watch.begin()
         if cut_off:
             self._remove_pods([watch.component for watch in watches if watch.is_stale])
+        # These begin again once the API server is healthy, so that no exit before then counts as a crash.
         last = [watch for watch in watches if watch.may_lose_its_lease]
         self._await([watch for watch in watches if watch not in last], checks, since)
         for watch in last:
